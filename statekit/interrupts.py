@@ -1,4 +1,4 @@
-"""Ctrl-C and SIGTERM: passed on to worker threads, and held back while a state is written."""
+"""Signals that end a run: passed on to worker threads, and held back while a state is written."""
 
 import signal
 import threading
@@ -14,21 +14,39 @@ def pause(seconds: float) -> None:
         raise KeyboardInterrupt
 
 
+def _signals_in_use() -> list[signal.Signals]:
+    """One that is ignored, as `nohup` ignores SIGHUP, stays ignored."""
+    ending = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+    return [number for number in ending if signal.getsignal(number) != signal.SIG_IGN]
+
+
+def treat_signals_as_ctrl_c() -> None:
+    """So that SIGTERM and SIGHUP free the locks too."""
+
+    def interrupt(number: int, frame: object) -> None:
+        # A terminal that closes sends SIGHUP twice, and the second must not cut the clean-up short.
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)
+        raise KeyboardInterrupt
+
+    for number in _signals_in_use():
+        signal.signal(number, interrupt)
+
+
 @contextmanager
 def uninterrupted() -> Iterator[None]:
-    """Deliver the first signal after the block. A second one is delivered at once."""
+    """Deliver the first signal after the block. A second SIGINT or SIGTERM is delivered at once."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return
     held: list[int] = []
 
     def hold(number: int, frame: object) -> None:
-        held.append(number)
-        if len(held) > 1:
+        if held and number != signal.SIGHUP:
             held.clear()
             raise KeyboardInterrupt
+        held.append(number)
 
-    handlers = {number: signal.signal(number, hold) for number in (signal.SIGINT, signal.SIGTERM)}
+    handlers = {number: signal.signal(number, hold) for number in _signals_in_use()}
     try:
         yield
     finally:

@@ -12,7 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from statekit.backends.base import MAX_STATE_BYTES, Backend, check_size
+from statekit.backends.base import MAX_STATE_BYTES, Backend, ConflictError, check_size
 from statekit.backends.lock import LockInfo
 from statekit.errors import StatekitError
 
@@ -30,6 +30,7 @@ class LocalBackend(Backend):
         self._info_path = self.path.with_name(f".{self.path.name.removeprefix('.')}.lock.info")
         self._locked: int | None = None
         self._created = False
+        self._seen: tuple[int, ...] = ()  # The file's version when it was last read under the lock.
 
     @property
     def identity(self) -> str:
@@ -47,6 +48,7 @@ class LocalBackend(Backend):
     def read(self) -> bytes | None:
         with _translated("read"):
             if self._locked is not None:
+                self._seen = _version(os.fstat(self._locked))
                 os.lseek(self._locked, 0, os.SEEK_SET)
                 data = _read_all(self._locked)
                 return None if self._created and not data else data
@@ -75,6 +77,11 @@ class LocalBackend(Backend):
         descriptor = self._locked
         assert descriptor is not None
         with _translated("write"):
+            if not self.path.exists() or _version(self.path.stat()) != self._seen:
+                raise ConflictError(
+                    "another program changed the file meanwhile, without the lock",
+                    "Close any editor that has it open, and run the command again.",
+                )
             _write_at(descriptor, TORN_MARK, 0)
             os.fsync(descriptor)
             _write_at(descriptor, memoryview(data)[1:], 1)
@@ -147,6 +154,10 @@ class LocalBackend(Backend):
             return LockInfo.parse(self._info_path.read_bytes())
         except OSError:
             return LockInfo.parse(b"")
+
+
+def _version(status: os.stat_result) -> tuple[int, ...]:
+    return status.st_ino, status.st_size, status.st_mtime_ns
 
 
 def _set_lock(descriptor: int) -> None:

@@ -1,10 +1,8 @@
 """The command line. Each command imports what it needs when it runs, so `--help` is quick."""
 
 import gc
-import signal
 import sys
 from collections.abc import Callable
-from io import TextIOWrapper
 from typing import Annotated
 
 import typer
@@ -12,8 +10,10 @@ import typer
 from statekit.cli import authoring, editing, reading, restoring, storing
 from statekit.cli.console import Console
 from statekit.cli.options import Common
-from statekit.cli.wiring import refuse_one_dash, register
+from statekit.cli.streams import guard_streams
+from statekit.cli.wiring import INTERRUPTED, refuse_one_dash, register
 from statekit.errors import StatekitError
+from statekit.interrupts import treat_signals_as_ctrl_c
 
 Command = Callable[..., object]
 COMMANDS: list[Command] = [
@@ -84,19 +84,11 @@ def build_app(only: str | None = None) -> typer.Typer:
     return app
 
 
-def _terminate(number: int, frame: object) -> None:
-    raise KeyboardInterrupt  # So that locks are freed as they are on Ctrl-C.
-
-
 def main() -> None:
     # A large state is millions of objects with no cycles, which the collector would rescan.
     gc.set_threshold(1_000_000, 50, 100)
-    for number in (signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(number) != signal.SIG_IGN:
-            signal.signal(number, _terminate)
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, TextIOWrapper):
-            stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # As Terraform does.
+    treat_signals_as_ctrl_c()
+    guard_streams()
     arguments = sys.argv[1:] or ["--help"]
     if arguments[0] == "replace-provider":  # The legacy source -/aws is no flag.
         arguments = [f"provider.{a[2:]}" if a.startswith("-/") else a for a in arguments]
@@ -109,5 +101,7 @@ def main() -> None:
     except typer.TyperException as error:  # A usage error. Its own code, 2, means "changes" here.
         error.show()  # type: ignore[attr-defined]
         code = 1
+    except KeyboardInterrupt:
+        code = INTERRUPTED
     gc.freeze()  # Or Python would scan everything once more on its way out.
     sys.exit(code)

@@ -140,5 +140,6 @@ def _report_files(console: Console, conversion: "Conversion", *, is_written: boo
         }
         for file in conversion.files
     ]
+    console.has_lasting_effect = is_written
     closing = f"{'Wrote' if is_written else 'Would write'} {plural(len(files), 'file')}."
     return console.report(Result(diagnostics=conversion.notes), [closing], files=files)

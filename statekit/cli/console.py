@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any, TextIO
 
 from statekit.cli.options import Common, Format, States, Writing
 from statekit.cli.progress import Meter
-from statekit.errors import Diagnostic, StatekitError
+from statekit.cli.streams import is_closed_pipe, output_failure
+from statekit.errors import Diagnostic, StatekitError, warning
 from statekit.results import Result
 from statekit.views.style import Pen
 
@@ -25,6 +26,8 @@ class Console:
         self.format = Format.json if options.json else options.format
         self.findings_are_results = False  # Then warnings and errors go to standard output too.
         self.was_only_asking = False  # When it was interrupted.
+        self.has_lasting_effect = False  # Then its output is only a report, and may be lost.
+        self._run: str | None = None
         self._has_previewed = False
         self._said: set[tuple[str | None, Diagnostic]] = set()
 
@@ -39,6 +42,7 @@ class Console:
         from statekit.parallel import Workers
         from statekit.runs.session import Session
 
+        self.has_lasting_effect |= writing is not None and not more.get("dry_run")
         meter, writing = Meter(), writing or Writing()
         return Session(
             self.command,
@@ -69,6 +73,11 @@ class Console:
         if not (sys.stdin and sys.stdin.isatty()):
             raise DeclinedError(
                 "there is no terminal to ask on, so nothing was changed", "Pass --yes to go ahead."
+            )
+        if failure := output_failure():
+            raise DeclinedError(
+                f"the plan could not be shown, so nothing was changed: {failure.strerror}",
+                "Run it again with its output on the terminal.",
             )
         print("\nGo ahead? Only `yes` is accepted: ", end="", file=sys.stderr, flush=True)
         try:
@@ -111,7 +120,7 @@ class Console:
 
     def report(self, result: Result, closing: Sequence[str | None] = (), **extra: object) -> int:
         """`extra` joins the JSON envelope."""
-        lines = [line for line in closing if line]
+        lines, self._run = [line for line in closing if line], result.run
         if self.format == Format.json:
             from statekit.views.envelope import to_json
 
@@ -155,6 +164,20 @@ class Console:
         words += ["--store", public_store(self.options.store)] if self.options.store else []
         words += ["--allow-unlocked"] * session.allow_unlocked
         return shlex.join(words + ["--during-freeze"] * session.during_freeze)
+
+    def exit_code(self, code: int) -> int:
+        """1 says that nothing was written, so lost output never gives it after a write."""
+        failure = output_failure()
+        if failure is None:
+            return code
+        problem = f"cannot write the output: {failure.strerror}"
+        if self.has_lasting_effect:
+            hint = f"The command itself ran{f', as run {self._run}' if self._run else ''}."
+            self.warn([warning(problem, hint)])
+            return code
+        if not is_closed_pipe(failure):  # A reader such as `head` may stop when it likes.
+            self.warn([Diagnostic(problem, "What was written is incomplete. Do not use it.")])
+        return 1 if code in (0, 2) else code
 
     def fail(self, error: StatekitError) -> int:
         result = Result(diagnostics=list(error.diagnostics), exit_code=error.exit_code)

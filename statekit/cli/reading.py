@@ -162,7 +162,7 @@ def doctor(
     from statekit.doctor.examination import examine
 
     session = console.session(states, Writing(yes, lock_timeout, during_freeze=during_freeze))
-    console.findings_are_results = True
+    console.findings_are_results, console.has_lasting_effect = True, fix
     result = examine(session, states.selection(locations), terraform.tools(), fix=fix)
     found = [finding.severity for state in result.states for finding in state.findings]
     counts = [plural(found.count(kind), kind) for kind in ("error", "warning") if kind in found]

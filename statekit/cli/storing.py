@@ -31,6 +31,7 @@ def backup(
     from statekit.runs.backup import backup
 
     session = console.session(states, tags=tag or ())
+    console.has_lasting_effect = True
     result = backup(session, states.selection(locations))
     closing = []
     if result.run and len(result.states) == 1:

@@ -30,11 +30,9 @@ def register(app: typer.Typer, name: str, function: Callable[..., Any]) -> None:
         console = Console(name, built.pop(""))
         try:
             console.check_format()
-            return int(function(console, **built, **given))
+            return console.exit_code(function(console, **built, **given))
         except StatekitError as error:
             return console.fail(error)
-        except BrokenPipeError:
-            raise
         except UnicodeEncodeError:  # How Python keeps bytes that it could not decode.
             problem = "a path, an argument or a variable is not UTF-8"
             return console.fail(StatekitError(problem, "Rename or retype it."))

@@ -3,11 +3,10 @@
 import itertools
 import json
 import shutil
-import sys
 
 import pytest
 
-from lab.shell import ROOT
+from lab.shell import DYING
 from lab.states import BEFORE, corpus, ids, instance, resource, state, with_serial
 from lab.terraform import Terraform
 
@@ -84,12 +83,7 @@ def test_a_kill_at_any_step_leaves_each_object_in_exactly_one_state(sk, bucket, 
         taker.put(own)
         if killed == "rollback":
             sk(*move)
-        dying = (
-            sys.executable,
-            ROOT / "tests/lab/dying.py",
-            step,
-            *(move if killed == "move" else rollback),
-        )
+        dying = (*DYING, step, *(move if killed == "move" else rollback))
         if sk.run(*dying, code=None, env={"TO_REMOTE": "1"}).returncode == 0:
             break
         held = [*ids(giver.get()).items(), *ids(taker.get()).items()]

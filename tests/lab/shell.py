@@ -2,14 +2,18 @@
 
 import json
 import os
+import pty
+import signal
 import subprocess
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 
 from jsonschema import Draft202012Validator
 
 ROOT = Path(__file__).parents[2]
 STATEKIT = Path(sys.executable).with_name("statekit")
+DYING = (sys.executable, ROOT / "tests/lab/dying.py")
 OUTPUT_SCHEMA = Draft202012Validator(json.loads((ROOT / "schemas/output.schema.json").read_text()))
 
 
@@ -82,6 +86,33 @@ class Shell:
         assert {path: path.read_bytes() for path in self.folder.glob("*.tfstate")} == before
         return done.stderr
 
+    @contextmanager
+    def at_prompt(self, *arguments, code=0):
+        """The block runs while the command waits for its answer, which is then `yes`."""
+        keyboard, terminal = pty.openpty()
+        process = self.start(STATEKIT, *arguments, stdin=terminal)
+        said = b""
+        while b"Go ahead?" not in said:
+            more = os.read(process.stderr.fileno(), 4096)
+            assert more, said
+            said += more
+        try:
+            yield process
+        finally:
+            os.write(keyboard, b"yes\n")
+            process.text = finish(process, code).text
+            os.close(keyboard)
+            os.close(terminal)
+
+    def stopped_at(self, step, *arguments):
+        """The command, stopped before that step with a lasting effect; None if it has fewer."""
+        process = self.start(*DYING, step, *arguments, env={"SIGNALS": "SIGSTOP"})
+        how = os.waitid(os.P_PID, process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
+        if how.si_code == os.CLD_STOPPED:
+            return process
+        finish(process)
+        return None
+
     def addresses(self, *location):
         return self("list", *location).stdout.splitlines()
 
@@ -95,6 +126,11 @@ class Shell:
         """Each step is one line of YAML."""
         self.write(name, "version: 1\nsteps:\n" + "".join(f"  - {s}\n" for s in steps) + rest)
         return name
+
+
+def resume(process, code=0):
+    process.send_signal(signal.SIGCONT)
+    return finish(process, code)
 
 
 def finish(process, code=0):

@@ -119,6 +119,7 @@ def capped(kind, size):
 
 
 def test_with_no_room_in_the_store_nothing_is_written(sk, sample):
+    sk.env["PYTHONDONTWRITEBYTECODE"] = "1"  # Python would cache a module that is cut short.
     assert "Free some space" in sk.refuses(*MOVE, **capped(limits.RLIMIT_FSIZE, 700))
     sk(*MOVE)
 

@@ -3,14 +3,12 @@
 import itertools
 import json
 import shutil
-import sys
 
 import pytest
 
-from lab.shell import ROOT
+from lab.shell import DYING
 from lab.states import BEFORE, REKEY_PLAYBOOK, ids, resource, state, with_serial
 
-DYING = (sys.executable, ROOT / "tests/lab/dying.py")
 APPLY = ("apply", REKEY_PLAYBOOK, "--yes")
 
 
