@@ -1,13 +1,15 @@
 """Running work on several states at once, in an order that respects their dependencies."""
 
+import threading
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from graphlib import TopologicalSorter
 from heapq import heappop, heappush
 from typing import TypeVar
 
-from statekit.interrupts import stopping
+from statekit.interrupts import pause, stopping
 
+_THREAD_NAME = "statekit-worker"
 T = TypeVar("T")
 R = TypeVar("R")
 Progress = Callable[[str, int, int], None]  # What is being done; how much of it; out of how many.
@@ -36,9 +38,13 @@ class Workers:
         ready: list[int] = []
         running: dict[Future[R], int] = {}
         results: dict[int, R] = {}
-        pool = ThreadPoolExecutor(self.jobs)
+        pool = ThreadPoolExecutor(self.jobs, _THREAD_NAME)
+        # A worker may map too. Its failure must not stop the other workers, nor its end free them.
+        is_outermost = not threading.current_thread().name.startswith(_THREAD_NAME)
         try:
             while order.is_active():
+                if not is_outermost:
+                    pause(0)
                 self.progress(label, len(results), len(items))
                 for number in order.get_ready():
                     heappush(ready, number)
@@ -49,10 +55,12 @@ class Workers:
                     results[running[future]] = future.result()
                     order.done(running.pop(future))
         except BaseException:
-            stopping.set()
+            if is_outermost:
+                stopping.set()
             raise
         finally:
             pool.shutdown()
-            stopping.clear()
+            if is_outermost:
+                stopping.clear()
             self.progress(label, len(items), len(items))
         return [results[number] for number in range(len(items))]

@@ -68,6 +68,10 @@ class Backend(ABC):
     def exists(self) -> bool:
         return self.read() is not None
 
+    def check_writable(self) -> None:
+        """Raise what a write is sure to raise, without taking a lock."""
+        self.reference()
+
     def holds(self, data: bytes) -> bool:
         return self.read() == data
 

@@ -18,6 +18,7 @@ from statekit.errors import StatekitError
 
 TORN_MARK = b"!"  # Every Terraform refuses a file that begins with it.
 _PIECE = 2**16
+_ANYONE_WRITES = stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH
 _WAIT = "Wait, or pass --lock-timeout 5m. A local lock ends with its process."
 
 
@@ -40,6 +41,12 @@ class LocalBackend(Backend):
         if not self.path.is_file() and os.path.exists(self.location):
             raise StatekitError("this is not a regular file", "Save the state to a file first.")
         return {"kind": "local", "path": str(self.path)}
+
+    def check_writable(self) -> None:
+        super().check_writable()
+        with _translated("lock"), suppress(FileNotFoundError):
+            if not self.path.stat().st_mode & _ANYONE_WRITES or not os.access(self.path, os.W_OK):
+                raise PermissionError(errno.EACCES, "the file is read-only")  # Even for root.
 
     def exists(self) -> bool:
         with _translated("read"):
@@ -91,6 +98,7 @@ class LocalBackend(Backend):
             os.fsync(descriptor)
 
     def lock(self, info: LockInfo) -> None:
+        self.check_writable()
         with _translated("lock"):
             self._created = not self.path.exists()
             if self._created:
@@ -108,8 +116,6 @@ class LocalBackend(Backend):
 
     def _take(self, descriptor: int) -> None:
         opened = os.fstat(descriptor)
-        if not opened.st_mode & (stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH):
-            raise PermissionError(errno.EACCES, "the file is read-only")  # Even for root.
         try:
             _set_lock(descriptor)
         except (BlockingIOError, PermissionError):

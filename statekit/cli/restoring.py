@@ -29,7 +29,9 @@ def rollback(
         str | None, flag("--to-version", "A version that S3 or GitLab kept.", metavar="VERSION")
     ] = None,
     tag: Annotated[str | None, flag("--tag", "Every run with this tag.", metavar="TAG")] = None,
-    force: Annotated[bool, flag("--force", "Even if that loses what was written since.")] = False,
+    force: Annotated[
+        bool, flag("--force", "Even if that forgets or doubles objects, or loses later writes.")
+    ] = False,
     other_lineage: Annotated[bool, flag("--other-lineage", "Even over a different state.")] = False,
     dry_run: DryRun = False,
 ) -> int:

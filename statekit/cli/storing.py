@@ -41,14 +41,19 @@ def backup(
     return console.report(result, closing)
 
 
-def history(console: Console, states: States, locations: StateArguments = None) -> int:
+def history(
+    console: Console,
+    states: States,
+    locations: StateArguments = None,
+    limit: Annotated[int | None, flag("--limit", "Only the newest N.", metavar="N", min=1)] = None,
+) -> int:
     """List the runs and backups of a state, newest first.
 
     Example: statekit history envs/prod
     """
     from statekit.runs.snapshots import history
 
-    return console.report(history(console.session(states), states.selection(locations)))
+    return console.report(history(console.session(states), states.selection(locations), limit))
 
 
 def list_(console: Console, states: States, locations: AnyStates = None) -> int:
@@ -90,7 +95,7 @@ def prune(
     yes: Yes = False,
     dry_run: DryRun = False,
 ) -> int:
-    """Delete the snapshots that no rule keeps. A state's newest always stays.
+    """Delete the snapshots that no rule keeps. A state's newest sound one stays.
 
     Example: statekit snapshots prune --keep-last 10 --keep-within 30d
     """

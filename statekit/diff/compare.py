@@ -12,19 +12,26 @@ from statekit.diff.secrets import (
     Secrets,
     format_path,
     is_under,
-    leaves,
     output_secret_paths,
     secret_paths,
 )
 from statekit.results import AttributeChange, Change
+from statekit.state.identity import PLACEHOLDER_IDS
 from statekit.state.model import State
-from statekit.state.objects import Object, Path, main_object, objects_of, outputs_of, payload
+from statekit.state.objects import (
+    Object,
+    Path,
+    flat_spelling,
+    leaves,
+    main_object,
+    objects_of,
+    outputs_of,
+    payload,
+)
 from statekit.state.text import encode
 
 Pairs = dict[InstanceAddress, InstanceAddress]
 _ABSENT = object()
-# Providers store these where an object has no real ID.
-PLACEHOLDER_IDS = frozenset({"none", "-", "static", "placeholder", "id-attribute-not-set"})
 
 
 class Values(Enum):
@@ -210,7 +217,4 @@ def _typed_spelling(value: Any) -> object:
 
 
 def _flat_spelling(value: Any) -> str:
-    """Flat attributes hold only strings, and cannot tell absent from null or empty."""
-    if value is _ABSENT or value in (None, [], {}):
-        return ""
-    return value if isinstance(value, str) else encode(value).decode()
+    return flat_spelling(None if value is _ABSENT else value)

@@ -1,14 +1,14 @@
 """Which values are secret: the marked, those named or typed like one, and their copies."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import Any
 
 from statekit.address.model import escape, format_key, is_identifier
 from statekit.state.model import State
-from statekit.state.objects import Object, Path, objects_of, outputs_of
+from statekit.state.objects import Object, Path, leaves, objects_of, outputs_of
 
 MASK = "(sensitive)"
 
@@ -50,15 +50,6 @@ def has_secret_name(name: str) -> bool:
 def _secret_attributes(kind: str) -> list[Path]:
     patterns = _SECRET_BY_TYPE.items()
     return [(name,) for pattern, names in patterns if fnmatchcase(kind, pattern) for name in names]
-
-
-def leaves(value: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
-    """Every scalar and every empty collection, with its path."""
-    if value and isinstance(value, dict | list):
-        for step, inner in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from leaves(inner, (*path, step))
-    else:
-        yield path, value
 
 
 def format_path(path: Path) -> str:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import partial
 
 from statekit.address.model import InstanceAddress
 from statekit.backends.base import Backend
@@ -18,7 +19,7 @@ from statekit.runs.stage import Stage, Tools
 from statekit.state.codec import load_leniently
 from statekit.state.model import State
 from statekit.state.objects import Object
-from statekit.store.history import refuse_unfinished
+from statekit.store.events import refuse_unfinished
 from statekit.terraform.terragrunt import is_unit
 
 
@@ -121,6 +122,11 @@ class _Examination:
                 yield location, Diagnostic(message, hint, None, "warning", "duplicate-lineage")
 
 
+def _mend_digest(session: Session, backend: Backend) -> None:
+    refuse_unfinished(session.store.record_names(backend.identity))
+    backend.mend_digest(Live.read(backend).require())
+
+
 def _mend_digests(session: Session, examined: list[tuple[Backend, StateResult]]) -> None:
     """Only where the state itself is sound: a digest must not vouch for a damaged or lost one."""
     stale = [
@@ -133,10 +139,9 @@ def _mend_digests(session: Session, examined: list[tuple[Backend, StateResult]])
         plan = note("set the digest in DynamoDB to that of the state as it is now")
         session.ask([StateResult(backend.location, findings=[plan]) for backend, _ in stale])
     for backend, result in stale:
+        locks = Locks(session, [backend])
         try:
-            with Locks(session, [backend]) as locks:
-                refuse_unfinished(session.store.record_names(backend.identity))
-                backend.mend_digest(Live.read(backend).require())
+            locks.hold_during(partial(_mend_digest, session, backend))
         except StatekitError as error:
             result.findings += error.diagnostics
             continue

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from statekit.address.model import InstanceAddress
 from statekit.address.provider import Provider
-from statekit.diff.compare import PLACEHOLDER_IDS
 from statekit.doctor.content import finding
 from statekit.errors import Diagnostic, plural, some
+from statekit.state.identity import PLACEHOLDER_IDS
 from statekit.state.objects import Object
 
 # These borrow the ID of what they attach to, or derive it from content that may well repeat.

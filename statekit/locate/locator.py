@@ -19,7 +19,7 @@ from statekit.locate.urls import (
     scheme_of,
     without_secrets,
 )
-from statekit.store.history import require_snapshot
+from statekit.store.events import require_snapshot
 from statekit.store.records import StateRef
 from statekit.store.storage import FolderStorage
 from statekit.store.store import Store

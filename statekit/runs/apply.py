@@ -14,20 +14,20 @@ from statekit.locate.targets import Target, connected, take_shard
 from statekit.playbook.model import BoundPlaybook, Playbook
 from statekit.playbook.runner import changes_its_own_result, run_playbook
 from statekit.results import Result, StateResult
-from statekit.runs.commit import mark
 from statekit.runs.editing import propose, show_ids
-from statekit.runs.live import Live, missing
+from statekit.runs.live import Current, Live, missing
 from statekit.runs.outcomes import for_each
 from statekit.runs.pending import Pending, find_pending
 from statekit.runs.proposal import Job, Proposal
+from statekit.runs.recording import file_mark
 from statekit.runs.rehearsal import PlanFile, Rehearsal, RehearsalOptions
 from statekit.runs.runner import execute
 from statekit.runs.session import Session
 from statekit.state.codec import new_state
 from statekit.steps.draft import Draft
-from statekit.store.history import runs_of, standing
+from statekit.store.history import StateHistory
 from statekit.store.records import Applied
-from statekit.store.store import new_transaction_id, sha256
+from statekit.store.store import sha256
 
 
 @dataclass(frozen=True)
@@ -114,18 +114,17 @@ class Application:
         playbooks = [book for book in self.bound[backend.identity] if book.receivers()]
         if not playbooks or not self.request.is_series or self.request.again:
             return playbooks
-        events = standing(runs_of(self.session.store, backend.identity))
-        done = {applied.name for event in events for applied in event.write.playbooks}
+        in_effect = StateHistory.of(self.session.store, backend.identity).latest.in_effect
+        done = {applied.name for applied in in_effect.playbooks}
         return [playbook for playbook in playbooks if playbook.name not in done]
 
-    def _pending(self, live: Live) -> Pending:
+    def _pending(self, live: Current) -> Pending:
         playbooks, store = self.bound[live.backend.identity], self.session.store
         if self.request.again or playbooks[0].name is None:
             return Pending(playbooks)
-        events = runs_of(store, live.backend.identity)
-        return find_pending(playbooks, events, live.facts, store, is_series=self.request.is_series)
+        return find_pending(playbooks, live.in_effect, store, is_series=self.request.is_series)
 
-    def _compute(self, lives: list[Live]) -> list[Proposal]:
+    def _compute(self, lives: list[Current]) -> list[Proposal]:
         contents = [live.data for live in lives if live.data]
         if len(contents) > 1 and len(set(contents)) < len(contents):
             raise StatekitError(
@@ -158,7 +157,7 @@ class Application:
         return proposals
 
     def _edit(
-        self, lives: list[Live], rehearsal: Rehearsal
+        self, lives: list[Current], rehearsal: Rehearsal
     ) -> tuple[dict[str, Draft], dict[str, Pending]]:
         """Every draft, and what was due for each state that was named; both by identity."""
         drafts: dict[str, Draft] = {}
@@ -187,7 +186,7 @@ class Application:
         due: Pending,
         draft: Draft,
         drafts: dict[str, Draft],
-        lives: list[Live],
+        lives: list[Current],
     ) -> None:
         receiver = partial(self._receiving_draft, draft, drafts, lives)
         run_playbook(playbook, draft, receiver)
@@ -195,11 +194,12 @@ class Application:
         if doubt and changes_its_own_result(playbook, draft, receiver):
             raise StatekitError(
                 f"{playbook.name} would change its own result if it ran twice, and {doubt}",
-                "If it has not been applied to this state, pass --again.",
+                "If it has not been applied to this state, apply that one file with --again. "
+                "If it has, record that with --mark-applied.",
             )
 
     def _receiving_draft(
-        self, giver: Draft, drafts: dict[str, Draft], lives: list[Live], into: str
+        self, giver: Draft, drafts: dict[str, Draft], lives: list[Current], into: str
     ) -> Draft:
         backend = self.receivers[into].backend
         if not any(live.backend.identity == backend.identity for live in lives):
@@ -222,9 +222,8 @@ class Application:
             proposal.result.findings.append(note(f"runs {some(b.name for b in due.playbooks)}"))
         if proposal.after or self.request.is_series:
             proposal.playbooks = [Applied(b.name, b.fingerprint) for b in due.playbooks if b.name]
-        last = due.skipped_for[-1] if due.skipped_for and not due.playbooks else None
-        if last and last.entry.batch == self.session.batch and last.outcome == "written":
-            proposal.continues = last.entry.run
+        if due.applied_in and not due.playbooks:
+            proposal.applied_in = due.applied_in[-1]
 
     def mark_applied(self) -> Result:
         """Takes no lock, since locking would create a state that does not exist yet."""
@@ -232,17 +231,16 @@ class Application:
         return for_each(self.session, self.targets, self._mark, "Marking")
 
     def _mark(self, target: Target) -> StateResult:
-        live = Live.read(target.backend)
-        events = runs_of(self.session.store, target.backend.identity)
-        done = {each for event in standing(events, live.facts) for each in event.write.playbooks}
+        history = StateHistory.of(self.session.store, target.backend.identity)
+        live = Current(Live.read(target.backend), history)
+        done = {Applied(each.name, each.fingerprint) for each in live.in_effect.playbooks}
         playbooks = [
             Applied(b.name or "", b.fingerprint) for b in self.bound[live.backend.identity]
         ]
         proposal = Proposal.unchanged(live)
         proposal.playbooks = [playbook for playbook in playbooks if playbook not in done]
         if proposal.playbooks:
-            stamp = max((event.name.stamp for event in events), default=0)
-            mark(self.session, proposal, new_transaction_id(), stamp)
+            file_mark(self.session, proposal, history)
         names = some(playbook.name for playbook in proposal.playbooks) or "nothing new"
         proposal.result.findings.append(note(f"marked as applied: {names}"))
         return proposal.result

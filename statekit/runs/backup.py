@@ -10,6 +10,7 @@ from statekit.runs.commit import warn_of_weaker_store
 from statekit.runs.live import Live
 from statekit.runs.outcomes import for_each
 from statekit.runs.session import Session
+from statekit.store.history import StateHistory
 from statekit.store.records import Write
 from statekit.store.store import names_for, new_transaction_id
 
@@ -21,7 +22,7 @@ def backup(session: Session, selection: Selection) -> Result:
 
 def _store(session: Session, target: Target) -> StateResult:
     """No lock is taken, so that it works during an apply or a freeze."""
-    backend = target.backend
+    backend, history = target.backend, _history(session, target)
     live = Live.read(backend)
     data = live.require()
     result = StateResult(backend.location)
@@ -32,12 +33,21 @@ def _store(session: Session, target: Target) -> StateResult:
             problem = error.diagnostics[0].message
             result.findings.append(warning(f"stored as it is, but {problem}"))
     warn_of_weaker_store(session, backend)
-    entry, transaction = (
-        session.entry([Write(reference_to(backend), live.facts)]),
-        new_transaction_id(),
-    )
-    names = names_for(entry, "backup", transaction)
+    write = Write(reference_to(backend), live.facts)
+    entry, transaction = session.entry([write]), new_transaction_id()
+    # Listed again: the record must come after any run whose result it may have read.
+    (name,) = names_for(entry, "backup", transaction, _history(session, target).last_stamp)
+    try:
+        entry.history = history.continued_by(name, entry, write)
+    except StatekitError as error:  # A backup is worth having whatever else is wrong.
+        cause = error.diagnostics[0]
+        problem = f"stored, but the state's history cannot be read: {cause.message}"
+        result.findings.append(warning(problem, cause.hint, cause.where))
     with session.store.keeping(transaction, {live.facts.sha256 or "": data}):
-        session.store.file(entry, names)
-    result.snapshot, result.serial = names[0].snapshot_id, live.facts.serial
+        session.store.file(entry, name)
+    result.snapshot, result.serial = name.snapshot_id, live.facts.serial
     return result
+
+
+def _history(session: Session, target: Target) -> StateHistory:
+    return StateHistory.of(session.store, target.backend.identity)

@@ -4,72 +4,64 @@ Order is everything: store the bytes, record the commit, write receivers before 
 read each back, record the end.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from statekit.backends.base import Backend, ConflictError
 from statekit.errors import LockedError, StatekitError, UnfinishedError, warning
 from statekit.interrupts import uninterrupted
-from statekit.locate.locator import reference_to
-from statekit.runs.live import Live
+from statekit.runs.live import Current, Live
 from statekit.runs.locks import Locks
 from statekit.runs.proposal import Proposal
+from statekit.runs.recording import commit_records, file_mark
 from statekit.runs.session import Session
 from statekit.state.codec import TORN_MARK
-from statekit.store.history import unfinished
-from statekit.store.records import Entry, Facts, RecordName, StoredChange, Write
-from statekit.store.store import names_for
+from statekit.store.events import unfinished
+from statekit.store.records import Entry, Facts, RecordName
 
 
-def commit(locks: Locks, proposals: Sequence[Proposal], lives: Sequence[Live], stamp: int) -> None:
-    session, store = locks.session, locks.session.store
+def commit(locks: Locks, proposals: Sequence[Proposal], lives: Sequence[Current]) -> None:
     old = {live.backend.identity: live for live in lives}
-    writing = [(p, p.after, p.fetch()) for p in proposals if p.after]
+    writing = [proposal for proposal in proposals if proposal.after]
     if writing:
-        blobs = {after.sha256 or "": data for _, after, data in writing}
-        for proposal, _, _ in writing:
-            if (data := old[proposal.backend.identity].data) is not None:
-                blobs[proposal.before.sha256 or ""] = data
-        entry = session.entry([record_of(proposal, proposals) for proposal, _, _ in writing])
-        names = names_for(entry, "commit", locks.transaction, stamp)
-        with store.keeping(locks.transaction, blobs), uninterrupted():
-            _pass_commit_point(session, entry, names)
-            for number, (proposal, after, data) in enumerate(writing):
-                backend, name = proposal.backend, names[number]
-                proposal.result.snapshot = name.snapshot_id if proposal.before.sha256 else None
-                lock_id = locks.ids.get(backend.identity)
-                try:
-                    written = write_and_read_back(backend, data, after, lock_id)
-                except StatekitError as error:
-                    if number == 0 and _is_untouched(old[backend.identity], lock_id, error):
-                        _end(session, names, "unwritten")
-                        raise
-                    raise _interrupted(session, error) from error
-                if not backend.keeps_bytes:
-                    proposal.result.serial = written.facts.serial
-            _end(session, names, "written")
+        _write_states(locks, writing, old)
     for proposal in proposals:
         if proposal.playbooks and not proposal.after:
-            mark(session, proposal, f"{locks.transaction}0", stamp)
+            try:
+                file_mark(locks.session, proposal, old[proposal.backend.identity].history)
+            except StatekitError as error:
+                if writing:  # Exit code 1 would say that nothing was written.
+                    raise UnfinishedError.of(error.diagnostics) from error
+                raise
 
 
-def record_of(proposal: Proposal, group: Sequence[Proposal] = ()) -> Write:
-    identities = {other.backend.location: other.backend.identity for other in group}
-    return Write(
-        reference_to(proposal.backend),
-        proposal.before,
-        proposal.after,
-        [StoredChange.of(change, identities) for change in proposal.result.changes],
-        proposal.playbooks,
-        proposal.restored,
-        proposal.reverted,
-    )
-
-
-def mark(session: Session, proposal: Proposal, transaction: str, stamp: int) -> None:
-    """Record playbooks as applied, with no write."""
-    entry = session.entry([record_of(proposal)])
-    session.store.file(entry, names_for(entry, "mark", transaction, stamp))
+def _write_states(locks: Locks, writing: list[Proposal], old: Mapping[str, Current]) -> None:
+    session, contents = locks.session, [proposal.fetch() for proposal in writing]
+    blobs = {}
+    for proposal, data in zip(writing, contents, strict=True):
+        assert proposal.after is not None
+        blobs[proposal.after.sha256 or ""] = data
+        if (replaced := old[proposal.backend.identity].data) is not None:
+            blobs[proposal.before.sha256 or ""] = replaced
+    records = commit_records(session, locks.transaction, writing, old)
+    names = list(records)
+    with session.store.keeping(locks.transaction, blobs), uninterrupted():
+        _pass_commit_point(session, records)
+        for name, proposal, data in zip(names, writing, contents, strict=True):
+            assert proposal.after is not None
+            backend = proposal.backend
+            proposal.result.snapshot = name.snapshot_id if proposal.before.sha256 else None
+            lock_id = locks.ids.get(backend.identity)
+            try:
+                written = write_and_read_back(backend, data, proposal.after, lock_id)
+            except StatekitError as error:
+                if name == names[0] and _is_untouched(old[backend.identity], lock_id, error):
+                    _end(session, names, "unwritten")
+                    raise
+                raise _interrupted(session, error) from error
+            if not backend.keeps_bytes:
+                proposal.result.serial = written.facts.serial
+        _end(session, names, "written")
 
 
 def warn_of_weaker_store(session: Session, backend: Backend) -> None:
@@ -96,16 +88,16 @@ def write_and_read_back(backend: Backend, data: bytes, after: Facts, lock_id: st
     return written
 
 
-def _pass_commit_point(session: Session, entry: Entry, names: list[RecordName]) -> None:
+def _pass_commit_point(session: Session, records: Mapping[RecordName, Entry]) -> None:
     try:
-        session.store.file(entry, names)
+        for name, entry in records.items():
+            session.store.file(entry, name)
     except StatekitError:
-        filed = names
+        filed = list(records)
         with suppress(StatekitError):
-            present = [
-                n for w in entry.writes for n in session.store.record_names(w.state.identity)
-            ]
-            filed = [name for name in unfinished(present) if name in names]
+            identities = [write.state.identity for write in entry.writes]
+            present = [found for each in identities for found in session.store.record_names(each)]
+            filed = [found for found in unfinished(present) if found in records]
         _end(session, filed, "unwritten")
         raise
 
@@ -131,6 +123,6 @@ def _end(session: Session, names: list[RecordName], outcome: str) -> None:
 
 def _interrupted(session: Session, cause: StatekitError) -> UnfinishedError:
     return UnfinishedError(
-        f"the run stopped past its commit point: {cause.diagnostics[0].message}",
+        f"the run was interrupted while writing: {cause.diagnostics[0].message}",
         f"The old and the new state are both in the store. Run `statekit recover {session.run}`.",
     )

@@ -8,19 +8,19 @@ from statekit.diff.compare import Values, real_id
 from statekit.diff.secrets import MASK, Secrets
 from statekit.results import AttributeChange, StateResult
 from statekit.runs.live import Live
-from statekit.runs.proposal import Proposal
+from statekit.runs.proposal import Intent, Proposal
 from statekit.state import codec
 from statekit.state.encryption import Seal
 from statekit.state.model import State
 from statekit.state.text import encode
-from statekit.steps.draft import Draft, ImportRequest, Origin
+from statekit.steps.draft import Draft, ImportRequest
 from statekit.steps.outcome import account_for, changes_of, warn_of_side_effects
 
 
 def propose(
     lives: Sequence[Live], drafts: Mapping[str, Draft], *, imports_pending: bool = False
 ) -> list[Proposal]:
-    """`drafts` is by identity. Receivers come first, so that a crash doubles and never loses."""
+    """`drafts` is by identity."""
     group = list(drafts.values())
     seal = next((live.seal for live in lives if live.seal), None)
     proposals = {}
@@ -32,8 +32,8 @@ def propose(
             proposal.result.findings += draft.findings
             if proposal.result.changes:
                 _write(proposal, draft, group, live.seal if live.data else seal)
-    order = _receivers_first(drafts)
-    return sorted(proposals.values(), key=lambda p: order.get(p.backend.identity, 0))
+                proposal.intent = _intent(draft, drafts)
+    return list(proposals.values())
 
 
 def _write(proposal: Proposal, draft: Draft, group: list[Draft], seal: Seal | None) -> None:
@@ -45,19 +45,31 @@ def _write(proposal: Proposal, draft: Draft, group: list[Draft], seal: Seal | No
     proposal.write(plain, state.serial, state.lineage, seal, after)
 
 
-def _receivers_first(drafts: Mapping[str, Draft]) -> dict[str, int]:
-    """Where two states swap objects no order is safe, and `recover` closes the gap."""
-    givers = {
-        identity: {o.draft for o in draft.origins.values() if isinstance(o, Origin)} - {draft}
-        for identity, draft in drafts.items()
+def _intent(draft: Draft, drafts: Mapping[str, Draft]) -> Intent:
+    names = {each: identity for identity, each in drafts.items()}
+    replaced = {
+        origin.replaces
+        for each in names
+        for origin in each.origins.values()
+        if isinstance(origin, ImportRequest)
     }
-    order: dict[str, int] = {}
-    while givers:
-        still_giving = {giver for found in givers.values() for giver in found}
-        identity = next((i for i in givers if drafts[i] not in still_giving), next(iter(givers)))
-        order[identity] = len(order)
-        del givers[identity]
-    return order
+    removed = (origin for each in names for origin in each.removed if origin not in replaced)
+    was_at = {address: draft.origin_of(address) for address in draft.rewritten}
+    adds = []
+    for address, origin in draft.origins.items():
+        if isinstance(origin, ImportRequest) and origin.replaces:
+            was_at[address] = origin.replaces
+        elif isinstance(origin, ImportRequest):
+            adds.append(address)
+    return Intent(
+        [origin.address for origin in removed if origin.draft is draft],
+        adds,
+        [
+            (names[origin.draft], origin.address, address)
+            for address, origin in was_at.items()
+            if origin
+        ],
+    )
 
 
 def show_ids(draft: Draft, result: StateResult, values: Values) -> None:

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from functools import partial
 
+from msgspec.structs import replace
+
 from statekit.backends.base import Backend
 from statekit.backends.lock import FREEZE, LockInfo
 from statekit.errors import LockedError, StatekitError, note
@@ -39,14 +41,46 @@ def _freeze(session: Session, reason: str, target: Target) -> StateResult:
     if record is None:
         raise StatekitError("the freeze was ended while it was being set", "Run it again.")
     info = LockInfo(record.lock_id, FREEZE, record.reason, record.who, created=record.time)
-    try:
-        wait_for_lock(session, backend, lambda: backend.lock(info))
-    except LockedError as error:
-        if error.holder_id != info.id:
-            store.storage.delete(name)
-            raise
+    if is_new:
+        _lock_or_forget(session, backend, info)
+    else:
+        _extend(session, backend, record, info)
     text = f"{'frozen' if is_new else 'already frozen'} for: {record.reason} (lock ID {info.id})"
     return StateResult(backend.location, findings=[note(text)])
+
+
+def _lock(session: Session, backend: Backend, info: LockInfo) -> None:
+    def take() -> None:
+        # A failed attempt on S3 frees its lock file, which an earlier freeze may be holding.
+        if (holder := backend.holder()) and holder.id not in ("", info.id):
+            raise holder.refusal()
+        backend.lock(info)
+
+    try:
+        wait_for_lock(session, backend, take)
+    except LockedError as error:
+        if error.holder_id != info.id:
+            raise
+
+
+def _lock_or_forget(session: Session, backend: Backend, info: LockInfo) -> None:
+    try:
+        _lock(session, backend, info)
+    except LockedError:
+        session.store.storage.delete(freeze_name(backend.identity))
+        raise
+
+
+def _extend(session: Session, backend: Backend, record: Freeze, info: LockInfo) -> None:
+    """A second freeze may name more locks. The record gets them all, so that all are freed."""
+    both = backend.with_locks_of(record.state.reference)
+    if both.missing_locks(backend.reference()):
+        raise StatekitError(
+            "the state is already frozen, with another lock table", "Run `statekit unfreeze` first."
+        )
+    state = replace(record.state, reference=both.reference())
+    session.store.put(freeze_name(backend.identity), replace(record, state=state))
+    _lock(session, both, info)
 
 
 def unfreeze(session: Session, selection: Selection) -> Result:
@@ -59,6 +93,8 @@ def unfreeze(session: Session, selection: Selection) -> Result:
                 "Name the store and the location that froze it, or run "
                 f"`statekit unlock --id {holder.id or 'ID'}`. A refused plan shows the ID.",
             )
+        if record is None and not backend.exists():
+            raise missing(backend)
         if record is None:
             return f"the store {session.store.location} knows of no freeze on it"
         was_held = _end_freeze(session, backend, record)

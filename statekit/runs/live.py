@@ -16,7 +16,8 @@ from statekit.state.encryption import Seal, unseal
 from statekit.state.model import State
 from statekit.state.objects import objects_of, outputs_of
 from statekit.state.text import Fields, compact, decode_fields, to_utf8
-from statekit.store.records import Facts
+from statekit.store.history import StateHistory
+from statekit.store.records import Facts, InEffect
 from statekit.store.store import sha256
 
 _SERIAL = re.compile(rb'("serial"\s*:\s*)[0-9]+')
@@ -96,6 +97,22 @@ class Live:
             return self.state
         return None
 
+    @cached_property
+    def readable_state(self) -> State | None:
+        """As much of it as can be read, to count its objects by. Never write the result."""
+        with suppress(StatekitError):
+            return self.sound_state or codec.load_leniently(self.plain)[0]
+        return None
+
+    @property
+    def is_unsupported(self) -> bool:
+        """It may well be a sound state, in a format or under a key that statekit cannot read."""
+        is_a_state = self.readable_state or self._fields().keys() & {
+            "version",
+            "encryption_version",
+        }
+        return bool(is_a_state) and self.readable_state is None
+
     def _fields(self) -> Fields:
         if self._state:
             return self._state.fields
@@ -142,6 +159,18 @@ class Live:
         renumbered = self.state.copy()
         renumbered.serial = serial
         return codec.dump(renumbered)
+
+
+class Current(Live):
+    """A state that a transaction works on, with its history as it was just before the read."""
+
+    def __init__(self, live: Live, history: StateHistory) -> None:
+        super().__init__(live.backend, live.data)
+        self.history = history
+
+    @cached_property
+    def in_effect(self) -> InEffect:
+        return self.history.in_effect_for(self.facts)
 
 
 def to_stored(state: State, seal: Seal | None) -> bytes:

@@ -5,7 +5,7 @@ import shlex
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Self
+from typing import TypeVar
 
 from statekit.backends.base import Backend, DeniedError
 from statekit.backends.lock import LockInfo
@@ -13,10 +13,12 @@ from statekit.errors import Diagnostic, LockedError, StatekitError, located, war
 from statekit.interrupts import pause, uninterrupted
 from statekit.locate.locator import reference_to
 from statekit.runs.session import Session
-from statekit.store.history import read_events
+from statekit.store.history import StateHistory
 from statekit.store.process import Process
-from statekit.store.records import Claim, Freeze, Opening, RecordName, state_key
+from statekit.store.records import Claim, Freeze, Opening, state_key
 from statekit.store.store import new_transaction_id
+
+T = TypeVar("T")
 
 
 def opening_name(transaction: str) -> str:
@@ -38,7 +40,7 @@ def release_claim(session: Session, identity: str, transaction: str) -> None:
 
 
 def require_lock(session: Session, backend: Backend) -> None:
-    backend.reference()  # A location that is read-only refuses here.
+    backend.check_writable()
     if backend.can_lock or session.allow_unlocked:
         return
     reason = "no lock is configured for this state"
@@ -54,22 +56,21 @@ def require_lock(session: Session, backend: Backend) -> None:
     raise StatekitError(reason, f"{remedy}; --allow-unlocked writes without a lock.")
 
 
-def warn_of_missing_locks(session: Session, backend: Backend, names: Sequence[RecordName]) -> None:
+def warn_of_missing_locks(session: Session, backend: Backend, history: StateHistory) -> None:
     """The object does not say how Terraform locks it, but the last record of it may."""
-    last = max((name for name in names if name.kind in ("backup", "commit")), default=None)
-    if last is None or not backend.location.startswith("s3:"):
+    if not backend.location.startswith("s3:"):
         return
-    for event in read_events(session.store, [last]):
-        if absent := backend.missing_locks(event.write.state.reference):
-            options = "&".join(
-                f"{name}={'true' if value is True else value}" for name, value in absent.items()
-            )
-            found = warning(
-                f"run {event.entry.run} reached this state with {options}, which is missing here",
-                "If Terraform still uses that, it is not locked out, and its digest goes stale.",
-                backend.location,
-            )
-            session.note_once(found)
+    event = history.newest_event(("backup", "commit"))
+    if event and (absent := backend.missing_locks(event.write.state.reference)):
+        options = "&".join(
+            f"{name}={'true' if value is True else value}" for name, value in absent.items()
+        )
+        found = warning(
+            f"run {event.entry.run} reached this state with {options}, which is missing here",
+            "If Terraform still uses that, it is not locked out, and its digest goes stale.",
+            backend.location,
+        )
+        session.note_once(found)
 
 
 def wait_for_lock(session: Session, backend: Backend, take: Callable[[], None]) -> None:
@@ -94,21 +95,29 @@ class Locks:
         self.left_behind: list[Diagnostic] = []
         self._unsure: list[Backend] = []  # A request failed, and may have landed.
         self._claimed: list[Backend] = []
+        self._is_released = False
 
-    def __enter__(self) -> Self:
+    def hold_during(self, work: Callable[[], T]) -> T:
+        try:
+            try:
+                self._take_all()
+                return work()
+            finally:
+                self._release_all()
+        except KeyboardInterrupt:
+            # A closing terminal ends the prompt first, so its signal may land just before this.
+            self._release_all()
+            raise
+
+    def _take_all(self) -> None:
         states = [reference_to(backend) for backend in self.backends]
         opening = Opening(
             self.transaction, self.session.run, Process.current(), self.info.id, states
         )
-        try:
-            self.session.store.put(opening_name(self.transaction), opening)
-            for backend in self.backends:
-                with located(backend.location if len(self.backends) > 1 else None):
-                    self._wait_for(backend)
-        except BaseException:
-            self.__exit__()
-            raise
-        return self
+        self.session.store.put(opening_name(self.transaction), opening)
+        for backend in self.backends:
+            with located(backend.location if len(self.backends) > 1 else None):
+                self._wait_for(backend)
 
     def _wait_for(self, backend: Backend) -> None:
         try:
@@ -172,8 +181,11 @@ class Locks:
                     return LockedError(message, hint)
         return error
 
-    def __exit__(self, *_: object) -> None:
+    def _release_all(self) -> None:
+        if self._is_released:
+            return
         with uninterrupted():
+            self._is_released = True
             for backend in reversed(self.backends):
                 try:
                     self._release(backend)

@@ -17,14 +17,16 @@ class Outcome:
 
 
 def failure(targets: Sequence[Target], error: StatekitError) -> Outcome:
-    first, *rest = (target.backend.location for target in targets)
+    locations = [target.backend.location for target in targets]
     if isinstance(error, MissingStateError) and all(t.is_discovered for t in targets):
         hint = (
             "It was never applied, or its key changed: `statekit copy` moves a state to a new key."
         )
         return skipped(targets, "there is no state here", hint)
-    states = [StateResult(first, "failed", findings=list(error.diagnostics))]
-    return Outcome(states + [StateResult(name, "failed") for name in rest], error.exit_code)
+    states = {name: StateResult(name, "failed") for name in locations}
+    for found in error.diagnostics:
+        states.get(found.where or "", states[locations[0]]).findings.append(found)
+    return Outcome(list(states.values()), error.exit_code)
 
 
 def skipped(targets: Sequence[Target], reason: str, hint: str | None = None) -> Outcome:

@@ -3,19 +3,45 @@
 import os
 import tempfile
 import threading
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import IO
 
 import zstandard
 
+from statekit.address.model import InstanceAddress
 from statekit.backends.base import Backend
+from statekit.errors import Diagnostic
 from statekit.locate.targets import Target
 from statekit.results import StateResult
-from statekit.runs.live import Live
+from statekit.runs.live import Current, Live
 from statekit.state.encryption import Seal
+from statekit.state.identity import Identity, Tracked
 from statekit.state.model import State
-from statekit.store.records import Applied, Facts
+from statekit.store.records import Applied, Facts, InEffect
+
+
+@dataclass(frozen=True)
+class Intent:
+    """The objects that a command means to forget, add or rewrite. All others must be conserved."""
+
+    forgets: Collection[InstanceAddress] = ()  # In the old content.
+    adds: Collection[InstanceAddress] = ()  # In the new content.
+    # One object under two identities: the state and the address that it had, and its address now.
+    rewrites: Collection[tuple[str, InstanceAddress, InstanceAddress]] = ()
+
+
+@dataclass(frozen=True)
+class Restored:
+    """The earlier content, or the other state's content, that a write puts in place."""
+
+    facts: Facts
+    in_effect: InEffect
+    copied_from: str | None = None  # The identity of the other state.
+    partners: Collection[str] = ()  # The states that its objects may have moved to since.
+    # The objects that the undone runs brought into their states, and which may therefore go.
+    brought_in: Callable[[], Counter[Identity]] = Counter
 
 
 @dataclass
@@ -25,10 +51,16 @@ class Proposal:
     before: Facts
     after: Facts | None = None  # None leaves the state alone.
     fetch: Callable[[], bytes] = bytes
+    new: Live | None = None  # What would be written, until its objects have been counted.
+    intent: Intent = Intent()
+    objections: list[Diagnostic] = field(default_factory=list)  # Only --force overrules these.
     playbooks: list[Applied] = field(default_factory=list)
-    restored: Facts | None = None
+    restored: Restored | None = None
     reverted: str | None = None
-    continues: str | None = None  # A partly done run that this state was written in.
+    applied_in: str | None = None  # The run that already did to this state all that is asked.
+    # The conservation check finds these two.
+    partners: set[str] = field(default_factory=set)
+    brings_back: list[Tracked] = field(default_factory=list)
 
     @classmethod
     def unchanged(cls, live: Live) -> "Proposal":
@@ -40,7 +72,8 @@ class Proposal:
     ) -> None:
         """`state` is what `plain` loads as, if that is known."""
         data = seal.close(plain, serial, lineage) if seal else plain
-        self.after, self.fetch = Live(self.backend, data, state).facts, lambda: data
+        self.new = Live(self.backend, data, state)
+        self.after, self.fetch = self.new.facts, lambda: data
         self.result.status, self.result.serial = "changed", serial
 
 
@@ -49,10 +82,11 @@ class Job:
     """One transaction: a state, or a group that exchanges objects."""
 
     targets: list[Target]
-    compute: Callable[[list[Live]], list[Proposal]]  # Receivers come first in the result.
+    compute: Callable[[list[Current]], list[Proposal]]
     may_be_missing: set[str] = field(default_factory=set)  # By identity.
     overwrites: bool = False  # It does not build on the content, so a stale digest is no bar.
     hint_if_missing: str | None = None
+    is_forced: bool = False
 
     @property
     def backends(self) -> list[Backend]:

@@ -1,21 +1,23 @@
 """`recover`: settles interrupted transactions by the live states' hashes, and frees their locks."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from dataclasses import dataclass, field, replace
 
 from statekit.backends.base import Backend
-from statekit.errors import StatekitError, UnfinishedError, note, some, warning
+from statekit.errors import StatekitError, UnfinishedError, located, note, some, warning
 from statekit.interrupts import uninterrupted
 from statekit.locate.targets import Selection, Target
+from statekit.locate.urls import without_secrets
 from statekit.results import Result, StateResult
 from statekit.runs.commit import write_and_read_back
 from statekit.runs.live import Live
 from statekit.runs.locks import Locks, freeze_name, opening_name, release_claim
 from statekit.runs.outcomes import Outcome, combine, failure
-from statekit.runs.restore import objects_by_identity
 from statekit.runs.session import Session
+from statekit.runs.snapshots import require_known
 from statekit.state.codec import TORN_MARK
-from statekit.store.history import unfinished
+from statekit.state.identity import Identity, tracked
+from statekit.store.events import unfinished
 from statekit.store.records import ENDINGS, Entry, Freeze, Opening, RecordName, StateRef, Write
 
 
@@ -39,12 +41,12 @@ class _Case:
 def recover(session: Session, selection: Selection, run: str | None, *, abandon: bool) -> Result:
     if abandon and not run:
         raise StatekitError("--abandon needs the run's ID", "`statekit recover` shows it.")
-    named = (
-        {t.backend.identity: t for t in session.targets(selection)} if selection.is_given else {}
-    )
+    named = session.named_targets(selection)
+    everything = _find_cases(session)
+    _refuse_unknown_names(session, everything, run, named)
     cases = [
         case
-        for case in _find_cases(session)
+        for case in everything
         if run in (None, case.run) and (not named or any(s.identity in named for s in case.states))
     ]
     held = [case for case in cases if not _may_recover(session, case, is_named=bool(run))]
@@ -68,6 +70,23 @@ def recover(session: Session, selection: Selection, run: str | None, *, abandon:
     elif run and held and not result.exit_code:
         result.exit_code = 3
     return result
+
+
+def _refuse_unknown_names(
+    session: Session, cases: list[_Case], run: str | None, named: dict[str, Target]
+) -> None:
+    interrupted = {state.identity for case in cases for state in case.states}
+    for identity, target in named.items():
+        if identity not in interrupted and not target.is_discovered:
+            with located(target.backend.location):
+                require_known(target.backend, session.store.record_names(identity))
+    if run is None or any(case.run == run for case in cases):
+        return
+    if all(name.run != run for name in session.store.record_names()):
+        raise StatekitError(
+            f"the store {session.store.location} has no run {without_secrets(run)}",
+            "`statekit recover` with no ID finds every interrupted run. Check --store too.",
+        )
 
 
 def _find_cases(session: Session) -> list[_Case]:
@@ -128,14 +147,20 @@ class _Recovery:
         store = self.session.store
         backends = [self.backends[write.state.identity] for write in writes]
         is_frozen = any(store.get(freeze_name(b.identity), Freeze) for b in backends)
-        with Locks(replace(self.session, during_freeze=is_frozen), backends) as locks:
+        locks = Locks(replace(self.session, during_freeze=is_frozen), backends)
+
+        def end() -> str:
             # It may have ended for some of its states, or another `recover` may have been faster.
             known = [name for backend in backends for name in store.record_names(backend.identity)]
             mine = [name for name in known if name.transaction == self.case.transaction]
             ending = next((name.kind for name in mine if name.kind in ENDINGS), None)
+            is_committed = sum(name.kind == "commit" for name in mine) == len(writes)
             with uninterrupted():
-                ending = ending or self._finish(writes, backends, locks)
+                ending = ending or self._finish(writes, backends, locks, is_committed)
                 store.annotate(unfinished(mine), ending)
+            return ending
+
+        ending = locks.hold_during(end)
         if locks.left_behind:
             raise UnfinishedError.of(locks.left_behind)
         return {
@@ -144,10 +169,13 @@ class _Recovery:
             "abandoned": "is abandoned; its snapshots are kept",
         }[ending]
 
-    def _finish(self, writes: list[Write], backends: list[Backend], locks: Locks) -> str:
+    def _finish(
+        self, writes: list[Write], backends: list[Backend], locks: Locks, is_committed: bool
+    ) -> str:
         pairs = [(write, Live.read(b)) for write, b in zip(writes, backends, strict=True)]
         places = [_classify(write, live) for write, live in pairs]
-        if set(places) == {"before"}:
+        # Nothing is written until each state has the record. One without it was free for others.
+        if set(places) <= ({"before"} if is_committed else {"before", "other"}):
             return "unwritten"
         if "other" in places:
             if self.abandon:
@@ -166,15 +194,16 @@ class _Recovery:
         return "written"
 
     def _conflict(self, pairs: list[tuple[Write, Live]], places: list[str]) -> UnfinishedError:
-        expected: dict[object, object] = {}
-        holders: Counter[object] = Counter()
+        surplus: Counter[Identity] = Counter()
+        addresses: dict[Identity, object] = {}
         for write, live in pairs:
             planned = self.session.store.read_blob((write.after and write.after.sha256) or "")
-            expected |= objects_by_identity(Live(live.backend, planned).state)
-            holders.update(objects_by_identity(live.state).keys() if live.sound_state else ())
-        by_count: defaultdict[int, list[object]] = defaultdict(list)
-        for identity, address in expected.items():
-            by_count[min(holders[identity], 2)].append(address)
+            expected, state = tracked(Live(live.backend, planned).state), live.readable_state
+            addresses.update(expected)
+            surplus.subtract(each.identity for each in expected)
+            surplus.update(each.identity for each in (tracked(state) if state else ()))
+        doubled = [address for identity, address in addresses.items() if surplus[identity] > 0]
+        lost = [address for identity, address in addresses.items() if surplus[identity] < 0]
         changed = [
             live.backend.location
             for (_, live), p in zip(pairs, places, strict=True)
@@ -182,8 +211,8 @@ class _Recovery:
         ]
         return UnfinishedError(
             f"{some(changed)} was changed by someone else after run {self.case.run} stopped, so "
-            f"nothing was written. In two states: {some(by_count[2], 50) or 'no object'}. "
-            f"In none: {some(by_count[0], 50) or 'no object'}",
+            f"nothing was written. In two states: {some(doubled, 50) or 'no object'}. "
+            f"In none: {some(lost, 50) or 'no object'}",
             f"`statekit recover {self.case.run} --abandon` closes the run and keeps its snapshots.",
         )
 

@@ -1,52 +1,17 @@
 """Putting other bytes in a state's place, as `rollback` and `copy` do."""
 
-from collections.abc import Iterable
 from contextlib import suppress
 from itertools import islice
 
-from statekit.address.model import InstanceAddress
-from statekit.diff.compare import PLACEHOLDER_IDS, Values, compare
-from statekit.errors import StatekitError, note, plural, some
-from statekit.runs.live import Live
-from statekit.runs.proposal import Proposal
+from statekit.diff.compare import Values, compare
+from statekit.errors import StatekitError, note
+from statekit.runs.live import Current, Live
+from statekit.runs.proposal import Proposal, Restored
 from statekit.state.codec import new_state
 from statekit.state.model import State
-from statekit.state.objects import objects_of
-from statekit.state.text import compact, encode, to_utf8
-from statekit.store.history import Event
+from statekit.state.text import compact, to_utf8
 
 VERSIONS_ASKED = 20
-Identity = tuple[str, object]
-
-
-def objects_by_identity(state: State) -> dict[Identity, InstanceAddress]:
-    """Managed objects by type and ID, or by their attributes where there is no real ID."""
-    found: dict[Identity, InstanceAddress] = {}
-    for address, instance in state.instances():
-        for each in objects_of(state, instance) if address.resource.mode == "managed" else ():
-            has_id = each.id and each.id not in PLACEHOLDER_IDS
-            found[address.resource.type, each.id if has_id else _values(each.attributes)] = address
-    return found
-
-
-def _values(attributes: dict[str, object]) -> object:
-    # A random_password stays itself when a newer provider adds attributes.
-    return (
-        attributes.get("result")
-        if isinstance(attributes.get("result"), str)
-        else encode(attributes)
-    )
-
-
-def refuse_to_forget(live: Live, old: State) -> None:
-    kept = objects_by_identity(old)
-    tracked = objects_by_identity(live.state) if live.sound_state else {}
-    lost = [address for identity, address in tracked.items() if identity not in kept]
-    if lost:
-        raise StatekitError(
-            f"the restored state would forget {plural(len(lost), 'live object')}: {some(lost, 30)}",
-            "They would go on existing, untracked. Pass --force to restore it anyway.",
-        )
 
 
 def refuse_other_lineage(live: Live, old: State) -> None:
@@ -58,7 +23,7 @@ def refuse_other_lineage(live: Live, old: State) -> None:
 
 
 def propose_restore(
-    live: Live, source: Live, events: Iterable[Event], values: Values = Values.HIDDEN
+    live: Current, source: Live, restored: Restored, values: Values = Values.HIDDEN
 ) -> Proposal:
     """The source's bytes with only the serial changed, to one above every serial known."""
     if live.is_sealed_shut:
@@ -69,15 +34,14 @@ def propose_restore(
     if now and not is_stale and _is_equal(live, source):
         proposal.result.findings.append(note("the state already has that content"))
         return proposal
-    known = [old.serial, live.facts.serial or 0]
-    known += [facts.serial or 0 for event in events for facts in (event.write.before, event.result)]
+    known = [old.serial, live.facts.serial or 0, live.history.latest.highest_serial]
     if now is None:
         with suppress(StatekitError):  # Not every backend keeps versions, or lets them be listed.
             kept = islice(live.backend.versions(), VERSIONS_ASKED)
             known += [Live(live.backend, version.data).facts.serial or 0 for version in kept]
     serial = max(known) + 1
     proposal.write(source.with_serial(serial), serial, old.lineage, live.seal or source.seal)
-    proposal.restored = source.facts
+    proposal.restored = restored
     proposal.result.changes = compare(now or new_state(old, old.lineage), old, values)
     return proposal
 

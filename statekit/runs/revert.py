@@ -1,24 +1,28 @@
 """`revert`: a run's moves and provider changes, applied backwards to today's states."""
 
+from collections import defaultdict
 from functools import partial
 
 from statekit.address.model import InstanceAddress
 from statekit.address.pattern import parse_instance
 from statekit.address.provider import Provider, parse_provider
-from statekit.errors import Problems, StatekitError, note
+from statekit.errors import Problems, StatekitError, located, note, some
 from statekit.locate.targets import Selection, Target
 from statekit.results import Result
 from statekit.runs.editing import propose
-from statekit.runs.live import Live
+from statekit.runs.following import Follower
+from statekit.runs.live import Current
 from statekit.runs.proposal import Job, Proposal
-from statekit.runs.rollback import events_of_run
+from statekit.runs.restore_points import events_of_run
 from statekit.runs.runner import execute
 from statekit.runs.session import Session
 from statekit.steps.dependencies import rename_dependencies
 from statekit.steps.draft import Draft, Origin, move_together
 from statekit.steps.replace_provider import set_providers
-from statekit.store.history import Event, runs_of, standing
+from statekit.store.effects import is_undone
+from statekit.store.events import Event
 from statekit.store.records import Write
+from statekit.store.store import Store
 
 _WHY_NOT = {
     "remove": "removed objects, and only a snapshot or an import brings those back",
@@ -40,35 +44,43 @@ def revert(session: Session, selection: Selection, run: str) -> Result:
                 f"run {run} cannot be reverted: it {reason}",
                 f"`statekit rollback {run} --force` restores its snapshot; later writes are lost.",
             )
-    named = (
-        {t.backend.identity: t for t in session.targets(selection)} if selection.is_given else {}
-    )
+    named = session.named_targets(selection)
+    transactions: defaultdict[str, list[Event]] = defaultdict(list)
+    for event in sorted(events, key=lambda event: event.entry.writes.index(event.write)):
+        transactions[event.name.transaction].append(event)
     jobs = []
-    for event in {event.name.transaction: event for event in events}.values():
-        refs = [write.state for write in event.entry.writes]
+    for members in transactions.values():
+        refs = [event.write.state for event in members]
         if not named or any(ref.identity in named for ref in refs):
             targets = [named.get(r.identity) or Target(session.locator.reopen(r)) for r in refs]
-            jobs.append(Job(targets, partial(_compute, session, event)))
+            jobs.append(Job(targets, partial(_compute, session.store, members)))
     if not jobs:
         raise StatekitError("none of the named states belongs to that run", "Leave out --state.")
     return execute(session, jobs)
 
 
-def _compute(session: Session, event: Event, lives: list[Live]) -> list[Proposal]:
-    run, writes = event.entry.run, event.entry.writes
-    stands = standing(runs_of(session.store, lives[0].backend.identity), lives[0].facts)
-    if all(each.name.transaction != event.name.transaction for each in stands):
+def _compute(store: Store, events: list[Event], lives: list[Current]) -> list[Proposal]:
+    run, pairs = events[0].entry.run, list(zip(events, lives, strict=True))
+    undone = [live.backend.location for event, live in pairs if _is_undone(event, live)]
+    if len(undone) == len(lives):
         proposals = [Proposal.unchanged(live) for live in lives]
         proposals[0].result.findings.append(note(f"run {run} is already undone"))
         return proposals
+    if undone:
+        raise StatekitError(
+            f"run {run} cannot be reverted whole: it is already undone in {some(undone)} alone",
+            "`statekit history` shows what undid it there. Roll that back first.",
+        )
     drafts = {live.backend.identity: Draft(live.backend.location, live.state) for live in lives}
-    pairs = list(zip(writes, drafts.values(), strict=True))
+    moves: dict[Origin, Origin] = {}
     problems = Problems()
-    for write, draft in pairs:
-        with problems:
-            _revert_providers(write, draft)
+    for event, live in pairs:
+        follower, draft = Follower(store, event, live), drafts[live.backend.identity]
+        with problems, located(draft.location if len(lives) > 1 else None):
+            _revert_providers(event.write, follower, draft)
+            moves |= _backward_moves(event.write, follower, draft, drafts)
     problems.raise_any()
-    move_together(_backward_moves(pairs))
+    move_together(moves)
     for draft in drafts.values():
         rename_dependencies(draft)
     proposals = propose(lives, drafts)
@@ -78,16 +90,22 @@ def _compute(session: Session, event: Event, lives: list[Live]) -> list[Proposal
     return proposals
 
 
-def _revert_providers(write: Write, draft: Draft) -> None:
+def _is_undone(event: Event, live: Current) -> bool:
+    """By statekit, or by something else that put back what the run found."""
+    is_as_found = live.facts.content == event.write.before.content
+    is_explained = live.facts.content == live.history.latest.version.content
+    return is_undone(event, live.in_effect) or (is_as_found and not is_explained)
+
+
+def _revert_providers(write: Write, follower: Follower, draft: Draft) -> None:
     state = draft.state
     providers: dict[InstanceAddress, Provider] = {}
     for change in (change for change in write.changes if change.action == "replace_provider"):
-        named = parse_instance(change.address or "")
-        resource = state.resources.get(named.resource)
-        for key in resource.instances if resource else ():
-            address = InstanceAddress(named.resource, key)
-            if named.key is not None and key != named.key:
-                continue
+        found = map(follower.find, follower.addresses_left_in(change.address or ""))
+        addresses = [address for address in found if address]
+        if not addresses:
+            draft.warn(f"{change.address} is gone, so it cannot get {change.source} back")
+        for address in addresses:
             if str(state.provider(address)) != change.target:
                 raise StatekitError(
                     f"{address} no longer uses {change.target}", "Use `replace-provider` instead."
@@ -96,15 +114,17 @@ def _revert_providers(write: Write, draft: Draft) -> None:
     set_providers(state, providers)
 
 
-def _backward_moves(pairs: list[tuple[Write, Draft]]) -> dict[Origin, Origin]:
-    drafts = {write.state.identity: draft for write, draft in pairs}
-    moves = {}
-    for write, draft in pairs:
-        for change in (c for c in write.changes if c.action == "move" and not c.to_state):
-            now, then = parse_instance(change.target or ""), parse_instance(change.source or "")
-            if draft.state.get(now):
+def _backward_moves(
+    write: Write, follower: Follower, draft: Draft, drafts: dict[str, Draft]
+) -> dict[Origin, Origin]:
+    moves, problems = {}, Problems()
+    for change in (c for c in write.changes if c.action == "move" and not c.to_state):
+        with problems:
+            now, then = follower.find(change.target or ""), parse_instance(change.source or "")
+            if now:
                 moves[Origin(draft, now)] = Origin(drafts.get(change.from_state or "", draft), then)
             else:
-                hint = "It was destroyed or moved since; revert later runs first."
-                draft.warn(f"{now} is gone, so it cannot go back to {then}", hint)
+                hint = "It was destroyed or forgotten since."
+                draft.warn(f"{change.target} is gone, so it cannot go back to {then}", hint)
+    problems.raise_any()
     return moves

@@ -1,33 +1,38 @@
 """The run protocol. One transaction locks before it reads. Several are planned unlocked and shown
 together; then each is locked, checked by hash and written."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
+from dataclasses import replace
+from functools import partial
 from graphlib import CycleError, TopologicalSorter
 
 from statekit.backends.base import Backend
 from statekit.errors import StatekitError, UnfinishedError, located, some
 from statekit.results import Result
 from statekit.runs.commit import commit, warn_of_weaker_store
-from statekit.runs.live import Live, missing
+from statekit.runs.conservation import check_conservation
+from statekit.runs.live import Current, Live, missing
 from statekit.runs.locks import Locks, opening_name, require_lock, warn_of_missing_locks
 from statekit.runs.outcomes import Outcome, combine, failure, skipped
+from statekit.runs.partners import PartnerSearch
 from statekit.runs.proposal import Job, Proposal, Spool
+from statekit.runs.resuming import partly_done_run
 from statekit.runs.session import DeclinedError, Session
-from statekit.store.history import refuse_unfinished, unfinished
+from statekit.store.events import refuse_unfinished, unfinished
+from statekit.store.history import StateHistory
 from statekit.store.records import Opening
 
 
 def execute(session: Session, jobs: Sequence[Job]) -> Result:
     if not session.dry_run:
         session.notes += session.store.warnings()
+    named = {backend.identity: backend for job in jobs for backend in job.backends}
     if len(jobs) == 1 and not session.dry_run:
-        outcome = _transact(
-            session, jobs[0], lambda lives: _compute_and_ask(session, jobs[0], lives)
-        )
-        return _result(session, [outcome])
+        prepare = partial(_plan_and_ask, session, jobs[0], PartnerSearch(session, named))
+        return _result(session, [_transact(session, jobs[0], prepare)])
     with closing(Spool()) as spool:
-        return _Fleet(session, jobs, spool).run()
+        return _Fleet(session, jobs, named, spool).run()
 
 
 def _result(session: Session, outcomes: Sequence[Outcome]) -> Result:
@@ -41,18 +46,59 @@ def _went_on(session: Session, outcomes: Sequence[Outcome]) -> bool:
     return session.keep_going and any(not outcome.exit_code for outcome in outcomes)
 
 
-def _compute_and_ask(session: Session, job: Job, lives: list[Live]) -> list[Proposal]:
+def _plan(job: Job, lives: list[Current], partners: PartnerSearch) -> list[Proposal]:
+    """Every command's writes come through here, in a dry run too."""
     proposals = job.compute(lives)
-    if any(proposal.after for proposal in proposals):
-        session.ask([proposal.result for proposal in proposals])
+    check_conservation(lives, proposals)
+    for proposal in proposals:
+        proposal.objections += partners.doubles(proposal, lives, proposals)
+        if job.is_forced:
+            proposal.result.findings += [
+                replace(o, severity="warning") for o in proposal.objections
+            ]
+    if not job.is_forced:
+        _refuse_objections(proposals)
     return proposals
 
 
-def _read(job: Job, backend: Backend) -> Live:
+def _refuse_objections(proposals: Sequence[Proposal]) -> None:
+    found = [
+        replace(objection, where=proposal.backend.location if len(proposals) > 1 else None)
+        for proposal in proposals
+        for objection in proposal.objections
+    ]
+    if found:
+        hint = f"{found[-1].hint or ''}\nNothing was written. --force writes it anyway.".strip()
+        raise StatekitError.of([*found[:-1], replace(found[-1], hint=hint)])
+
+
+def _check_partners_again(
+    job: Job, lives: list[Current], proposals: list[Proposal], partners: PartnerSearch
+) -> None:
+    """They are not locked, and the question may have been open for long."""
+    if not job.is_forced:
+        for proposal in proposals:
+            proposal.objections += partners.doubles(proposal, lives, proposals)
+        _refuse_objections(proposals)
+
+
+def _plan_and_ask(
+    session: Session, job: Job, partners: PartnerSearch, lives: list[Current]
+) -> list[Proposal]:
+    proposals = _plan(job, lives, partners)
+    session.states_due = sum(bool(proposal.after) for proposal in proposals)
+    if session.states_due:
+        session.ask([proposal.result for proposal in proposals])
+        _check_partners_again(job, lives, proposals, partners)
+    return proposals
+
+
+def _read(session: Session, job: Job, backend: Backend, history: StateHistory) -> Current:
+    warn_of_missing_locks(session, backend, history)
     with located(backend.location if len(job.targets) > 1 else None):
         live = Live.read(backend) if job.overwrites else Live.read_checked(backend)
         _require(job, backend, live.exists)
-        return live
+        return Current(live, history)
 
 
 def _require(job: Job, backend: Backend, exists: bool) -> None:
@@ -61,25 +107,25 @@ def _require(job: Job, backend: Backend, exists: bool) -> None:
 
 
 def _transact(
-    session: Session, job: Job, compute: Callable[[list[Live]], list[Proposal]]
+    session: Session, job: Job, prepare: Callable[[list[Current]], list[Proposal]]
 ) -> Outcome:
     locks = Locks(session, job.backends)
+
+    def read_and_write() -> Outcome:
+        histories = {b: StateHistory.of(session.store, b.identity) for b in job.backends}
+        refuse_unfinished(name for history in histories.values() for name in history.names)
+        lives = [_read(session, job, *pair) for pair in histories.items()]
+        proposals = prepare(lives)
+        commit(locks, proposals, lives)
+        return Outcome([proposal.result for proposal in proposals])
+
     try:
         for backend in job.backends:
             with located(backend.location if len(job.targets) > 1 else None):
                 _require(job, backend, backend.exists())  # Locking would create it.
                 require_lock(session, backend)
                 warn_of_weaker_store(session, backend)
-        with locks:
-            records = {b: session.store.record_names(b.identity) for b in job.backends}
-            known = [name for names in records.values() for name in names]
-            refuse_unfinished(known)
-            for backend, names in records.items():
-                warn_of_missing_locks(session, backend, names)
-            lives = [_read(job, backend) for backend in job.backends]
-            proposals = compute(lives)
-            commit(locks, proposals, lives, max((name.stamp for name in known), default=0))
-        outcome = Outcome([proposal.result for proposal in proposals])
+        outcome = locks.hold_during(read_and_write)
     except DeclinedError:
         raise
     except StatekitError as error:
@@ -91,8 +137,12 @@ def _transact(
 
 
 class _Fleet:
-    def __init__(self, session: Session, jobs: Sequence[Job], spool: Spool) -> None:
-        self.session, self.jobs, self.spool = session, jobs, spool
+    def __init__(
+        self, session: Session, jobs: Sequence[Job], named: Mapping[str, Backend], spool: Spool
+    ) -> None:
+        self.session, self.jobs, self.named, self.spool = session, jobs, named, spool
+        self.revisions: dict[str, int] = {}  # Of each state's history, when it was planned.
+        self.writing: set[str] = set()
         self.needs = _dependencies(jobs)
         self.proposals: dict[int, list[Proposal]] = {}
         self.outcomes: dict[int, Outcome] = {}
@@ -109,7 +159,8 @@ class _Fleet:
         going = [p for n, found in self.proposals.items() if n not in self.blocked for p in found]
         if any(proposal.after for proposal in going):
             session.ask([state for n in numbers for state in self.outcomes[n].states])
-        session.run = max((p.continues for p in going if p.continues), default=session.run)
+        self.writing = {proposal.backend.identity for proposal in going if proposal.after}
+        self._count_states_due()
         waves = [min(target.wave for target in job.targets) for job in self.jobs]
         for wave in sorted(set(waves)):
             members = [number for number in numbers if waves[number] == wave]
@@ -118,15 +169,27 @@ class _Fleet:
             session.workers.map(self._write, members, "Writing", order)
         return _result(session, [self.outcomes[number] for number in numbers])
 
+    def _count_states_due(self) -> None:
+        planned = [proposal for found in self.proposals.values() for proposal in found]
+        if earlier := partly_done_run(self.session, planned):
+            self.session.run, self.session.states_due = earlier.run, earlier.states_due
+        else:
+            states = (state for outcome in self.outcomes.values() for state in outcome.states)
+            unplanned = sum(state.status == "failed" for state in states)
+            self.session.states_due = unplanned + sum(bool(p.after) for p in planned)
+
     def _plan(self, number: int) -> None:
         job, session = self.jobs[number], self.session
         try:
-            for backend in job.backends:
-                _check_history(session, backend)
-            proposals = job.compute([_read(job, backend) for backend in job.backends])
+            lives = [_read(session, job, b, _unlocked_history(session, b)) for b in job.backends]
+            self.revisions |= {live.backend.identity: live.history.revision for live in lives}
+            proposals = _plan(job, lives, PartnerSearch(session, self.named))
+            # A dry run refuses what its real run would. `plan` has no real run, nor its flags.
+            is_locked = len(self.jobs) == 1 or any(p.after or p.playbooks for p in proposals)
             for proposal in proposals:
-                if proposal.after and not session.dry_run:
-                    require_lock(session, proposal.backend)
+                if is_locked and session.command != "plan":
+                    with located(proposal.backend.location if len(proposals) > 1 else None):
+                        require_lock(session, proposal.backend)
                 keep = proposal.after and not session.dry_run
                 proposal.fetch = self.spool.hold(proposal.fetch()) if keep else bytes
             self.proposals[number] = proposals
@@ -161,33 +224,37 @@ class _Fleet:
         self._skip_if_blocked(number)
         if not self._has_work(number):
             return
+        prepare = partial(self._unless_changed, number)
+        self._settle(number, _transact(self.session, self.jobs[number], prepare))
+
+    def _unless_changed(self, number: int, lives: list[Current]) -> list[Proposal]:
+        """With the same old bytes, all that was checked in planning still holds."""
         proposals = self.proposals[number]
+        planned = {proposal.backend.identity: proposal.before for proposal in proposals}
+        for live in lives:
+            before = planned[live.backend.identity]
+            # Equal bytes have equal serials, so only a pulled state is parsed again.
+            is_same = live.is_same_as(before)
+            if not (is_same and (live.backend.keeps_bytes or live.facts.serial == before.serial)):
+                raise StatekitError("the state changed since it was planned", "Run it again.")
+            if live.history.revision != self.revisions[live.backend.identity]:
+                raise StatekitError("the history changed since it was planned", "Run it again.")
+        # The states that this command writes were checked as a whole, and may be half written.
+        partners = PartnerSearch(self.session, self.named, skipped=self.writing)
+        _check_partners_again(self.jobs[number], lives, proposals, partners)
+        return proposals
 
-        def unless_changed(lives: list[Live]) -> list[Proposal]:
-            planned = {proposal.backend.identity: proposal.before for proposal in proposals}
-            for live in lives:
-                before = planned[live.backend.identity]
-                # Equal bytes have equal serials, so only a pulled state is parsed again.
-                is_same = live.is_same_as(before)
-                if not (
-                    is_same and (live.backend.keeps_bytes or live.facts.serial == before.serial)
-                ):
-                    raise StatekitError("the state changed since it was planned", "Run it again.")
-            return proposals
 
-        self._settle(number, _transact(self.session, self.jobs[number], unless_changed))
-
-
-def _check_history(session: Session, backend: Backend) -> None:
+def _unlocked_history(session: Session, backend: Backend) -> StateHistory:
     """With no lock held, an unfinished transaction may simply be running."""
     store = session.store
-    names = store.record_names(backend.identity)
-    warn_of_missing_locks(session, backend, names)
-    for name in unfinished(names):
+    history = StateHistory.of(store, backend.identity)
+    for name in unfinished(history.names):
         opening = store.get(opening_name(name.transaction), Opening)
         if opening is None or opening.process.is_alive() is False:
             since = store.record_names(backend.identity)
             refuse_unfinished(n for n in since if n.transaction == name.transaction)
+    return history
 
 
 def _dependencies(jobs: Sequence[Job]) -> dict[int, set[int]]:

@@ -29,6 +29,7 @@ class Session:
     tags: Sequence[str] = ()
     run: str = field(default_factory=new_run_id)
     batch: str | None = None
+    states_due: int | None = None
     notes: list[Diagnostic] = field(default_factory=list)
 
     @property
@@ -41,8 +42,14 @@ class Session:
     def targets(self, selection: Selection) -> list[Target]:
         return take_shard(self.all_targets(selection), selection.shard, {})
 
+    def named_targets(self, selection: Selection) -> dict[str, Target]:
+        """By identity, for a command whose states come from the store unless some are named."""
+        targets = self.targets(selection) if selection.is_given else []
+        return {target.backend.identity: target for target in targets}
+
     def entry(self, writes: list[Write]) -> Entry:
-        return Entry(self.run, self.command, now(), whoami(), writes, [*self.tags], self.batch)
+        head = self.run, self.command, now(), whoami()
+        return Entry(*head, writes, [*self.tags], self.batch, self.states_due)
 
     def note_once(self, found: Diagnostic) -> None:
         if found not in self.notes:

@@ -4,45 +4,63 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from statekit.errors import Diagnostic, StatekitError, located, note, plural
+from statekit.backends.base import Backend
+from statekit.errors import Diagnostic, StatekitError, located, note, plural, some, warning
 from statekit.locate.targets import Selection, Target
 from statekit.results import Listing, Result, StateResult
+from statekit.runs.live import missing
 from statekit.runs.outcomes import for_each
 from statekit.runs.session import Session
-from statekit.store.history import (
+from statekit.store.effects import is_undone
+from statekit.store.events import (
+    ENTRY_KINDS,
     NO_HISTORY,
     Event,
     read_events,
     refuse_unfinished,
     require_snapshot,
-    standing,
 )
-from statekit.store.retention import Policy, delete_snapshots
+from statekit.store.history import StateHistory
+from statekit.store.records import InEffect, RecordName
+from statekit.store.retention import Policy, Pruner
+from statekit.store.store import DamagedSnapshotError
 
 
-def history(session: Session, selection: Selection) -> Result:
+def require_known(backend: Backend, names: Sequence[RecordName]) -> None:
+    """A location with neither a state nor a record is a mistake, and no empty history."""
+    backend.reference()  # A location that is broken says so.
+    if not names and not backend.exists():
+        raise missing(backend, "The store has no record of it either.")
+
+
+def history(session: Session, selection: Selection, limit: int | None = None) -> Result:
     def work(target: Target) -> StateResult:
-        target.backend.reference()  # A location that is broken says so.
-        events = read_events(session.store, session.store.record_names(target.backend.identity))
-        stands = standing(events)
-        rows = [_run_row(event, event in stands) for event in reversed(events)]
-        findings = (
-            []
-            if rows
-            else [note(f"the store {session.store.location} has no run for it", NO_HISTORY)]
-        )
-        return Listing(target.backend.location, findings=findings, details={"runs": rows})
+        names = session.store.record_names(target.backend.identity)
+        require_known(target.backend, names)
+        entries = [name.transaction for name in names if name.kind in ENTRY_KINDS]
+        shown = set(entries[-limit:] if limit else entries)
+        # Only a later record can undo a run, so those that are shown tell all that is needed.
+        recent = StateHistory(session.store, [name for name in names if name.transaction in shown])
+        rows = [_run_row(event, recent.latest.in_effect) for event in reversed(recent.events())]
+        result = Listing(target.backend.location, details={"runs": rows})
+        if not rows:
+            text = f"the store {session.store.location} has no run for it"
+            result.findings.append(note(text, NO_HISTORY))
+        elif len(shown) < len(entries):
+            text = f"these are the newest {len(shown):,} of {len(entries):,}"
+            result.findings.append(note(text, "A higher --limit shows more."))
+        return result
 
     return for_each(session, session.targets(selection), work, "Reading")
 
 
-def _run_row(event: Event, stands: bool) -> dict[str, Any]:
-    is_undone = event.outcome == "written" and not stands and not event.write.restored
+def _run_row(event: Event, in_effect: InEffect) -> dict[str, Any]:
+    is_edit = event.outcome == "written" and not event.write.restored
     return {
         "run": event.entry.run,
         "time": event.entry.time,
         "command": event.entry.command,
-        "outcome": "undone" if is_undone else event.outcome,
+        "outcome": "undone" if is_edit and is_undone(event, in_effect) else event.outcome,
         "serial": event.result.serial,
         "changes": len(event.write.changes) or None,
         "snapshot": event.name.snapshot_id if event.has_snapshot else None,
@@ -52,16 +70,24 @@ def _run_row(event: Event, stands: bool) -> dict[str, Any]:
     }
 
 
-def _snapshots(session: Session, selection: Selection) -> list[Event]:
+def _record_names(session: Session, selection: Selection) -> list[RecordName]:
     """Of the named states, or of the whole store."""
-    store = session.store
     if not selection.is_given:
-        return [event for event in read_events(store, store.record_names()) if event.has_snapshot]
-    events = []
+        return session.store.record_names()
+    names = []
     for target in session.targets(selection):
+        found = session.store.record_names(target.backend.identity)
         with located(target.backend.location):
             target.backend.reference()
-        events += read_events(store, store.record_names(target.backend.identity))
+            if not target.is_discovered:
+                require_known(target.backend, found)
+        names += found
+    return names
+
+
+def _snapshots(session: Session, selection: Selection) -> list[Event]:
+    names = _record_names(session, selection)
+    events = read_events(session.store, names, lambda name: name.kind != "mark")
     return [event for event in events if event.has_snapshot]
 
 
@@ -98,8 +124,13 @@ def verify_snapshots(session: Session, selection: Selection) -> Result:
     def check(digest: str) -> Diagnostic | None:
         try:
             session.store.check_blob(digest)
+        except DamagedSnapshotError as error:
+            hint = "Remove it with `statekit snapshots delete`."
+            return Diagnostic(error.diagnostics[0].message, hint)
         except StatekitError as error:
-            return error.diagnostics[0]
+            cause = error.diagnostics[0]
+            problem = f"statekit could not read the snapshot, which may be sound: {cause.message}"
+            return Diagnostic(problem, cause.hint)
         return None
 
     events = _snapshots(session, selection)
@@ -109,7 +140,7 @@ def verify_snapshots(session: Session, selection: Selection) -> Result:
     for listing in _by_state(events):
         rows = listing.details["snapshots"]
         found = [
-            Diagnostic(fault.message, "Remove it with `statekit snapshots delete`.", row["id"])
+            Diagnostic(fault.message, fault.hint, row["id"])
             for row in rows
             if (fault := faults[row["sha256"]])
         ]
@@ -122,20 +153,27 @@ def verify_snapshots(session: Session, selection: Selection) -> Result:
 
 
 def prune(session: Session, selection: Selection, policy: Policy) -> Result:
-    return _delete(session, policy.expired(_snapshots(session, selection)))
+    named = set(_record_names(session, selection)) if selection.is_given else None
+    pruner = Pruner(session.store, session.workers)
+    events = [event for event in pruner.events if named is None or event.name in named]
+    if unused := set(policy.keep_tags) - {tag for event in events for tag in event.entry.tags}:
+        text = f"no snapshot has the tag {some(sorted(unused))}, so that rule keeps nothing"
+        session.notes.append(warning(text, "Check its spelling."))
+    return _delete(session, pruner, pruner.expired(policy, events))
 
 
 def delete(session: Session, identifiers: Sequence[str]) -> Result:
-    names = session.store.record_names()
-    events = [require_snapshot(session.store, names, prefix) for prefix in identifiers]
+    pruner = Pruner(session.store, session.workers)
+    events = [require_snapshot(session.store, pruner.names, prefix) for prefix in identifiers]
     refuse_unfinished(event.name for event in events if event.outcome == "unfinished")
-    return _delete(session, events)
+    return _delete(session, pruner, events)
 
 
-def _delete(session: Session, events: list[Event]) -> Result:
+def _delete(session: Session, pruner: Pruner, events: list[Event]) -> Result:
     states: list[StateResult] = [*_by_state(events)]
     if events and not session.dry_run:
         session.ask(states)
-        delete_snapshots(session.store, events)
+        pruner.delete(events)
     verb = "would delete" if session.dry_run else "deleted"
-    return Result(states, diagnostics=[note(f"{verb} {plural(len(events), 'snapshot')}")])
+    done = note(f"{verb} {plural(len(events), 'snapshot')}")
+    return Result(states, diagnostics=[*session.notes, done])

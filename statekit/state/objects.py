@@ -1,5 +1,6 @@
 """The decoded view of an instance's objects and of a state's outputs, alike in both formats."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,6 +28,22 @@ class Object:
     def id(self) -> str | None:
         value = self.attributes.get("id")
         return value if isinstance(value, str) and value else None
+
+
+def leaves(value: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
+    """Every scalar and every empty collection, with its path."""
+    if value and isinstance(value, dict | list):
+        for step, inner in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from leaves(inner, (*path, step))
+    else:
+        yield path, value
+
+
+def flat_spelling(value: Any) -> str:
+    """Flat attributes hold only strings, and cannot tell absent from null or empty."""
+    if value in (None, [], {}):
+        return ""
+    return value if isinstance(value, str) else encode(value).decode()
 
 
 def objects_of(state: State, instance: Instance) -> list[Object]:

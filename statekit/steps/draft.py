@@ -27,6 +27,7 @@ class ImportRequest:
     where: str | None
     provider: str | None = None  # That of the object which it replaces.
     stand_in: Instance | None = field(default=None, repr=False)  # That object, if its type stays.
+    replaces: Origin | None = None  # Where that object was first. The two count as one.
 
 
 class Draft:
@@ -39,6 +40,7 @@ class Draft:
         self.origins: dict[InstanceAddress, Origin | ImportRequest] = {}
         self.recent: dict[InstanceAddress, Origin] = {}
         self.removed: list[Origin] = []
+        self.rewritten: set[InstanceAddress] = set()  # A step changed these objects' attributes.
         self.requested: dict[InstanceAddress, ImportRequest] = {}
         self.moved_shells: dict[ResourceAddress, ResourceAddress] = {}
         self.upgraded = False
@@ -57,6 +59,11 @@ class Draft:
 
     def begin_playbook(self) -> None:
         self.start, self.recent, self.moved_shells = self.state.copy(), {}, {}
+
+    def origin_of(self, address: InstanceAddress) -> Origin | None:
+        """Where the object was before the run. None for one that the run imports afresh."""
+        origin = self.origins.get(address, Origin(self, address))
+        return origin if isinstance(origin, Origin) else origin.replaces
 
     def start_address(self, address: InstanceAddress) -> InstanceAddress:
         return self.recent[address].address if address in self.recent else address
@@ -83,6 +90,7 @@ class Draft:
     def detach(self, address: InstanceAddress) -> Instance:
         resource = self.state.edit(address.resource)
         instance = resource.instances.pop(address.key)
+        self.rewritten.discard(address)
         if not resource.instances:
             del self.state.resources[address.resource]
         return instance
@@ -117,6 +125,7 @@ def move_together(moves: Mapping[Origin, Origin]) -> None:
     moves = {source: target for source, target in moves.items() if source != target}
     _check_targets(moves)
     _check_providers(moves)
+    rewritten = [target for (giver, old), target in moves.items() if old in giver.rewritten]
     carried = [
         (
             giver.state.resources[address.resource],
@@ -131,6 +140,8 @@ def move_together(moves: Mapping[Origin, Origin]) -> None:
     ):
         taker.attach(address, instance, home)
         taker.origins[address], taker.recent[address] = origin, recent
+    for taker, address in rewritten:
+        taker.rewritten.add(address)
 
 
 def _check_targets(moves: Mapping[Origin, Origin]) -> None:

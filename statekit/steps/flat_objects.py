@@ -42,6 +42,7 @@ def type_flat_objects(scope: Scope) -> bool:
             instance = state[address]
             entries = tuple(converter.convert(address, entry, schema) for entry in instance.entries)
             state.edit(address.resource).instances[address.key] = replace(instance, entries=entries)
+            draft.rewritten.add(address)
     problems.raise_any()
     converter.report(scope)
     return converter.count > 0

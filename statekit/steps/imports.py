@@ -116,7 +116,9 @@ class Import:
         is_same_type = self.forgets_source and old.resource[1:3] == target.resource[1:3]
         provider = None if state[old].provider else state.provider_text(old)
         stand_in = state[old] if is_same_type and provider else None
-        return ImportRequest(text, is_secret, scope.where, provider, stand_in)
+        is_replaced = self.forgets_source and old.resource.mode == "managed"
+        replaces = scope.draft.origin_of(old) if is_replaced else None
+        return ImportRequest(text, is_secret, scope.where, provider, stand_in, replaces)
 
 
 def place_requests(draft: Draft) -> None:
@@ -137,7 +139,9 @@ def place_requests(draft: Draft) -> None:
         provider = request.provider or str(_likely_provider(draft.state, known, address))
         draft.attach(address, request.stand_in or stub, Resource({}, provider))
         is_secret = request.is_secret or secrets.found_in(request.id)
-        draft.origins[address] = ImportRequest(request.id, is_secret, request.where)
+        draft.origins[address] = ImportRequest(
+            request.id, is_secret, request.where, replaces=request.replaces
+        )
     draft.requested = {}
     problems.raise_any()
 

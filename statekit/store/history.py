@@ -1,127 +1,226 @@
-"""What happened to a state, and which of its runs still stand."""
+"""One state's history: which playbooks and runs are in effect, and which states are its partners.
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+Each record carries the whole answer, so usually only the newest is read. One that lacks it, because
+release 0.1 wrote it or because it overlapped with another, is replayed on the record before it.
+"""
 
-from statekit.errors import StatekitError, UnfinishedError
-from statekit.store.records import ENDINGS, Entry, Facts, RecordName, Write, state_key
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from statekit.store import effects
+from statekit.store.events import ENTRY_KINDS, Event, EventReader, outcome_of
+from statekit.store.records import (
+    Checkpoint,
+    Entry,
+    Facts,
+    History,
+    InEffect,
+    RecordName,
+    Version,
+    Write,
+)
 from statekit.store.store import Store
 
-NO_HISTORY = (
-    "Check --state and --store; `statekit snapshots list` shows every state in the store. "
-    "A GitLab project counts as two if it was named once by number and once by path."
-)
-Wanted = Callable[[RecordName], bool]
+
+class _Point(NamedTuple):
+    """A content of the state, and where to find what was in effect for it."""
+
+    version: Version
+    checkpoint: Checkpoint | None = None  # None for the newest content that is known.
+    is_before: bool = False
 
 
-@dataclass(frozen=True, eq=False)
-class Event:
-    name: RecordName
-    entry: Entry
-    write: Write  # This state's part of the entry.
-    outcome: str  # stored, marked, unfinished, or one of ENDINGS.
-    is_pruned: bool
+class StateHistory:
+    """As of one listing of the state's records. Nothing is fetched until it is needed."""
+
+    def __init__(self, store: Store, names: Sequence[RecordName]) -> None:
+        self.names, self._present = names, set(names)
+        self._reader = EventReader(store)
+        self._records = [  # Those that took effect, or may have.
+            name
+            for name in names
+            if name.kind in ENTRY_KINDS
+            and outcome_of(name, self._present) not in ("unwritten", "unfinished")
+        ]
+        self._positions = {name.transaction: number for number, name in enumerate(self._records)}
+        self._counts = [0, *accumulate(int(name.kind != "backup") for name in self._records)]
+        self._known: dict[int, History] = {-1: History()}
+
+    @classmethod
+    def of(cls, store: Store, identity: str) -> "StateHistory":
+        return cls(store, store.record_names(identity))
 
     @property
-    def has_snapshot(self) -> bool:
-        has_bytes = self.write.before.sha256 is not None
-        return has_bytes and self.name.kind != "mark" and not self.is_pruned
+    def revision(self) -> int:
+        """Rises with each commit and each mark."""
+        return self._counts[-1]
 
     @property
-    def result(self) -> Facts:
-        return self.write.after or self.write.before
+    def last_stamp(self) -> int:
+        return max((name.stamp for name in self.names), default=0)
+
+    @property
+    def latest(self) -> History:
+        return self._after(len(self._records) - 1)
+
+    def event(self, name: RecordName) -> Event | None:
+        return self._reader.one(name, self._present)
+
+    def events(self, after_stamp: int = -1) -> list[Event]:
+        return self._reader.read(self.names, lambda name: name.stamp > after_stamp)
+
+    def newest_event(self, kinds: Sequence[str] = ENTRY_KINDS) -> Event | None:
+        newest = next((name for name in reversed(self.names) if name.kind in kinds), None)
+        return self.event(newest) if newest else None
+
+    def in_effect_for(self, facts: Facts) -> InEffect:
+        """For any content of this state: the live one, or a version that its backend kept."""
+        return self._in_effect_for(self.latest, Version.of(facts), self.last_stamp + 1)
+
+    def in_effect_for_snapshot(self, event: Event) -> InEffect:
+        position = self._positions.get(event.name.transaction)
+        if position is None:
+            return self.in_effect_for(event.write.before)
+        found = self._after(position).in_effect_before
+        return self._with_later_marks(found, self.latest, event.write.before.content, position)
+
+    def _after(self, position: int) -> History:
+        """Goes back to the nearest record that has the answer, and replays those after it."""
+        start = position
+        while start not in self._known:
+            event = self.event(self._records[start])
+            recorded = event.entry.history if event and event.outcome != "abandoned" else None
+            if recorded and recorded.covers >= self._counts[start + 1]:
+                self._known[start] = recorded
+            else:
+                start -= 1
+        for number in range(start + 1, position + 1):
+            self._known[number] = self._replayed(number)
+        return self._known[position]
+
+    def _replayed(self, position: int) -> History:
+        previous, event = self._known[position - 1], self.event(self._records[position])
+        if event is None:
+            return previous
+        name, write, recorded = event.name, event.write, event.entry.history
+        before = self._in_effect_for(previous, Version.of(write.before), name.stamp)
+        if name.kind == "backup":  # It may have read the state before the record that precedes it.
+            highest = max(previous.highest_serial, write.before.serial or 0)
+            return replace(previous, in_effect_before=before, highest_serial=highest)
+        restored = None
+        if write.restored and recorded:
+            restored = recorded.in_effect
+        elif write.restored:
+            earlier = self._in_effect_for(previous, Version.of(write.restored), name.stamp)
+            restored = effects.after_going_back(earlier, write.restored.serial or 0, name.stamp)
+        after = restored or self._after_edit(before, write, name.run)
+        if event.outcome == "abandoned":
+            after = effects.after_abandoning(before, after)
+        partners = recorded.partners if recorded else _partners_in(event.entry, write)
+        history = _advanced(previous, name, event.entry, write, before, after, partners)
+        if event.outcome == "abandoned":
+            history = replace(history, last_edit=previous.last_edit)
+        return replace(history, covers=self._counts[position + 1])
+
+    def continued_by(
+        self,
+        name: RecordName,
+        entry: Entry,
+        write: Write,
+        restored: InEffect | None = None,
+        partners: Iterable[str] = (),
+    ) -> History:
+        """What a new record must carry. `restored` belongs to the content that it puts back."""
+        before = self.in_effect_for(write.before)
+        after = restored or self._after_edit(before, write, name.run)
+        history = _advanced(self.latest, name, entry, write, before, after, partners)
+        return replace(history, covers=self.revision + (name.kind != "backup"))
+
+    def _after_edit(self, before: InEffect, write: Write, run: str) -> InEffect:
+        after = effects.after_applying(before, write.playbooks, run)
+        for position, name in enumerate(self._records) if write.reverted else ():
+            if name.run == write.reverted and name.kind == "commit":
+                then = self._after(position)
+                after = effects.after_reverting(
+                    after, name.run, then.in_effect_before, then.in_effect
+                )
+        return replace(after, newest_run=run) if write.after else after
+
+    def _in_effect_for(self, history: History, version: Version, stamp: int) -> InEffect:
+        """The one thing that is inferred: whether something else put an older content back."""
+        if version.content is None:
+            return history.in_effect  # A missing or damaged state says nothing about it.
+        points = [p for p in _points(history) if _same_lineage(p.version, version)]
+        older = [p for p in points if (p.version.serial or 0) <= (version.serial or 0)]
+        equal = [p for p in (*older, *points) if p.version.content == version.content]
+        point = next(iter(equal or older), None)
+        if point is None:
+            return effects.after_going_back(InEffect(), -1, stamp)
+        if point.checkpoint is None:
+            return history.in_effect
+        position = self._positions.get(point.checkpoint.transaction, -1)
+        then = self._after(position)
+        found = then.in_effect_before if point.is_before else then.in_effect
+        found = self._with_later_marks(found, history, version.content, position)
+        serial = point.version.serial if equal else version.serial
+        return effects.after_going_back(found, serial or 0, stamp)
+
+    def _with_later_marks(
+        self, found: InEffect, history: History, content: str | None, position: int
+    ) -> InEffect:
+        for checkpoint in reversed(history.checkpoints) if content else ():
+            at = self._positions.get(checkpoint.transaction, -1)
+            is_mark = at > position and self._records[at].kind == "mark"
+            if is_mark and checkpoint.before.content == content:
+                marked = self._after(at).in_effect
+                return replace(found, playbooks=marked.playbooks, doubtful=marked.doubtful)
+        return found
 
 
-def read_events(store: Store, names: list[RecordName], wanted: Wanted = bool) -> list[Event]:
-    """Oldest first for each state. Only the wanted records are fetched."""
-    present = set(names)
-    events = []
-    for name in names:
-        if name.kind not in ("backup", "mark", "commit") or not wanted(name):
-            continue
-        entry = store.get(str(name), Entry)
-        if entry is None:
-            continue  # Pruned since the listing.
-        write = next(w for w in entry.writes if state_key(w.state.identity) == name.state)
-        ending = next((e for e in ENDINGS if name._replace(kind=e) in present), "unfinished")
-        outcome = {"backup": "stored", "mark": "marked"}.get(name.kind, ending)
-        events.append(Event(name, entry, write, outcome, name._replace(kind="pruned") in present))
-    return events
+def _points(history: History) -> Iterator[_Point]:
+    """Newest first."""
+    yield _Point(history.version)
+    for checkpoint in reversed(history.checkpoints):
+        yield _Point(checkpoint.after or checkpoint.before, checkpoint)
+        if checkpoint.after:
+            yield _Point(checkpoint.before, checkpoint, is_before=True)
 
 
-def runs_of(store: Store, identity: str) -> list[Event]:
-    return read_events(store, store.record_names(identity), lambda name: name.kind != "backup")
+def _same_lineage(first: Version, second: Version) -> bool:
+    return not first.lineage or not second.lineage or first.lineage == second.lineage
 
 
-def unfinished(names: Iterable[RecordName]) -> list[RecordName]:
-    present = dict.fromkeys(names)
-    return [
-        name
-        for name in present
-        if name.kind == "commit" and not any(name._replace(kind=e) in present for e in ENDINGS)
-    ]
+def _advanced(
+    previous: History,
+    name: RecordName,
+    entry: Entry,
+    write: Write,
+    before: InEffect,
+    after: InEffect,
+    partners: Iterable[str],
+) -> History:
+    checkpoints = previous.checkpoints
+    if len({replace(each, newest_run=None) for each in (previous.in_effect, before, after)}) > 1:
+        left = Version.of(write.after) if write.after else None
+        checkpoints += (Checkpoint(name.transaction, Version.of(write.before), left),)
+    is_unreadable_backup = name.kind == "backup" and write.before.content is None
+    is_edit = write.after is not None and entry.command != "rollback"
+    return History(
+        previous.version if is_unreadable_backup else Version.of(write.result),
+        after,
+        before,
+        max(previous.highest_serial, write.before.serial or 0, write.result.serial or 0),
+        tuple(sorted({*previous.partners, *partners})),
+        name.run if is_edit else previous.last_edit,
+        checkpoints,
+    )
 
 
-def refuse_unfinished(names: Iterable[RecordName]) -> None:
-    for name in unfinished(names):
-        raise UnfinishedError(
-            f"run {name.run} passed its commit point on this state and has not ended",
-            f"Run `statekit recover {name.run}`.",
-        )
-
-
-def find_snapshot(store: Store, names: list[RecordName], prefix: str) -> Event | None:
-    if len(prefix) < 4:
-        return None
-    found = read_events(store, names, lambda name: name.snapshot_id.startswith(prefix))
-    if len(found) > 1:
-        raise StatekitError(f"several snapshots begin with {prefix}", "Give more of the ID.")
-    return found[0] if found else None
-
-
-def require_snapshot(store: Store, names: list[RecordName], prefix: str) -> Event:
-    found = find_snapshot(store, names, prefix)
-    if found is None or not found.has_snapshot:
-        raise StatekitError(
-            f"the store {store.location} has no snapshot {prefix}",
-            "`statekit snapshots list` shows the IDs. Check --store too.",
-        )
-    return found
-
-
-def standing(events: list[Event], live: Facts | None = None) -> list[Event]:
-    """The runs and marks that have not been undone. `live` shows what was undone from outside."""
-    current: list[Event] = []
-    timeline: list[tuple[Facts, list[Event]]] = []
-    for event in events:
-        if event.outcome not in ("written", "marked"):
-            continue
-        current = _still_holding(current, event.write.before, timeline)
-        if restored := event.write.restored:
-            earlier = (then for facts, then in reversed(timeline) if _precedes(facts, restored))
-            current = next(earlier, [])
-        elif event.write.reverted:
-            current = [*(e for e in current if e.entry.run != event.write.reverted), event]
-        else:
-            current = [*current, event]
-        timeline.append((event.result, current))
-    return current if live is None else _still_holding(current, live, timeline)
-
-
-def _precedes(earlier: Facts, later: Facts) -> bool:
-    same_lineage = not earlier.lineage or not later.lineage or earlier.lineage == later.lineage
-    return same_lineage and (earlier.serial or 0) <= (later.serial or 0)
-
-
-def _still_holding(
-    events: list[Event], live: Facts, timeline: list[tuple[Facts, list[Event]]]
-) -> list[Event]:
-    if live.content is None:
-        return events  # A missing or damaged state says nothing about them.
-    events = [event for event in events if _precedes(event.result, live)]
-    if timeline and timeline[-1][0].content == live.content:
-        return events  # Our own last write explains the content, even if it is an old one.
-    for number, event in enumerate(events):
-        if event.write.before.content == live.content != event.result.content:
-            return events[:number]
-    return events
+def _partners_in(entry: Entry, write: Write) -> set[str]:
+    """From a record of release 0.1, whose rollbacks do not say which objects went where."""
+    if write.restored:
+        return {other.state.identity for other in entry.writes} - {write.state.identity}
+    return {name for c in write.changes for name in (c.from_state, c.to_state) if name}

@@ -5,7 +5,7 @@ Records hold addresses and hashes, and never the value of an attribute or a vari
 
 import hashlib
 import re
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import msgspec
 from msgspec import Struct
@@ -14,12 +14,12 @@ from statekit.errors import StatekitError
 from statekit.results import Action, Change
 from statekit.store.process import Process
 
-FORMAT_VERSION = 1
 T = TypeVar("T", bound="Versioned")
 
 
 class Versioned(Struct, kw_only=True):
-    format_version: int = FORMAT_VERSION
+    NEWEST_FORMAT: ClassVar[int] = 1
+    format_version: int = 1
 
 
 class StateRef(Struct):
@@ -69,9 +69,78 @@ class Write(Struct, omit_defaults=True):
     restored: Facts | None = None  # What a rollback or a copy put there.
     reverted: str | None = None  # The run that a revert undid.
 
+    @property
+    def result(self) -> Facts:
+        return self.after or self.before
+
+
+class AppliedInRun(Struct, frozen=True):
+    """One time that a playbook was applied, or marked as applied."""
+
+    name: str
+    fingerprint: str
+    run: str
+
+
+class RolledBack(Struct, frozen=True, array_like=True):
+    """The writes before a stamp that left a serial above this one were taken back."""
+
+    above_serial: int
+    before_stamp: int
+
+
+class InEffect(Struct, frozen=True, omit_defaults=True):
+    """What one content of a state is the result of."""
+
+    playbooks: tuple[AppliedInRun, ...] = ()
+    doubtful: tuple[AppliedInRun, ...] = ()  # An abandoned run may have applied or undone these.
+    rolled_back: tuple[RolledBack, ...] = ()
+    reverted: tuple[str, ...] = ()  # Run IDs.
+    newest_run: str | None = None
+
+
+class Version(Struct, frozen=True, array_like=True):
+    """As much of `Facts` as places a content in the history."""
+
+    lineage: str | None = None
+    serial: int | None = None
+    content: str | None = None
+
+    @classmethod
+    def of(cls, facts: Facts) -> "Version":
+        return cls(facts.lineage, facts.serial, facts.content)
+
+
+class Checkpoint(Struct, frozen=True, array_like=True):
+    """A record at which what is in effect changed. Without `after`, it wrote nothing."""
+
+    transaction: str
+    before: Version
+    after: Version | None
+
+
+class History(Struct, frozen=True, omit_defaults=True):
+    """All that is known of a state once a record has taken effect, so that no older one is read."""
+
+    version: Version = Version()
+    in_effect: InEffect = InEffect()
+    in_effect_before: InEffect = InEffect()  # For the content that this record found.
+    highest_serial: int = 0
+    partners: tuple[str, ...] = ()  # The identities of the states that it exchanged objects with.
+    last_edit: str | None = None  # The newest run that wrote it, rollbacks aside.
+    checkpoints: tuple[Checkpoint, ...] = ()  # They lead to what was in effect for older content.
+    # How many commits and marks it accounts for. Backups and marks take no lock, so one of them
+    # and a run can overlap; then the later record counts too few, and is worked out afresh.
+    covers: int = 0
+
 
 class Entry(Versioned):
-    """A backup, a mark, or the commit point of a transaction. Filed under each of its states."""
+    """A backup, a mark, or the commit point of a transaction. Filed under each of its states.
+
+    Format 2 has the same fields. It marks a record from which release 0.1, which does not read
+    `history`, would work out the wrong playbooks."""
+
+    NEWEST_FORMAT: ClassVar[int] = 2
 
     run: str
     command: str
@@ -80,6 +149,8 @@ class Entry(Versioned):
     writes: list[Write]  # In the order in which they are made.
     tags: list[str] = []
     batch: str | None = None  # A hash of all the run's states, to know it when it is resumed.
+    states_due: int | None = None  # How many states the run must write to be complete.
+    history: History | None = None  # Of the state that it is filed under. Not in release 0.1.
 
 
 class Note(Versioned):
@@ -161,7 +232,7 @@ class _AnyVersion(Struct):
 def decode(data: bytes, kind: type[T], where: str, hint: str) -> T:
     try:
         version = msgspec.json.decode(data, type=_AnyVersion).format_version
-        if version > FORMAT_VERSION:
+        if version > kind.NEWEST_FORMAT:
             raise StatekitError(
                 f"this file is in format {version}, from a newer statekit", "Upgrade it.", where
             )

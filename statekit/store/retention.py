@@ -1,18 +1,20 @@
-"""Deleting snapshots. What a playbook's history or an unfinished run needs is never taken."""
+"""Deleting snapshots. What a state's history or an unfinished run needs is never taken."""
 
 import time
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
 from statekit.backends.lock import now
 from statekit.errors import StatekitError
-from statekit.store.history import Event, read_events
+from statekit.parallel import Workers
+from statekit.store.events import ENTRY_KINDS, Event, EventReader
 from statekit.store.process import Process
 from statekit.store.records import BlobList
 from statekit.store.store import (
     PRUNE_LEASE_SECONDS,
+    DamagedSnapshotError,
     Store,
     age_in_seconds,
     blob_name,
@@ -28,67 +30,101 @@ class Policy:
     keep_within: float | None = None  # Seconds.
     keep_tags: Collection[str] = ()
 
-    def expired(self, events: Iterable[Event]) -> list[Event]:
+    def __post_init__(self) -> None:
         if self.keep_last is None and self.keep_within is None and not self.keep_tags:
             raise StatekitError(
                 "prune needs a rule for what to keep",
                 "Give --keep-last, --keep-within or --keep-tag.",
             )
-        by_state: defaultdict[str, list[Event]] = defaultdict(list)
-        for event in events:
-            if event.has_snapshot:
-                by_state[event.name.state].append(event)
-        return [
-            event
-            for snapshots in by_state.values()
-            for event in snapshots[: -max(self.keep_last or 0, 1)]
-            if not self._keeps(event)
-        ]
 
-    def _keeps(self, event: Event) -> bool:
+    def keeps(self, event: Event) -> bool:
         is_recent = self.keep_within and age_in_seconds(event.entry.time) <= self.keep_within
         is_tagged = any(tag in self.keep_tags for tag in event.entry.tags)
         return bool(is_recent or is_tagged or event.outcome == "unfinished")
 
 
-def delete_snapshots(store: Store, events: Iterable[Event]) -> None:
-    for event in events:
-        if event.name.kind == "backup":
-            store.storage.delete(str(event.name))
-        else:  # The record stays: it says that a playbook was applied.
-            store.annotate([event.name], "pruned")
-    _delete_unused_blobs(store)
+class Pruner:
+    """Reads the whole store first, so that a damaged record stops it before anything is deleted."""
+
+    def __init__(self, store: Store, workers: Workers) -> None:
+        self.store, self.workers, self._reader = store, workers, EventReader(store)
+        store.all("storing", BlobList)
+        self.names = store.record_names()
+        self.events = self._reader.read(self.names, lambda name: name.kind != "mark")
+
+    def expired(self, policy: Policy, events: Iterable[Event]) -> list[Event]:
+        by_state: defaultdict[str, list[Event]] = defaultdict(list)
+        for event in events:
+            if event.has_snapshot:
+                by_state[event.name.state].append(event)
+
+        def of_state(snapshots: list[Event]) -> list[Event]:
+            older = snapshots[: -max(policy.keep_last or 0, 1)]
+            expired = [event for event in older if not policy.keeps(event)]
+            spared = self._newest_sound(snapshots) if expired else ()
+            return [event for event in expired if event not in spared]
+
+        found = self.workers.map(of_state, list(by_state.values()), "Checking snapshots")
+        return [event for expired in found for event in expired]
+
+    def _newest_sound(self, snapshots: list[Event]) -> list[Event]:
+        """The newest that was a valid state, and any newer that may be one, being encrypted."""
+        spared: list[Event] = []
+        for event in reversed(snapshots):
+            facts = event.write.before
+            if facts.content or (facts.serial is not None and not spared):
+                with suppress(DamagedSnapshotError):
+                    self.store.check_blob(facts.sha256 or "")
+                    spared.append(event)
+                    if facts.content:
+                        break
+        return spared
+
+    def delete(self, events: Sequence[Event]) -> None:
+        newest = {name.state: name for name in self.names if name.kind in ENTRY_KINDS}
+        for event in events:
+            if event.name != newest[event.name.state] and _is_only_a_snapshot(event):
+                self.store.storage.delete(str(event.name))
+            else:
+                self.store.annotate([event.name], "pruned")
+        self._delete_unused_blobs()
+
+    def _delete_unused_blobs(self) -> None:
+        store = self.store
+        names = (name.removeprefix("blobs/") for name in store.storage.names("blobs"))
+        stored = {name.removesuffix(".zst") for name in names if name.endswith(".zst")}
+        unused = sorted(stored - self._needed_blobs())
+        if not unused:
+            return
+        marker = f"pruning/{new_transaction_id()}.json"
+        deadline = time.monotonic() + PRUNE_LEASE_SECONDS / 2
+        store.put(marker, BlobList(process=Process.current(), time=now(), blobs=unused))
+        try:
+            needed = self._needed_blobs()  # A run may have begun before it could see the marker.
+            for digest in unused:
+                if digest not in needed and time.monotonic() < deadline:
+                    store.storage.delete(blob_name(digest))
+        finally:
+            with suppress(StatekitError):
+                store.storage.delete(marker)
+
+    def _needed_blobs(self) -> set[str | None]:
+        # In this order, since a run files its record before it drops its marker.
+        needed: set[str | None] = {
+            digest
+            for marker in self.store.all("storing", BlobList)
+            if marker.process.is_alive() is not False
+            for digest in marker.blobs
+        }
+        for event in self._reader.read(self.store.record_names(), lambda name: name.kind != "mark"):
+            writes = event.entry.writes if event.outcome == "unfinished" else [event.write]
+            for write in writes if not event.is_pruned else ():
+                needed |= {write.before.sha256, write.after.sha256 if write.after else None}
+        return needed
 
 
-def _delete_unused_blobs(store: Store) -> None:
-    names = (name.removeprefix("blobs/") for name in store.storage.names("blobs"))
-    stored = {name.removesuffix(".zst") for name in names if name.endswith(".zst")}
-    unused = sorted(stored - _needed(store))
-    if not unused:
-        return
-    marker = f"pruning/{new_transaction_id()}.json"
-    deadline = time.monotonic() + PRUNE_LEASE_SECONDS / 2
-    store.put(marker, BlobList(process=Process.current(), time=now(), blobs=unused))
-    try:
-        needed = _needed(store)  # Again: a run may have begun before it could see the marker.
-        for digest in unused:
-            if digest not in needed and time.monotonic() < deadline:
-                store.storage.delete(blob_name(digest))
-    finally:
-        with suppress(StatekitError):
-            store.storage.delete(marker)
-
-
-def _needed(store: Store) -> set[str | None]:
-    # In this order, since a run files its record before it drops its marker.
-    needed: set[str | None] = {
-        digest
-        for marker in store.all("storing", BlobList)
-        if marker.process.is_alive() is not False
-        for digest in marker.blobs
-    }
-    for event in read_events(store, store.record_names(), lambda name: name.kind != "mark"):
-        writes = event.entry.writes if event.outcome == "unfinished" else [event.write]
-        for write in writes if not event.is_pruned else ():
-            needed |= {write.before.sha256, write.after.sha256 if write.after else None}
-    return needed
+def _is_only_a_snapshot(event: Event) -> bool:
+    """Other records stay, since the state's history leads to them."""
+    checkpoints = event.entry.history.checkpoints if event.entry.history else ()
+    is_checkpoint = any(each.transaction == event.name.transaction for each in checkpoints[-1:])
+    return event.name.kind == "backup" and not is_checkpoint

@@ -23,6 +23,10 @@ T = TypeVar("T", bound=Versioned)
 PRUNE_LEASE_SECONDS = 600  # A prune stops deleting at half of this.
 
 
+class DamagedSnapshotError(StatekitError):
+    """It was read, and is not what was stored. A failure to read it is another error."""
+
+
 def sha256(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
 
@@ -35,7 +39,7 @@ def new_transaction_id() -> str:
     return secrets.token_hex(8)
 
 
-def names_for(entry: Entry, kind: str, transaction: str, after: int = 0) -> list[RecordName]:
+def names_for(entry: Entry, kind: str, transaction: str, after: int) -> list[RecordName]:
     """`after` is the latest stamp known, so that a slow clock cannot reorder the history."""
     stamp = max(time.time_ns(), after + 1)
     keys = [state_key(write.state.identity) for write in entry.writes]
@@ -83,9 +87,8 @@ class Store:
         folder = "records" if identity is None else f"records/{state_key(identity)}"
         return [name for name in map(RecordName.parse, self.storage.names(folder)) if name]
 
-    def file(self, entry: Entry, names: Iterable[RecordName]) -> None:
-        for name in names:
-            self.put(str(name), entry)
+    def file(self, entry: Entry, name: RecordName) -> None:
+        self.put(str(name), entry)
 
     def annotate(self, names: Iterable[RecordName], kind: str) -> None:
         for name in names:
@@ -142,7 +145,7 @@ class Store:
             found.update(chunk)
             yield chunk
         if packed is None or found.hexdigest() != digest:
-            raise StatekitError(
+            raise DamagedSnapshotError(
                 f"the snapshot is damaged: {blob_name(digest)} in {self.location} "
                 f"{'is missing' if packed is None else 'does not match its hash'}",
                 "Choose another; `statekit snapshots verify` shows which are sound.",

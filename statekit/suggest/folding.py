@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping
 from statekit.address.model import InstanceAddress, Key, ModulePath, ResourceAddress, format_module
 from statekit.address.pattern import Pattern, StepPattern
 from statekit.address.tokens import ANY_KEY
-from statekit.diff.secrets import Secrets, is_under, leaves, secret_paths
+from statekit.diff.secrets import Secrets, is_under, secret_paths
 from statekit.playbook.writer import DraftStep, literal_address, literal_text
-from statekit.state.objects import Object, Path
+from statekit.state.objects import Object, Path, leaves
 from statekit.suggest.pairing import Matching, Pairs, carried, module_pairs
 from statekit.terraform.plan import Effect, marked
 

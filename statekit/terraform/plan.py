@@ -9,9 +9,9 @@ from msgspec import Struct
 
 from statekit.address.model import InstanceAddress
 from statekit.address.pattern import parse_instance
-from statekit.diff.secrets import is_under, leaves
+from statekit.diff.secrets import is_under
 from statekit.errors import StatekitError
-from statekit.state.objects import Path
+from statekit.state.objects import Path, leaves
 from statekit.state.text import check_depth, to_utf8
 
 

@@ -59,7 +59,8 @@ def test_nothing_that_was_offered_is_gone_and_nothing_new_is_unlisted():
         for release in RELEASES
         for line in (release / "interface.txt").read_text().splitlines()
     }
-    assert listed == set(interface())
+    unreleased = (ROOT / "tests/released/unreleased.txt").read_text().splitlines()
+    assert listed | set(unreleased) == set(interface())
 
 
 def test_its_store_opens_whole(sk, gitlab, release):

@@ -1,0 +1,107 @@
+"""What makes two stored objects the same real object, wherever and however they are stored."""
+
+import hashlib
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+import msgspec
+from msgspec import Raw, Struct
+
+from statekit.address.model import InstanceAddress, ResourceAddress
+from statekit.state.model import Instance, State
+from statekit.state.objects import Object, flat_spelling, leaves, objects_of
+
+# Providers store these where an object has no real ID.
+PLACEHOLDER_IDS = frozenset({"none", "-", "static", "placeholder", "id-attribute-not-set"})
+# A type, and an ID or else a hash of the attributes. It may be a secret, so it is never shown.
+Identity = tuple[str, str | bytes]
+
+
+class Tracked(NamedTuple):
+    """One managed object, current or deposed."""
+
+    identity: Identity
+    address: InstanceAddress
+
+
+class _Id(Struct, gc=False):
+    id: str | None = None
+
+
+class _Attributes(Struct, gc=False):
+    attributes: _Id | None = None
+
+
+class _Entry(Struct, gc=False):
+    attributes: _Id | None = None
+    attributes_flat: _Id | None = None
+    primary: _Attributes | None = None  # This and the next are format 3's.
+    deposed: str | list[Raw] | None = None
+
+
+_decode_entry = msgspec.json.Decoder(_Entry).decode
+
+
+def identities_at(state: State, address: InstanceAddress) -> list[Identity]:
+    """The current object first. A data source, or an empty address, has none."""
+    instance = state.get(address)
+    if instance is None or address.resource.mode != "managed":
+        return []
+    if found := _lone_id(state, instance):
+        return [(address.resource.type, found)]
+    return [(address.resource.type, _id_or_hash(each)) for each in objects_of(state, instance)]
+
+
+def _lone_id(state: State, instance: Instance) -> str | None:
+    """Nearly every instance is one object with a real ID, which is read without the rest."""
+    with suppress(msgspec.ValidationError):
+        entry = _decode_entry(instance.entries[0])
+        if len(instance.entries) == 1 and not entry.deposed:
+            typed = entry.attributes or entry.attributes_flat
+            holder = typed if state.format == 4 else entry.primary and entry.primary.attributes
+            return holder.id if holder and holder.id not in PLACEHOLDER_IDS else None
+    return None
+
+
+def _id_or_hash(found: Object) -> str | bytes:
+    attributes = found.attributes
+    text = flat_spelling(attributes.get("id"))
+    if text and text not in PLACEHOLDER_IDS:
+        return text
+    if isinstance(attributes.get("result"), str):
+        # A random_password stays itself when a newer provider adds attributes.
+        attributes = {"result": attributes["result"]}
+    # Spelt as format 3 spells them, so that an object is the same flat and typed.
+    values = sorted((str(path), flat_spelling(value)) for path, value in leaves(attributes))
+    return hashlib.sha256(msgspec.json.encode([pair for pair in values if pair[1]])).digest()
+
+
+def tracked(state: State, addresses: Iterable[InstanceAddress] | None = None) -> list[Tracked]:
+    chosen = (address for address, _ in state.instances()) if addresses is None else addresses
+    return [Tracked(each, address) for address in chosen for each in identities_at(state, address)]
+
+
+def differing(old: State | None, new: State | None) -> tuple[list[Tracked], list[Tracked]]:
+    """The objects of each side, without those that both store alike, byte for byte."""
+    if old is None or new is None:
+        return tracked(old) if old else [], tracked(new) if new else []
+    before, after = _entries_by_resource(old), _entries_by_resource(new)
+    same = {resource for resource, entries in before.items() if after.get(resource) == entries}
+    return tracked(old, _unlike(old, new, same)), tracked(new, _unlike(new, old, same))
+
+
+def _entries_by_resource(state: State) -> dict[ResourceAddress, list[Raw]]:
+    entries: dict[ResourceAddress, list[Raw]] = {}
+    for resource, entry in state.stored:
+        entries.setdefault(resource, []).append(entry)
+    return entries
+
+
+def _unlike(state: State, other: State, same: set[ResourceAddress]) -> Iterator[InstanceAddress]:
+    for address, resource in state.resources.items():
+        if address not in same:
+            theirs = other.resources[address].instances if address in other.resources else {}
+            for key, instance in resource.instances.items():
+                if key not in theirs or theirs[key].entries != instance.entries:
+                    yield InstanceAddress(address, key)

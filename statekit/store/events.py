@@ -1,0 +1,110 @@
+"""Records read together with their outcomes, and found by their IDs."""
+
+from collections.abc import Callable, Container, Iterable, Sequence
+from dataclasses import dataclass
+
+from statekit.errors import StatekitError, UnfinishedError
+from statekit.parallel import Workers
+from statekit.store.records import ENDINGS, Entry, Facts, RecordName, Write, state_key
+from statekit.store.store import Store
+
+NO_HISTORY = (
+    "Check --state and --store; `statekit snapshots list` shows every state in the store. "
+    "A GitLab project counts as two if it was named once by number and once by path."
+)
+ENTRY_KINDS = ("backup", "mark", "commit")
+Wanted = Callable[[RecordName], bool]
+
+
+@dataclass(frozen=True, eq=False)
+class Event:
+    name: RecordName
+    entry: Entry
+    write: Write  # This state's part of the entry.
+    outcome: str  # stored, marked, unfinished, or one of ENDINGS.
+    is_pruned: bool
+
+    @property
+    def has_snapshot(self) -> bool:
+        has_bytes = self.write.before.sha256 is not None
+        return has_bytes and self.name.kind != "mark" and not self.is_pruned
+
+    @property
+    def result(self) -> Facts:
+        return self.write.result
+
+
+class EventReader:
+    """Fetches each record at most once, and several at a time."""
+
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self._entries: dict[RecordName, Entry | None] = {}
+
+    def read(self, names: Sequence[RecordName], wanted: Wanted = bool) -> list[Event]:
+        """Oldest first for each state. `names` must hold the endings of the wanted records."""
+        present = set(names)
+        chosen = [name for name in names if name.kind in ENTRY_KINDS and wanted(name)]
+        self._fetch([name for name in chosen if name not in self._entries])
+        return [event for name in chosen if (event := self.one(name, present))]
+
+    def one(self, name: RecordName, present: Container[RecordName]) -> Event | None:
+        """None if it was pruned since the listing."""
+        if name not in self._entries:
+            self._fetch([name])
+        entry = self._entries[name]
+        if entry is None:
+            return None
+        write = next(w for w in entry.writes if state_key(w.state.identity) == name.state)
+        is_pruned = name._replace(kind="pruned") in present
+        return Event(name, entry, write, outcome_of(name, present), is_pruned)
+
+    def _fetch(self, names: list[RecordName]) -> None:
+        entries = Workers().map(lambda name: self.store.get(str(name), Entry), names, "Reading")
+        self._entries.update(zip(names, entries, strict=True))
+
+
+def read_events(store: Store, names: Sequence[RecordName], wanted: Wanted = bool) -> list[Event]:
+    return EventReader(store).read(names, wanted)
+
+
+def outcome_of(name: RecordName, present: Container[RecordName]) -> str:
+    if name.kind != "commit":
+        return "stored" if name.kind == "backup" else "marked"
+    return next((e for e in ENDINGS if name._replace(kind=e) in present), "unfinished")
+
+
+def unfinished(names: Iterable[RecordName]) -> list[RecordName]:
+    present = dict.fromkeys(names)
+    return [
+        name
+        for name in present
+        if name.kind == "commit" and outcome_of(name, present) == "unfinished"
+    ]
+
+
+def refuse_unfinished(names: Iterable[RecordName]) -> None:
+    for name in unfinished(names):
+        raise UnfinishedError(
+            f"run {name.run} began to write this state and has not ended",
+            f"Run `statekit recover {name.run}`.",
+        )
+
+
+def find_snapshot(store: Store, names: list[RecordName], prefix: str) -> Event | None:
+    if len(prefix) < 4:
+        return None
+    found = read_events(store, names, lambda name: name.snapshot_id.startswith(prefix))
+    if len(found) > 1:
+        raise StatekitError(f"several snapshots begin with {prefix}", "Give more of the ID.")
+    return found[0] if found else None
+
+
+def require_snapshot(store: Store, names: list[RecordName], prefix: str) -> Event:
+    found = find_snapshot(store, names, prefix)
+    if found is None or not found.has_snapshot:
+        raise StatekitError(
+            f"the store {store.location} has no snapshot {prefix}",
+            "`statekit snapshots list` shows the IDs. Check --store too.",
+        )
+    return found
