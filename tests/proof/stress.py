@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from lab.make_state import make_state
+from lab.sequences import run_sequences
 from lab.shell import STATEKIT, finish
 from lab.states import ids, serial_of, with_serial
 from lab.terraform import Terraform
@@ -82,6 +83,11 @@ def test_eight_writers_race_a_real_apply(sk, place_of, kind):
     after = ids(place.get())
     assert [after[f"terraform_data.w[{n + 8 * rounds}]"] for n in range(8)] == list(before.values())
     assert (len(after), place.is_locked(), place.is_consistent()) == (8 + rounds, False, True)
+
+
+@pytest.mark.parametrize("seed", range(1, 9))
+def test_2000_random_sequences_of_commands(sk, gitlab, seed):
+    print(dict(sorted(run_sequences(sk, gitlab, 250, 25, seed).items())))
 
 
 @pytest.fixture

@@ -1,0 +1,343 @@
+"""Random sequences of ordinary commands on three states, with what must hold after each."""
+
+import io
+import json
+import os
+import pickle
+import pkgutil
+import shutil
+import sys
+import traceback
+from collections import Counter
+from contextlib import redirect_stderr, redirect_stdout
+from functools import cache
+from importlib import import_module
+from unittest.mock import patch
+
+import typer
+from hypothesis import HealthCheck, Phase, seed, settings
+from hypothesis import strategies as st
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    invariant,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
+
+import statekit
+from lab.dying import die_at
+from lab.places import LocalPlace
+from lab.states import encode, ids, instance, resource, state
+from statekit.cli import build_app
+
+MIGRATIONS = 3
+NAMES = ("t.w", "t.x", "t.y", "t.z")  # Few, so that addresses are used again.
+states = st.sampled_from("abc")
+several = st.lists(states, min_size=1, max_size=3, unique=True)
+tags = st.sampled_from([(), ("--tag", "T")])
+picks = st.integers(0, 7)
+# Mostly none. A run takes about twenty steps with a lasting effect.
+kills = st.sampled_from([None] * 60 + list(range(4, 34, 2)))
+
+
+def pick(items, number):
+    """Counting from the newest."""
+    return list(items)[-1 - number % len(items)]
+
+
+def first_content(name):
+    pairs = [
+        resource(f"t.pair{n}", *(instance(k, {"id": f"{name} pair{n} {k}"}) for k in (0, 1)))
+        for n in range(MIGRATIONS)
+    ]
+    free = [resource(at, instance(None, {"id": f"{name} {at}"})) for at in NAMES[:2]]
+    return state(*pairs, *free, lineage=name)
+
+
+@cache
+def command_line():
+    return typer.main.get_command(build_app())
+
+
+def run_here(arguments):
+    """The command line in this process, without the time that Python takes to start."""
+    stdout, stderr = (io.TextIOWrapper(io.BytesIO(), write_through=True) for _ in range(2))
+    with redirect_stdout(stdout), redirect_stderr(stderr):
+        code = command_line().main(arguments, standalone_mode=False)
+    return code, stdout.buffer.getvalue(), stderr.buffer.getvalue().decode()
+
+
+def run_killed(arguments, step):
+    """In a child process, which dies at that step if it gets so far."""
+    reader, writer = os.pipe()
+    if (child := os.fork()) == 0:
+        try:
+            die_at(step, is_remote=True)
+            with open(writer, "wb") as pipe:
+                pickle.dump(run_here(arguments), pipe)
+        except BaseException:
+            traceback.print_exc()
+        finally:
+            os._exit(0)
+    os.close(writer)
+    with open(reader, "rb") as pipe:
+        answer = pipe.read()
+    code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    return (code, b"", "") if code else pickle.loads(answer)
+
+
+class Sequences(RuleBasedStateMachine):
+    """Each migration swaps a pair of its own, so a state shows which of them are in effect."""
+
+    def __init__(self, sk, gitlab, seen):
+        super().__init__()
+        for folder in (sk.store, *sk.folder.iterdir()):
+            shutil.rmtree(folder, ignore_errors=True)
+        gitlab.states.clear()
+        (sk.folder / "states").mkdir()
+        self.sk, self.seen, self.log = sk, seen, []
+        self.places = {name: LocalPlace(sk.folder / f"states/{name}.tfstate") for name in "ab"}
+        self.places["c"] = gitlab.place("c")
+        self.spare = LocalPlace(sk.folder / "states/copy.tfstate")
+        for name, place in self.places.items():
+            place.put(first_content(name))
+        self.migrations = 0
+        self.add_migration()
+        self.tracked, self.may_go = set(self.objects()), set()
+        self.runs, self.backups, self.snapshots = {}, [], []
+        self.brought_in = {}  # By run.
+        self.last_write, self.is_interrupted, self.has_plan = None, False, False
+        self.checked = {}
+        seen["sequences"] += 1
+
+    def contents(self):
+        return {name: place.get() for name, place in self.places.items()}
+
+    def addresses(self):
+        """Each object's state and address, leaving out a state whose write was cut short."""
+        whole = {name: data for name, data in self.contents().items() if data[:1] != b"!"}
+        return [
+            (found, (name, at)) for name, data in whole.items() for at, found in ids(data).items()
+        ]
+
+    def objects(self):
+        return [found for found, _ in self.addresses()]
+
+    def free(self, name):
+        return [at for _, (held_by, at) in self.addresses() if held_by == name and at in NAMES]
+
+    def flags(self, names):
+        return [word for name in names for word in ("-s", self.places[name].location)]
+
+    def command(self, *arguments, kill=None, may_go=()):
+        """The JSON output, or None if it was refused or killed."""
+        before, was_at = self.contents(), dict(self.addresses())
+        arguments = [*map(str, arguments), "--json"]
+        code, output, said = run_killed(arguments, kill) if kill else run_here(arguments)
+        self.log.append(f"{' '.join(arguments)} -> {code} {said}")
+        self.seen[f"{arguments[0]}: {code}"] += 1
+        self.may_go |= set(may_go)
+        is_written = self.contents() != before
+        self.last_write = None if is_written or arguments[0] == "snapshots" else self.last_write
+        assert code in ((0, 1, 3, 4, -9) if self.is_interrupted else (0, 1, -9)), self.log
+        assert not (code in (1, 3) and is_written), ("a refusal wrote", self.log)
+        self.is_interrupted |= code == -9
+        if code == -9:
+            return None
+        result = json.loads(output)
+        self.snapshots += [each["snapshot"] for each in result["states"] if "snapshot" in each]
+        if is_written and "run" in result:
+            now = dict(self.addresses())
+            moved = {
+                found: was_at[found] for found in now if was_at.get(found, now[found]) != now[found]
+            }
+            self.runs[result["run"]] = self.runs.get(result["run"], {}) | moved
+            self.brought_in[result["run"]] = now.keys() - was_at.keys()
+            self.last_write = None if self.is_interrupted else result["run"]
+        return None if code else result
+
+    def write_from_outside(self, name, edit):
+        place, self.last_write = self.places[name], None
+        document = json.loads(place.get())
+        edit(document["resources"])
+        place.put(encode({**document, "serial": document["serial"] + 1}))
+
+    @precondition(lambda self: self.migrations < MIGRATIONS)
+    @rule()
+    def add_migration(self):
+        swap = f"rekey: {{address: t.pair{self.migrations}, as: count, keys: {{0: 1, 1: 0}}}}"
+        self.sk.playbook(swap, name=f"migrations/{self.migrations}.yaml")
+        self.migrations += 1
+
+    @rule(name=states, which=picks, where=picks, tag=tags, kill=kills)
+    def move_within(self, name, which, where, tag, kill):
+        self.move_between(name, name, which, where, tag, kill)
+
+    @rule(name=states, into=states, which=picks, where=picks, tag=tags, kill=kills)
+    def move_between(self, name, into, which, where, tag, kill):
+        vacant = [at for at in NAMES if at not in self.free(into)]
+        source, target = pick(self.free(name) or NAMES, which), pick(vacant or NAMES, where)
+        other = () if into == name else ("--into", self.places[into].location)
+        self.command("mv", source, target, *self.flags(name), *other, *tag, "--yes", kill=kill)
+
+    @rule(name=states, which=picks, kill=kills)
+    def forget(self, name, which, kill):
+        address = pick(self.free(name) or NAMES, which)
+        named = [found for found, at in self.addresses() if at == (name, address)]
+        self.command("rm", address, *self.flags(name), "--yes", kill=kill, may_go=named)
+
+    @rule(names=several, tag=tags, kill=kills)
+    def migrate(self, names, tag, kill):
+        done = self.command("apply", "migrations", *self.flags(names), *tag, "--yes", kill=kill)
+        assert done or self.is_interrupted, self.log
+        for name in names if done else ():
+            assert self.unswapped(self.places[name]) == set(), self.log
+
+    @rule(names=several)
+    def save_plan(self, names):
+        saved = self.command("plan", "migrations", *self.flags(names), "--out", "states/plan")
+        self.has_plan |= bool(saved)
+
+    @precondition(lambda self: self.has_plan)
+    @rule(kill=kills)
+    def apply_saved_plan(self, kill):
+        self.command("apply", "--plan", "states/plan", "--yes", kill=kill)
+
+    @precondition(lambda self: not self.is_interrupted)
+    @rule(name=states, where=picks)
+    def terraform_adds(self, name, where):
+        self.log.append(found := f"added from outside to {name}, {len(self.log)}")
+        vacant = [at for at in NAMES if at not in self.free(name)]
+        added = resource(
+            pick(vacant or [f"t.n{len(self.log)}"], where), instance(None, {"id": found})
+        )
+        self.write_from_outside(name, lambda resources: resources.append(added))
+        self.tracked.add(found)
+
+    @precondition(lambda self: not self.is_interrupted)
+    @rule(name=states)
+    def terraform_refreshes(self, name):
+        self.log.append(note := f"refreshed from outside: {name}, {len(self.log)}")
+        self.write_from_outside(
+            name, lambda found: found[0]["instances"][0]["attributes"].update(note=note)
+        )
+
+    @rule(names=several, tag=st.sampled_from([(), ("--tag", "B")]), kill=kills)
+    def back_up(self, names, tag, kill):
+        if done := self.command("backup", *self.flags(names), *tag, kill=kill):
+            self.backups.append(done["run"])
+
+    @precondition(lambda self: self.runs)
+    @rule(which=picks, only=st.sampled_from(["", "", "a", "b", "c"]), kill=kills)
+    def roll_back_a_run(self, which, only, kill):
+        run = pick(self.runs, which)
+        # A run that wrote one state, given with another, is restored there, and needs the flag.
+        self.command(
+            "rollback", run, *self.flags(only), "--yes", kill=kill, may_go=self.brought_in[run]
+        )
+
+    @precondition(lambda self: self.last_write)
+    @rule()
+    def undo_what_was_just_done(self):
+        run = self.last_write
+        done = self.command("rollback", run, "--yes", may_go=self.brought_in[run])
+        assert done or self.is_interrupted, ("an ordinary undo was refused", self.log)
+
+    @rule(names=several, kill=kills)
+    def roll_back_the_last_write(self, names, kill):
+        self.command("rollback", *self.flags(names), "--yes", kill=kill)
+
+    @rule(tag=st.sampled_from("TB"), kill=kills)
+    def roll_back_a_tag(self, tag, kill):
+        self.command("rollback", "--tag", tag, "--yes", kill=kill)
+
+    @precondition(lambda self: self.backups)
+    @rule(which=picks, only=st.sampled_from(["", "", "a", "b", "c"]), kill=kills)
+    def restore_a_backup(self, which, only, kill):
+        self.command("rollback", pick(self.backups, which), *self.flags(only), "--yes", kill=kill)
+
+    @precondition(lambda self: self.snapshots)
+    @rule(which=picks, kill=kills)
+    def restore_a_snapshot(self, which, kill):
+        self.command("rollback", pick(self.snapshots, which), "--yes", kill=kill)
+
+    @rule(which=picks, kill=kills)
+    def restore_a_version(self, which, kill):
+        version = pick(self.places["c"].stored.versions, which)
+        self.command("rollback", *self.flags("c"), "--to-version", version, "--yes", kill=kill)
+
+    @precondition(lambda self: self.runs)
+    @rule(which=picks, kill=kills)
+    def revert(self, which, kill):
+        run, was_at = pick(self.runs, which), dict(self.addresses())
+        if self.command("revert", run, "--yes", kill=kill) and not self.is_interrupted:
+            for found, place in self.addresses():
+                assert place in (was_at[found], self.runs[run].get(found)), (found, self.log)
+
+    @precondition(lambda self: not self.is_interrupted)
+    @rule(name=states)
+    def copy(self, name):
+        source = self.places[name].location
+        assert self.command("copy", source, self.spare.location, "--force", "--yes"), self.log
+        self.check_migrations(self.spare)
+
+    @rule(keep=st.integers(0, 3), kill=kills)
+    def prune(self, keep, kill):
+        self.command("snapshots", "prune", "--keep-last", keep, "--yes", kill=kill)
+
+    @precondition(lambda self: self.is_interrupted)
+    @rule(kill=kills)
+    def recover(self, kill):
+        if self.command("recover", "--yes", kill=kill) or not kill:
+            assert self.log[-1].partition(" -> ")[2].startswith("0"), self.log
+            self.is_interrupted = False
+
+    def unswapped(self, place):
+        found = ids(place.get())
+        return {n for n in range(self.migrations) if found[f"t.pair{n}[0]"].endswith("0")}
+
+    def check_migrations(self, place):
+        (planned,) = statekit.plan("migrations", place.location).states
+        pending = {int(change.source[len("t.pair")]) for change in planned.changes}
+        assert pending == self.unswapped(place), (place.location, self.log)
+
+    @invariant()
+    def each_object_is_in_one_state_and_each_migration_in_effect_once(self):
+        if self.is_interrupted:
+            return
+        counts = Counter(self.objects())
+        assert [found for found, n in counts.items() if n > 1] == [], self.log
+        assert self.tracked - self.may_go - counts.keys() == set(), self.log
+        assert not any(place.is_locked() for place in self.places.values()), self.log
+        self.tracked, self.may_go = set(counts), set()
+        records = sorted(self.sk.store.glob("records/*/*"))
+        for name, place in self.places.items():
+            if self.checked.get(name) != (now := (place.get(), self.migrations, records)):
+                self.check_migrations(place)
+            self.checked[name] = now
+
+    def teardown(self):
+        if self.is_interrupted and not sys.exc_info()[0]:
+            self.recover(None)
+            self.each_object_is_in_one_state_and_each_migration_in_effect_once()
+
+
+def run_sequences(sk, gitlab, count, steps, seed_number=0):
+    """How often each command gave each exit code."""
+    for module in pkgutil.walk_packages(statekit.__path__, "statekit."):
+        if module.name != "statekit.__main__":
+            import_module(module.name)
+    seen = Counter()
+    # A failure prints its whole log. Shrinking it would take an hour.
+    options = settings(
+        max_examples=count,
+        stateful_step_count=steps,
+        suppress_health_check=list(HealthCheck),
+        phases=[Phase.generate],
+    )
+    with patch.dict(os.environ, sk.env):
+        run_state_machine_as_test(
+            seed(seed_number)(lambda: Sequences(sk, gitlab, seen)), settings=options
+        )
+    return seen
