@@ -5,6 +5,7 @@ import pytest
 from hypothesis import settings
 
 from lab import servers
+from lab.estate import Estate
 from lab.faults import Proxy
 from lab.gitlab import MAINTAINER, GitLab, PlainHttp
 from lab.places import Bucket, GitLabPlace, HttpPlace, LocalPlace
@@ -120,3 +121,8 @@ def proxied(sk, serve, place_of):
         return place, proxy
 
     return make
+
+
+@pytest.fixture
+def estate(sk):
+    return Estate(sk)

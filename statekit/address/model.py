@@ -1,5 +1,6 @@
 """Addresses as values. Each prints as Terraform prints it, and parses back."""
 
+import unicodedata
 from typing import NamedTuple
 
 Key = int | str | None
@@ -31,6 +32,11 @@ def format_key(key: Key) -> str:
     if key is None:
         return ""
     return f"[{key}]" if isinstance(key, int) else f'["{escape(key)}"]'
+
+
+def normal_key(key: Key) -> Key:
+    """Terraform composes every string of a configuration (NFC), and so every key."""
+    return unicodedata.normalize("NFC", key) if isinstance(key, str) else key
 
 
 def key_order(key: Key) -> tuple[int, int | str]:

@@ -6,7 +6,7 @@ pattern = "**."? ("module." NAME KEY? ".")* ("data."? TYPE "." NAME KEY?)?
 import re
 from collections.abc import Iterator
 from functools import lru_cache
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from statekit.address.model import (
     InstanceAddress,
@@ -17,8 +17,16 @@ from statekit.address.model import (
     format_key,
     format_module,
     is_identifier,
+    normal_key,
 )
-from statekit.address.tokens import ANY_KEY, Part, Wildcard, syntax_error, tokenise
+from statekit.address.tokens import (
+    ANY_KEY,
+    Part,
+    Wildcard,
+    as_terraform_prints_it,
+    syntax_error,
+    tokenise,
+)
 from statekit.errors import StatekitError
 
 
@@ -107,7 +115,7 @@ class Pattern(NamedTuple):
             return False
         if self.key is ANY_KEY:
             return address.key is not None
-        return self.key is None or self.key == address.key
+        return self.key is None or normal_key(self.key) == normal_key(address.key)
 
     def fill(self, captures: Captures) -> tuple[ModulePath, InstanceAddress | None]:
         """The module, and the instance if it names one, with the wildcards filled in order."""
@@ -119,12 +127,12 @@ class Pattern(NamedTuple):
         values = iter(captures.values)
         path = (captures.path or ()) if self.any_path else ()
         for name, key in self.steps:
-            path += (ModuleStep(_fill(name, values), next(values) if key is ANY_KEY else key),)
+            path += (ModuleStep(_fill(name, values), _fill_key(key, values)),)
         if not self.resource:
             return path, None
         mode, kind, name = self.resource
         resource = ResourceAddress(path, mode, _fill(kind, values), _fill(name, values))
-        return path, InstanceAddress(resource, next(values) if self.key is ANY_KEY else self.key)
+        return path, InstanceAddress(resource, _fill_key(self.key, values))
 
     def __str__(self) -> str:
         parts = ["**"] if self.any_path else []
@@ -156,6 +164,10 @@ def _glob(wanted: str, name: str, values: list[int | str]) -> bool:
     return True
 
 
+def _fill_key(key: Key | Wildcard, values: Iterator[int | str]) -> Key:
+    return normal_key(next(values) if key is ANY_KEY else key)
+
+
 def _fill(name: str, values: Iterator[int | str]) -> str:
     if "*" not in name:
         return name
@@ -178,7 +190,8 @@ def parse_pattern(text: str, *, bare_keys: bool = False) -> Pattern:
     while parts and parts[0][:2] == ("module", None):
         if len(parts) == 1:
             raise syntax_error(text, len(text), "expected the module's name")
-        steps.append(StepPattern(parts[1].name, parts[1].key))
+        name, key, _ = parts[1]
+        steps.append(StepPattern(name, key if key is ANY_KEY else normal_key(key)))
         del parts[:2]
     if not parts:
         return Pattern(any_path, tuple(steps), None, None)
@@ -207,7 +220,9 @@ def parse_address(text: str) -> tuple[ModulePath, InstanceAddress | None]:
     pattern = parse_pattern(text)
     if not pattern.is_literal:
         raise StatekitError(f"{text} has a wildcard", "Give one exact address here.")
-    return pattern.fill(Captures())
+    module, instance = pattern.fill(Captures())
+    # A state may hold an instance whose key is not composed, and this names it exactly.
+    return module, instance and instance._replace(key=cast(Key, pattern.key))
 
 
 def parse_instance(text: str) -> InstanceAddress:
@@ -217,7 +232,6 @@ def parse_instance(text: str) -> InstanceAddress:
     return instance
 
 
-@lru_cache(maxsize=4096)
 def parse_module(text: str) -> ModulePath:
     if not text:
         return ()
@@ -225,6 +239,11 @@ def parse_module(text: str) -> ModulePath:
     if instance is not None:
         raise StatekitError(f"{text} is not a module", "Modules look like module.a.module.b.")
     return path
+
+
+@lru_cache(maxsize=4096)
+def parse_stored_module(text: str) -> ModulePath:
+    return parse_module(as_terraform_prints_it(text))
 
 
 def format_captures(captures: Captures) -> list[int | str]:

@@ -13,7 +13,7 @@ from statekit.address.model import (
     format_module,
     is_identifier,
 )
-from statekit.address.tokens import ANY_KEY, tokenise
+from statekit.address.tokens import ANY_KEY, as_terraform_prints_it, tokenise
 from statekit.errors import StatekitError
 
 TERRAFORM_REGISTRY = "registry.terraform.io"
@@ -21,10 +21,15 @@ TOFU_REGISTRY = "registry.opentofu.org"
 PUBLIC_REGISTRIES = (TERRAFORM_REGISTRY, TOFU_REGISTRY)
 LEGACY_NAMESPACE = "-"
 
-_LABEL = r"[^\W_]+(?:-[^\W_]+)*"
+_WORD = r"[a-z0-9\x80-\U0010ffff]+"
+_LABEL = rf"{_WORD}(?:-{_WORD})*"
+_NAMESPACE = r"[a-z0-9_\x80-\U0010ffff]+(?:-[a-z0-9_\x80-\U0010ffff]+)*"  # _ since Terraform 1.16.
+_HOST = r"[\w.\x80-\U0010ffff-]+(?::[0-9]+)?"
 _SOURCE = re.compile(
-    rf"(?:(?:(?P<host>[\w.-]+(?::[0-9]+)?)/)?(?P<namespace>-|{_LABEL})/)?(?P<type>{_LABEL})"
+    rf"(?:(?:(?P<host>{_HOST})/)?(?P<namespace>-|{_NAMESPACE})/)?(?P<type>{_LABEL})"
 )
+# 0.11 did not check an alias, and let a module's name begin with a digit.
+_V3_PROVIDER = re.compile(r"((?:module\.[\w-]+\.)*)provider\.([\w-]+)(?:\.(.+))?", re.DOTALL)
 
 
 class Source(NamedTuple):
@@ -43,7 +48,7 @@ BUILT_IN = Source("terraform.io", "builtin", "terraform")
 
 def parse_source(text: str) -> Source:
     found = _SOURCE.fullmatch(text.lower())
-    if not found:
+    if not found or not text.isprintable():
         raise StatekitError(
             f"{text!r} is not a provider source",
             "Write [HOST/]NAMESPACE/TYPE, such as hashicorp/aws, or -/aws for a legacy provider.",
@@ -83,7 +88,7 @@ def parse_provider(text: str, *, bare_keys: bool = False) -> Provider:
         'They look like provider["registry.terraform.io/hashicorp/aws"].west or provider.aws.',
     )
     try:
-        parts = tokenise(text, bare_keys=bare_keys)
+        parts = tokenise(as_terraform_prints_it(text), bare_keys=bare_keys)
     except StatekitError:
         raise invalid from None
     if not all(is_identifier(part.name) for part in parts):
@@ -111,6 +116,17 @@ def parse_provider(text: str, *, bare_keys: bool = False) -> Provider:
 def parse_v3_provider(text: str, resource: ResourceAddress) -> Provider:
     """Before 0.11 the field was empty or `aws.alias`, and relative to the resource's module."""
     if "provider." in text:
-        return parse_provider(text)
+        return _parse_old_provider(text)
     name = text or resource.type.partition("_")[0]
-    return parse_provider(f"provider.{name}")._replace(module=resource.module)
+    return _parse_old_provider(f"provider.{name}")._replace(module=resource.module)
+
+
+@lru_cache(maxsize=4096)
+def _parse_old_provider(text: str) -> Provider:
+    try:
+        return parse_provider(text)
+    except StatekitError:
+        if not (found := _V3_PROVIDER.fullmatch(text)):
+            raise
+    module = tuple(ModuleStep(name) for name in found[1].split(".")[1::2])
+    return Provider(Source(None, None, found[2]), module, found[3])

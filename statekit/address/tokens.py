@@ -7,6 +7,7 @@ A string may hold dots, brackets and quotes, so an address is never split on the
 """
 
 import re
+from decimal import Decimal
 from enum import Enum
 from typing import NamedTuple
 
@@ -35,6 +36,15 @@ _UNESCAPED = {f"\\{a}": b for a, b in zip('nrt"\\abfv', '\n\r\t"\\\a\b\f\v', str
 _UNESCAPED |= {"$${": "${", "%%{": "%{"}
 
 
+# HCL allows white space and comments between the parts of an address.
+_STRING = r'"(?:[^"\\]|\\.)*"'
+_COMMENT = re.compile(rf"({_STRING})|/\*.*?\*/|(?:#|//)[^\n]*", re.DOTALL)
+_SPACING = re.compile(rf"({_STRING})|([ \t\r\n]+)", re.DOTALL)
+_NUMBER = re.compile(
+    rf"({_STRING})|\[([0-9]{{1,19}}(?:\.[0-9]{{1,99}})?(?:[eE][+-]?[0-9]{{1,2}})?)\]"
+)
+
+
 class Part(NamedTuple):
     name: str
     key: Key | Wildcard
@@ -46,6 +56,21 @@ def syntax_error(text: str, column: int, problem: str, hint: str | None = None) 
         f"{text or 'an empty text'} is not an address: {problem} at column {column + 1}",
         hint or 'Addresses look like module.net.aws_subnet.private[0] or aws_iam_user.team["ops"].',
     )
+
+
+def as_terraform_prints_it(stored: str) -> str:
+    """An address from a state, which Terraform parses as HCL and so reads in many spellings."""
+
+    def space(found: re.Match[str]) -> str:
+        sides = text[found.start() - 1 : found.start()], text[found.end() : found.end() + 1]
+        return found[1] or ("" if any(side in ".[]" for side in sides) else " ")
+
+    def number(found: re.Match[str]) -> str:
+        is_whole = found[2] and Decimal(found[2]) == int(Decimal(found[2]))
+        return f"[{int(Decimal(found[2]))}]" if is_whole else found[0]
+
+    text = _COMMENT.sub(lambda found: found[1] or " ", stored)
+    return _NUMBER.sub(number, _SPACING.sub(space, text))
 
 
 def tokenise(text: str, *, bare_keys: bool = False) -> list[Part]:

@@ -109,7 +109,7 @@ class GitLabBackend(HttpBackend):
     def versions(self) -> Iterator[Version]:
         data = self.read()
         try:
-            serial = int(json.loads(data)["serial"]) if data else -1
+            serial = int(json.loads(data, parse_int=str)["serial"]) if data else -1
         except (ValueError, KeyError, TypeError):
             raise StatekitError("the current version has no serial", "Check the address.") from None
         missing = 0

@@ -74,10 +74,13 @@ def upgrade_change(before: State, after: State) -> Change:
 class _Comparison:
     def __init__(self, before: State, after: State, values: Values) -> None:
         self.before, self.after, self.values = before, after, values
+        self.pairs: Pairs = {}
 
     @cached_property
     def secrets(self) -> Secrets:
-        return Secrets.of(self.before, self.after)
+        secrets = Secrets.of(self.before, self.after)
+        self._learn_from_either_side(secrets)
+        return secrets
 
     def changes(self) -> Iterator[Change]:
         before, after = self.before, self.after
@@ -86,9 +89,7 @@ class _Comparison:
         same = {a: a for a, instance in before.instances() if self._is_same(a, instance.entries)}
         old = [address for address, _ in before.instances() if address not in same]
         new = [address for address, _ in after.instances() if address not in same]
-        pairs = self._pair(old, new)
-        if self.values is Values.MASKED:
-            self._learn_from_either_side(pairs)
+        pairs = self.pairs = self._pair(old, new)
         for source in sorted(old, key=listing_order):
             target = pairs.get(source)
             if target is None:
@@ -103,21 +104,21 @@ class _Comparison:
         yield from provider_changes(before, after, same | pairs)
         yield from self._output_changes()
 
-    def _learn_from_either_side(self, pairs: Pairs) -> None:
+    def _learn_from_either_side(self, secrets: Secrets) -> None:
         """What one side marks is a secret on the other too, and so are its copies."""
-        for source, target in pairs.items():
+        for source, target in self.pairs.items():
             sides = [
                 *objects_of(self.before, self.before[source]),
                 *objects_of(self.after, self.after[target]),
             ]
             paths = {path for found in sides for path in secret_paths(source.resource.type, found)}
             for found in sides:
-                self.secrets.learn(found.attributes, paths)
+                secrets.learn(found.attributes, paths)
         old, new = outputs_of(self.before), outputs_of(self.after)
         for name in old.keys() & new.keys():
             paths = output_secret_paths(name, old[name]) | output_secret_paths(name, new[name])
             for output in (old[name], new[name]):
-                self.secrets.learn(output.get("value"), paths)
+                secrets.learn(output.get("value"), paths)
 
     def _is_same(self, address: InstanceAddress, entries: object) -> bool:
         other = self.after.get(address)
@@ -200,14 +201,23 @@ class _Comparison:
             is_secret = self.values is not Values.PLAIN and is_under(path, hidden)
             while is_secret and len(path) > 1 and is_under(path[:-1], hidden):
                 path = path[:-1]  # The keys inside a secret are secret too.
+            if (shown := self._above_secret_keys(path)) != path:
+                path, is_secret = shown, True
             before, after = (self._show(side, is_secret) for side in sides)
             found[AttributeChange(label + format_path(path), before, after)] = None
         return list(found)
 
+    def _above_secret_keys(self, path: Path) -> Path:
+        """A map's key may be a secret from anywhere in the state. An attribute's name never is."""
+        for depth, step in enumerate(path) if self.values is not Values.PLAIN else ():
+            if depth and isinstance(step, str) and self.secrets.is_revealed_by(step):
+                return path[:depth]
+        return path
+
     def _show(self, value: Any, is_secret: bool) -> str | None:
         if self.values is Values.HIDDEN or value is _ABSENT:
             return None
-        if self.values is Values.MASKED and (is_secret or self.secrets.found_in(str(value))):
+        if self.values is Values.MASKED and (is_secret or self.secrets.is_revealed_by(str(value))):
             return MASK
         return encode(value).decode()
 

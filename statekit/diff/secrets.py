@@ -1,25 +1,26 @@
 """Which values are secret: the marked, those named or typed like one, and their copies."""
 
-import re
+import json
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import Any
+from urllib.parse import quote
 
 from statekit.address.model import escape, format_key, is_identifier
+from statekit.diff.secret_signs import (
+    has_secret_name,
+    is_secret_entry,
+    secret_value_keys,
+    shows_a_secret,
+)
 from statekit.state.model import State
 from statekit.state.objects import Object, Path, leaves, objects_of, outputs_of
+from statekit.state.text import go_escaped
 
 MASK = "(sensitive)"
 
-# The end of a name decides: `master_password` is a secret, `password_length` is not.
-_SECRET_NAME = re.compile(
-    r"(password|passwd|passphrase|secret|token|credential|plaintext|connection_?string"
-    r"|kube_?(admin_)?config|secret_(string|binary|data|value)|(^|_)(pass|pwd|psk)"
-    r"|(private|secret|api|access|auth|master|primary|secondary|shared|account|client|license"
-    r"|encryption|signing|customer|instrumentation)_?key)"
-    r"s?(_(wo|raw|pem|openssh|pkcs8|json|data|b64|base64|hash|value|v?[0-9]+))*$"
-)
 # States before 0.14 mark nothing, and later ones only what the provider declared.
 _SECRET_BY_TYPE = {
     "random_password": ("result", "bcrypt_hash"),
@@ -39,11 +40,6 @@ _SECRET_BY_TYPE = {
 # Shorter secrets would hide unrelated values, so they are masked only where they are known.
 _SHORTEST_COPY = 4
 _SHORTEST_INSIDE_TEXT = 8
-
-
-@lru_cache(maxsize=4096)
-def has_secret_name(name: str) -> bool:
-    return bool(_SECRET_NAME.search(re.sub(r"[-. ]", "_", name[-80:].lower())))
 
 
 @lru_cache(maxsize=1024)
@@ -67,11 +63,9 @@ def secret_paths(kind: str, found: Object) -> set[Path]:
 
 def _add_named(value: Any, path: Path, paths: set[Path]) -> None:
     if isinstance(value, dict):
-        label = value.get("name") if "value" in value else None
-        if isinstance(label, str) and has_secret_name(label):
-            paths.add((*path, "value"))  # An entry such as {name: DB_PASSWORD, value: ...}.
+        paths.update((*path, name) for name in secret_value_keys(value))
         for name, inner in value.items():
-            if has_secret_name(name) and not isinstance(inner, bool):
+            if is_secret_entry(name, inner):
                 paths.add((*path, name))
             elif isinstance(inner, dict | list):
                 _add_named(inner, (*path, name), paths)
@@ -126,6 +120,10 @@ class Secrets:
                 self._add(str(leaf))
 
     def _add(self, value: str) -> None:
+        for spelling in _spellings(value):
+            self._add_spelling(spelling)
+
+    def _add_spelling(self, value: str) -> None:
         if len(value) >= _SHORTEST_COPY:
             self._values.add(value)
         if len(value) >= _SHORTEST_INSIDE_TEXT:
@@ -140,6 +138,31 @@ class Secrets:
             for length in self._lengths.get(text[start : start + _SHORTEST_INSIDE_TEXT], ())
         )
 
+    def is_revealed_by(self, text: str) -> bool:
+        """Whether showing the text would show a secret: a known one, or one that it betrays."""
+        if self.found_in(text) or shows_a_secret(text):
+            return True
+        if text.lstrip()[:1] in ("{", "[", '"'):
+            with suppress(ValueError, RecursionError):
+                return self._holds_a_secret(json.loads(text, parse_int=str))
+        return False
+
+    def _holds_a_secret(self, document: Any) -> bool:
+        named: set[Path] = set()
+        _add_named(document, (), named)
+        return any(
+            isinstance(leaf, str)
+            and (
+                (leaf and path in named and not leaf.startswith("arn:"))
+                or self.is_revealed_by(leaf)
+            )
+            for path, leaf in leaves(document)
+        )
+
+    def masked(self, value: Any, paths: set[Path]) -> Any:
+        """A copy of `value` that may be shown."""
+        return _hidden(value, paths, self.is_revealed_by, lambda _: MASK)
+
     def scrub(self, text: str) -> str:
         """Another program's output, with each known secret masked, plain or quoted."""
         for value in sorted(self._values, key=len, reverse=True):
@@ -147,21 +170,38 @@ class Secrets:
                 text = text.replace(spelling, MASK)
         return text
 
-    def hide(
-        self, value: Any, paths: set[Path], mask: Callable[[Path], object], path: Path = ()
-    ) -> Any:
-        """A copy of `value` with `mask(path)` in place of each secret."""
-        if value is None or (not paths and not self._values):
-            return value
-        if path in paths and value not in ("", [], {}):
+    def hide(self, value: Any, paths: set[Path], mask: Callable[[Path], object]) -> Any:
+        """A copy of `value` with `mask(path)` in place of each known secret."""
+        return _hidden(value, paths, self.found_in, mask)
+
+
+def _hidden(
+    value: Any,
+    paths: set[Path],
+    is_secret: Callable[[str], bool],
+    mask: Callable[[Path], object],
+    path: Path = (),
+) -> Any:
+    if value is None:
+        return value
+    if path in paths and value not in ("", [], {}):
+        return mask(path)
+    if isinstance(value, dict):
+        if any(map(is_secret, value)):
             return mask(path)
-        if isinstance(value, dict):
-            if any(map(self.found_in, value)):
-                return mask(path)
-            return {k: self.hide(v, paths, mask, (*path, k)) for k, v in value.items()}
-        if isinstance(value, list):
-            return [self.hide(v, paths, mask, (*path, i)) for i, v in enumerate(value)]
-        return mask(path) if self.found_in(str(value)) else value
+        return {k: _hidden(v, paths, is_secret, mask, (*path, k)) for k, v in value.items()}
+    if isinstance(value, list):
+        return [_hidden(v, paths, is_secret, mask, (*path, i)) for i, v in enumerate(value)]
+    return mask(path) if is_secret(str(value)) else value
+
+
+def _spellings(value: str) -> set[str]:
+    """As it stands inside a JSON string or a URL, too."""
+    if value.isascii() and value.isalnum():
+        return {value}
+    in_json = {json.dumps(value, ensure_ascii=each)[1:-1] for each in (True, False)}
+    by_go = {go_escaped(each.encode(errors="replace")).decode() for each in in_json}
+    return {value, *in_json, *by_go, quote(value, safe="", errors="replace")}
 
 
 def _is_long(line: str) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from graphlib import CycleError, TopologicalSorter
 
+from statekit.address.dependency import parse_dependency
 from statekit.address.model import InstanceAddress, format_module
 from statekit.address.provider import Provider
 from statekit.errors import Diagnostic, Severity, StatekitError, some
@@ -107,8 +108,20 @@ def check_dependencies(state: State) -> Iterator[Diagnostic]:
         needs = graph[address.in_configuration]
         for instance in resource.instances.values():
             needs.update(instance.dependencies)
-    absent = set().union(*graph.values()) - graph.keys()
-    dangling = [name for name, needs in graph.items() if needs & absent]
+    stored = {text: parse_dependency(text) for text in set().union(*graph.values())}
+    # What does not parse is the loader's to report. An ephemeral resource is never in a state.
+    names = {text: found.name for text, found in stored.items() if found and found.is_stored}
+    if strange := sorted(text for text, found in stored.items() if found and not found.is_known):
+        yield finding(
+            "invalid-state",
+            "warning",
+            f"Terraform 1.15 refuses the dependency {some(strange, 5)}, in {{}}",
+            "If a later Terraform wrote it, all is well. statekit keeps it as it is.",
+            (name for name, needs in graph.items() if needs.intersection(strange)),
+        )
+    resolved = {name: {names[t] for t in needs if t in names} for name, needs in graph.items()}
+    absent = set(names.values()) - graph.keys()
+    dangling = [name for name, needs in resolved.items() if needs & absent]
     if dangling:
         gone = some(sorted(absent), 5)
         yield finding(
@@ -118,7 +131,7 @@ def check_dependencies(state: State) -> Iterator[Diagnostic]:
             "It is harmless, and the next `terraform apply` rewrites it.",
             dangling,
         )
-    for members in _cycles({name: needs - {name} for name, needs in graph.items()}):
+    for members in _cycles({name: needs - {name} for name, needs in resolved.items()}):
         yield finding(
             "dependency-cycle",
             "error",

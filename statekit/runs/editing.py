@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from statekit.address.pattern import parse_instance
 from statekit.diff.compare import Values, real_id
 from statekit.diff.secrets import MASK, Secrets
 from statekit.results import AttributeChange, StateResult
@@ -77,12 +76,13 @@ def show_ids(draft: Draft, result: StateResult, values: Values) -> None:
     if values is Values.HIDDEN:
         return
     secrets = Secrets.of(draft.before, draft.state)
+    addresses = {str(a): a for state in (draft.before, draft.state) for a, _ in state.instances()}
 
     def shown(state: State, text: str | None) -> str | None:
-        address = parse_instance(text or "")
+        address = addresses[text or ""]
         request = draft.origins.get(address) if state is draft.state else None
         identifier = real_id(state, address)
-        is_secret = secrets.found_in(identifier or "")
+        is_secret = secrets.is_revealed_by(identifier or "")
         if isinstance(request, ImportRequest):
             identifier, is_secret = request.id, request.is_secret
         if identifier is None:

@@ -8,7 +8,7 @@ from typing import Any
 from statekit.address.model import InstanceAddress, listing_order
 from statekit.address.pattern import parse_pattern
 from statekit.diff.compare import Values, compare
-from statekit.diff.secrets import MASK, Secrets, secret_paths
+from statekit.diff.secrets import Secrets, secret_paths
 from statekit.errors import StatekitError, located, note, warning
 from statekit.files import write_private
 from statekit.locate.targets import Selection, Target
@@ -62,9 +62,7 @@ def _describe(
             "tainted": found.tainted or None,
             "attributes": found.attributes
             if secrets is None
-            else secrets.hide(
-                found.attributes, secret_paths(address.resource.type, found), lambda _: MASK
-            ),
+            else secrets.masked(found.attributes, secret_paths(address.resource.type, found)),
         }
         for found in objects_of(state, state[address])
     ]

@@ -2,15 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 
-import msgspec
-
 from statekit.diff.secrets import format_path
 from statekit.errors import Diagnostic, some, warning
 from statekit.playbook.model import Allowance
 from statekit.results import Change
 from statekit.state.model import State
 from statekit.state.objects import outputs_of
-from statekit.state.text import encode
 from statekit.terraform.plan import Plan, PlannedChange
 
 _VERBS = {"delete": "destroy"}
@@ -60,6 +57,6 @@ def _changed_outputs(plan: Plan, state: State) -> Iterator[str]:
     """0.12 lists every output as new, so the values are compared."""
     stored = outputs_of(state)
     for name, effect in plan.outputs.items():
-        old = msgspec.json.decode(encode(stored.get(name, {}).get("value")))
+        old = stored.get(name, {}).get("value")
         if effect.action != "no-op" and (effect.unknown or effect.after != old):
             yield name

@@ -25,13 +25,18 @@ from statekit.state.text import (
 TORN_MARK = b"!"
 _RESTORE = "Restore it with `statekit rollback ID`; `statekit snapshots list` shows the IDs."
 _PULL = "Name the Terraform folder or the state's own location instead."
-_VERSION = r"^(v?[0-9]+(\.[0-9]+)*([-+]?[0-9A-Za-z~][0-9A-Za-z.~+-]*)?)?$"
+_VERSION = r"^(v?[0-9][0-9A-Za-z.~+-]*)?$"
+# How HTTP's chunked encoding begins a body: its size in hex, perhaps signed, then a line end.
+_CHUNK_HEAD = re.compile(rb"[0-9a-fA-F]{1,16}(;chunk-signature=[0-9a-f*]+)?\r?\n\s*\{")
+_HALF_A_CHARACTER = re.compile(
+    rb"\\ud[89ab]..(?!\\ud[c-f]|.{0,3}$)|(?<!\\ud[89ab]..)\\ud[c-f]..", re.IGNORECASE
+)
 
 
 class _Header(Struct):
-    serial: Annotated[int, Meta(ge=0)] | None = None
+    serial: int | None = None
     lineage: str | None = None
-    terraform_version: Annotated[str, Meta(max_length=64, pattern=_VERSION)] | None = None
+    terraform_version: Annotated[str, Meta(pattern=_VERSION)] | None = None
 
 
 _HEADER = msgspec.json.Decoder(_Header)
@@ -59,6 +64,8 @@ def load_leniently(data: bytes, earlier: State | None = None) -> tuple[State, Fa
     faults = Faults()
     given = {name: fields[name] for name in _Header.__struct_fields__ if name in fields}
     header = faults.decode(_HEADER, encode(given), "$") or _Header()
+    if version == 4 and (header.serial or 0) < 0:  # 0.11 alone lets that pass.
+        faults.add("$.serial", None, "expected a number that is not negative")
     state = State(
         version,
         header.serial or 0,
@@ -88,6 +95,16 @@ def _top_level(data: bytes, known: list[Raw] | None) -> Outline:
         raise StatekitError("not a state: the file is empty", _RESTORE)
     if data.startswith(TORN_MARK):
         raise StatekitError("a write to this state was cut short", "Run `statekit recover`.")
+    if _CHUNK_HEAD.match(data):
+        raise StatekitError(
+            "the state is damaged: the server stored the upload's chunk framing along with it, as "
+            "S3-compatible stores do that do not know `aws-chunked`",
+            "Set `skip_s3_checksum = true` in the backend, and "
+            "AWS_REQUEST_CHECKSUM_CALCULATION=when_required, so that it does not happen again. "
+            "The state is whole inside: save it with `statekit pull -o FILE`, delete the lines "
+            "that give chunk sizes and checksums, and write it back with `statekit copy FILE "
+            "STATE --force`. Or go back to an earlier one with `statekit rollback`.",
+        )
     try:
         return outline(data, known)
     except msgspec.ValidationError:
@@ -97,6 +114,11 @@ def _top_level(data: bytes, known: list[Raw] | None) -> Outline:
 
 
 def _explain_bad_json(data: bytes, problem: str) -> StatekitError:
+    if _HALF_A_CHARACTER.search(data):
+        return StatekitError(
+            "the state holds half of a Unicode surrogate pair, which Terraform never writes",
+            "Run `terraform apply -refresh-only`, which replaces it. " + _RESTORE,
+        )
     if "truncated" in problem:
         return StatekitError(f"not a state: the JSON is cut short at byte {len(data):,}", _RESTORE)
     if data.startswith(b"tfstate"):

@@ -47,7 +47,16 @@ def _check_names(state: State) -> None:
         if not all(map(is_identifier, [address.name, *(step.name for step in address.module)])):
             problems.add(
                 f"{address} has a name that Terraform 0.12 and later do not allow",
-                "Rename it with Terraform 0.11's `state mv`, and in the configuration.",
+                "Rename it in the configuration, and with `statekit mv`, writing * for what is "
+                "not allowed.",
+            )
+    for provider in state.providers():
+        names = [provider.source.type, provider.alias or "a", *(s.name for s in provider.module)]
+        if not all(map(is_identifier, names)):
+            problems.add(
+                f"Terraform 0.12 and later cannot read the provider address {provider}",
+                "Give it a valid alias with `statekit replace-provider --alias`, and in the "
+                "configuration.",
             )
     problems.raise_any()
 

@@ -9,7 +9,14 @@ from typing import NamedTuple, Self
 
 from msgspec import Raw, Struct
 
-from statekit.address.model import InstanceAddress, Key, ModulePath, ModuleStep, ResourceAddress
+from statekit.address.model import (
+    InstanceAddress,
+    Key,
+    ModulePath,
+    ModuleStep,
+    ResourceAddress,
+    normal_key,
+)
 from statekit.address.pattern import Match, Pattern
 from statekit.address.provider import Provider, parse_provider, parse_v3_provider
 from statekit.address.tokens import ANY_KEY
@@ -64,7 +71,7 @@ class Resource:
 _Scope = tuple[ModulePath, str | None]  # A module instance, or every instance of a call in it.
 
 
-@dataclass
+@dataclass(eq=False)
 class State:
     format: int
     serial: int
@@ -166,6 +173,9 @@ class State:
                 matches.append(Match(InstanceAddress(address, pattern.key), captures, depth))
             elif pattern.key == 0 and implied_zero:
                 matches.append(Match(InstanceAddress(address), captures, depth))
+            elif isinstance(pattern.key, str) and not pattern.key.isascii():
+                alike = (key for key in instances if normal_key(key) == normal_key(pattern.key))
+                matches += [Match(InstanceAddress(address, key), captures, depth) for key in alike]
         return matches
 
     def _candidates(self, pattern: Pattern) -> list[ResourceAddress]:

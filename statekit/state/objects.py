@@ -63,12 +63,25 @@ def main_object(state: State, instance: Instance) -> Object:
 def v3_objects(entry: dict[str, Any]) -> list[tuple[str | None, dict[str, Any]]]:
     """Each with the deposed key that Terraform's own conversion gives it."""
     current = [(None, entry["primary"])] if entry.get("primary") is not None else []
-    deposed = enumerate(entry.get("deposed") or (), 1)
+    deposed = enumerate((found for found in entry.get("deposed") or () if found is not None), 1)
     return [*current, *((f"{number:08x}", found) for number, found in deposed)]
 
 
+def flat_attributes(stored: dict[str, str | None] | None) -> dict[str, str]:
+    """Go reads a null as the empty string."""
+    return {name: value or "" for name, value in (stored or {}).items()}
+
+
+def _attributes(entry: dict[str, Any]) -> dict[str, Any]:
+    """Terraform loads any JSON there, and only the provider finds fault with what is no object."""
+    stored = entry.get("attributes")
+    if stored is None:
+        return unflatten(flat_attributes(entry.get("attributes_flat")))
+    return stored if isinstance(stored, dict) else {"": stored}
+
+
 def v3_attributes(found: dict[str, Any]) -> dict[str, str]:
-    flat = dict(found.get("attributes") or {})
+    flat = flat_attributes(found.get("attributes"))
     if found.get("id") and not flat.get("id"):
         flat["id"] = found["id"]
     return flat
@@ -102,7 +115,7 @@ def _from_v3(found: dict[str, Any], deposed: str | None) -> Object:
 def _from_v4(entry: dict[str, Any]) -> Object:
     is_flat = entry.get("attributes") is None
     return Object(
-        unflatten(entry.get("attributes_flat") or {}) if is_flat else entry["attributes"],
+        _attributes(entry),
         entry.get("deposed") or None,
         entry.get("status") == "tainted",
         entry.get("schema_version") or 0,
@@ -131,12 +144,14 @@ def identities(state: State, instance: Instance) -> list[tuple[str, object, bool
         found = [
             (
                 e.get("deposed"),
-                e.get("attributes") or e.get("attributes_flat") or {},
+                _attributes(e) if e.get("attributes") else e.get("attributes_flat") or {},
                 e.get("status"),
             )
             for e in entries
         ]
-    marks = [(key or "", attributes.get("id"), bool(taint)) for key, attributes, taint in found]
+    marks = [
+        (key or "", attributes.get("id") or None, bool(taint)) for key, attributes, taint in found
+    ]
     return sorted(marks, key=lambda mark: mark[0])
 
 
@@ -152,4 +167,5 @@ def payload(instance: Instance) -> bytes:
 def outputs_of(state: State) -> dict[str, dict[str, Any]]:
     """The root module's outputs."""
     fields = state.fields if state.format == 4 else state.modules.get((), {})
-    return (decode_value(fields["outputs"]) if "outputs" in fields else None) or {}
+    stored = decode_value(fields.get("outputs", NULL)) or {}
+    return {name: output for name, output in stored.items() if output is not None}

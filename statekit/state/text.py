@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 import uuid
 from bisect import bisect_right
 from collections.abc import Callable, Mapping, Sequence
@@ -20,7 +21,7 @@ Fields = dict[str, Raw]
 
 decode_fields = msgspec.json.Decoder(Fields).decode
 decode_items = msgspec.json.Decoder(list[Raw]).decode
-decode_value = msgspec.json.Decoder(float_hook=Decimal).decode
+_decode_value = msgspec.json.Decoder(float_hook=Decimal).decode
 encode = msgspec.json.Encoder(decimal_format="number").encode
 
 _GO_ESCAPES = [(char.encode(), b"\\u%04x" % ord(char)) for char in "<>&\u2028\u2029"]
@@ -29,6 +30,18 @@ _NOT_STRUCTURE_OR_ESCAPE = bytes(set(_NOT_STRUCTURE) - set(b"\\/bfnrtu"))
 _NOT_OPENING = bytes(set(range(256)) - set(b"[{"))
 _SMALL = 2**16  # Then it is worth counting its brackets first.
 _ONE_KIND_OF_BRACKET = bytes.maketrans(b"{}", b"[]")
+
+
+def decode_value(data: Raw | bytes) -> Any:
+    """Fractions are Decimals, and so are integers too long for Python to convert."""
+    try:
+        return _decode_value(data)
+    except msgspec.ValidationError:
+        return json.loads(bytes(data), parse_float=Decimal, parse_int=_integer)
+
+
+def _integer(digits: str) -> int | Decimal:
+    return int(digits) if len(digits) < sys.int_info.default_max_str_digits else Decimal(digits)
 
 
 def to_raw(value: object) -> Raw:

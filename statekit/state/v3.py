@@ -12,37 +12,38 @@ from statekit.address.model import (
     ModulePath,
     ModuleStep,
     ResourceAddress,
-    is_identifier,
 )
 from statekit.address.provider import parse_v3_provider
 from statekit.errors import StatekitError
 from statekit.state.faults import Faults
 from statekit.state.model import Instance, Resource, State
-from statekit.state.text import Fields, decode_fields, sort_into, to_raw
+from statekit.state.text import NULL, Fields, decode_fields, sort_into, to_raw
 
-_KEY = re.compile(r"(?P<data>data\.)?(?P<type>[^.]+)\.(?P<name>[^.]+)(?:\.(?P<index>[0-9]{1,18}))?")
+_KEY = re.compile(
+    r"(?P<data>data\.)?(?P<type>[^.]*)\.(?P<name>[^.]*)(?:\.(?P<index>-?[0-9]{1,19}))?"
+)
 # 0.11 allowed a name to begin with a digit.
 _OLD_NAME = re.compile(r"[\w-]+")
 
 
 class _Object(Struct):
     id: str | None = None
-    attributes: dict[str, str] | None = None
+    attributes: dict[str, str | None] | None = None
     meta: dict[str, Any] | None = None
     tainted: bool | None = None
 
 
 class _Entry(Struct):
     type: str | None = None
-    depends_on: tuple[str, ...] | None = None
+    depends_on: tuple[str | None, ...] | None = None
     primary: _Object | None = None
-    deposed: list[_Object] | None = None
+    deposed: list[_Object | None] | None = None
     provider: str | None = None
 
 
 class _Module(Struct):
     path: list[str]
-    outputs: dict[str, dict[str, Raw]] | None = None
+    outputs: dict[str, dict[str, Raw] | None] | None = None
     resources: dict[str, Raw] | None = None
 
 
@@ -52,10 +53,11 @@ _ENTRY = msgspec.json.Decoder(_Entry)
 
 
 def read_modules(state: State, faults: Faults) -> None:
-    entries = faults.decode(_MODULES, state.fields.get("modules", Raw(b"null")), "$.modules")
+    entries = faults.decode(_MODULES, state.fields.get("modules", NULL), "$.modules")
     for number, entry in enumerate(entries or ()):
         path = f"$.modules[{number}]"
-        module = faults.decode(_MODULE, entry, path)
+        # 0.11 passes over a null module, resource, output or deposed object.
+        module = None if entry == NULL else faults.decode(_MODULE, entry, path)
         if module is None:
             continue
         if module.path[:1] != ["root"] or not all(map(_OLD_NAME.fullmatch, module.path)):
@@ -66,12 +68,13 @@ def read_modules(state: State, faults: Faults) -> None:
             faults.add(f"{path}.path", None, "the module is stored twice", "duplicate-instance")
         state.modules[steps] = decode_fields(entry)
         for key, raw in (module.resources or {}).items():
-            _read_entry(state, faults, steps, key, raw, f'{path}.resources["{key}"]')
+            if raw != NULL:
+                _read_entry(state, faults, steps, key, raw, f'{path}.resources["{key}"]')
 
 
 def _parse_key(module: ModulePath, key: str) -> InstanceAddress | None:
     found = _KEY.fullmatch(key)
-    if not found or not is_identifier(found["type"]) or not _OLD_NAME.fullmatch(found["name"]):
+    if not found:
         return None
     mode = "data" if found["data"] else "managed"
     resource = ResourceAddress(module, mode, found["type"], found["name"])
@@ -96,7 +99,8 @@ def _read_entry(
     instances = state.resources.setdefault(address.resource, Resource({})).instances
     if address.key in instances:
         faults.add(path, address, "the address is stored twice", "duplicate-instance")
-    instances[address.key] = Instance((raw,), entry.provider, depends_on=entry.depends_on or ())
+    depends_on = tuple(filter(None, entry.depends_on or ()))
+    instances[address.key] = Instance((raw,), entry.provider, depends_on=depends_on)
 
 
 def write_modules(state: State) -> list[object]:

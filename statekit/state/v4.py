@@ -8,45 +8,62 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta, Raw, Struct
 
-from statekit.address.model import (
-    InstanceAddress,
-    Key,
-    ResourceAddress,
-    is_identifier,
-)
-from statekit.address.pattern import parse_instance, parse_module
+from statekit.address.dependency import is_dependency
+from statekit.address.model import InstanceAddress, Key, ResourceAddress
+from statekit.address.pattern import parse_stored_module
 from statekit.address.provider import parse_provider
-from statekit.address.tokens import MAX_INDEX
 from statekit.errors import StatekitError
 from statekit.state.faults import Faults
 from statekit.state.model import Instance, Resource, State, Unread
-from statekit.state.text import NULL
+from statekit.state.text import NULL, Fields, decode_value
 
-_Natural = Annotated[int, Meta(ge=0, le=MAX_INDEX)]
+_Natural = Annotated[int, Meta(ge=0)]
+_DEPOSED_KEY_BYTES = 8
+# As Go reads it, once line ends are taken out.
+_BASE64 = re.compile(r"([A-Za-z0-9+/]{4})*([A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?")
 
 
 class _Skipped(Struct, gc=False):
     """Must be a JSON object; its content is not looked at."""
 
 
-class _Object(Struct, gc=False):
-    index_key: _Natural | str | None = None
+class _Fields(Struct, gc=False):
     status: Literal["", "tainted"] | None = None
-    deposed: Annotated[str, Meta(pattern=r"^(.{8})?$")] | None = None
-    provider: str | None = None
+    deposed: str | None = None
     schema_version: _Natural | None = None
-    attributes: _Skipped | None = None
-    attributes_flat: dict[str, str] | None = None
-    private: bytes | None = None
+    attributes_flat: dict[str, str | None] | None = None
     dependencies: tuple[str, ...] | None = None
+
+
+class _Object(_Fields, gc=False):
+    """As Terraform and OpenTofu write one."""
+
+    index_key: int | str | None = None
+    provider: str | None = None
+    private: bytes | None = None
     depends_on: tuple[str, ...] | None = None
 
 
+class _AnyObject(_Fields, gc=False):
+    """All that they read. Terraform ignores `provider` and `depends_on`, whatever they hold."""
+
+    index_key: int | Annotated[float, Meta(multiple_of=1)] | str | None = None
+    provider: Raw = NULL
+    private: str | list[Annotated[int, Meta(ge=0, le=255)]] | None = None
+    depends_on: Raw = NULL
+
+
 class _Name(Struct, gc=False):
+    """Terraform checks neither the type nor the name: 0.11 allowed more than HCL 2 can spell."""
+
     mode: Literal["managed", "data"]
-    type: str
-    name: str
+    type: str | None = None
+    name: str | None = None
     module: str | None = None
+
+    def address(self) -> ResourceAddress:
+        module = parse_stored_module(self.module or "")
+        return ResourceAddress(module, self.mode, self.type or "", self.name or "")
 
 
 class _Resource(_Name, gc=False):
@@ -64,11 +81,7 @@ _ENTRIES = msgspec.json.Decoder(list[Raw] | None)
 _OUTPUTS = msgspec.json.Decoder(dict[str, _Skipped] | None)
 _RESOURCE = msgspec.json.Decoder(_Resource)
 _OBJECT = msgspec.json.Decoder(_Object)
-# Nearly every dependency, told without the tokeniser.
-_PLAIN_RESOURCE = re.compile(
-    r"(module\.N\.)*(data\.)?(?!module\.|data\.)N\.N".replace("N", r"[a-zA-Z_][\w-]*"), re.ASCII
-)
-
+_ANY_OBJECT = msgspec.json.Decoder(_AnyObject)
 
 Known = list[tuple[ResourceAddress, Raw, Resource]]
 
@@ -124,19 +137,18 @@ class _Reader:
         """In one pass, a sound resource with one object for each key. Nearly all are."""
         try:
             head = _ORDINARY.decode(entry)
-            address = ResourceAddress(
-                parse_module(head.module or ""), head.mode, head.type, head.name
-            )
+            address = head.address()
             parse_provider(head.provider)
         except (msgspec.ValidationError, StatekitError):
             return False
-        keys = {found.index_key for found in head.instances if not found.provider}
+        keys = {
+            found.index_key for found in head.instances if not (found.provider or found.deposed)
+        }
         needs = {name for found in head.instances for name in found.dependencies or ()}
         if (
             len(keys) < len(head.instances)
             or address in self.state.resources
-            or not (is_identifier(head.type) and is_identifier(head.name))
-            or not all(map(_is_resource, needs - self.checked))
+            or not all(map(is_dependency, needs - self.checked))
         ):
             return False
         self.checked |= needs
@@ -151,13 +163,9 @@ class _Reader:
             self.faults.decode(_RESOURCE, entry, path, _name_of(entry))
             return
         try:
-            module = parse_module(head.module or "")
+            address = head.address()
         except StatekitError as error:
             self.faults.add(f"{path}.module", _name_of(entry), error.diagnostics[0].message)
-            return
-        address = ResourceAddress(module, head.mode, head.type, head.name)
-        if not (is_identifier(head.type) and is_identifier(head.name)):
-            self.faults.add(path, address, "its type or name is not a valid name")
             return
         # Terraform merges entries that repeat an address.
         first = self.state.resources.get(address) or Resource({}, entry=entry)
@@ -167,66 +175,79 @@ class _Reader:
         if head.provider:
             self._check_provider(head.provider, f"{path}.provider", address)
         for number, raw in enumerate(head.instances or ()):
-            self._read_object(address, resource, raw, path, number)
+            stored = Raw(b"{}") if raw == NULL else raw  # As Go reads it.
+            self._read_object(address, resource, stored, f"{path}.instances[{number}]")
 
     def _read_object(
-        self, address: ResourceAddress, resource: Resource, entry: Raw, path: str, number: int
+        self, address: ResourceAddress, resource: Resource, entry: Raw, path: str
     ) -> None:
-        try:
-            found = _OBJECT.decode(entry)
-        except msgspec.ValidationError:
-            self.faults.decode(_OBJECT, entry, f"{path}.instances[{number}]", address)
+        found = self.faults.decode(_ANY_OBJECT, entry, path, address)
+        if found is None:
             return
-        instance = _to_instance(found, entry)
-        earlier = resource.instances.get(found.index_key)
-        at = InstanceAddress(address, found.index_key)
-        self._check_object(found, resource, at, f"{path}.instances[{number}]")
-        if earlier:
-            instance = Instance(
-                (*earlier.entries, entry),
-                earlier.provider or instance.provider,
-                earlier.dependencies + instance.dependencies,
-                earlier.depends_on + instance.depends_on,
-            )
-        resource.instances[found.index_key] = instance
+        key = int(found.index_key) if isinstance(found.index_key, float) else found.index_key
+        at = InstanceAddress(address, key)
+        self._check_object(found, resource, at, path)
+        earlier = resource.instances.get(key, Instance(()))
+        resource.instances[key] = Instance(
+            (*earlier.entries, entry),
+            earlier.provider or self._own_provider(found, resource, at, path),
+            earlier.dependencies + (found.dependencies or ()),
+            earlier.depends_on + _strings(decode_value(found.depends_on)),
+        )
 
-    def _check_object(
-        self, found: _Object, resource: Resource, address: InstanceAddress, path: str
-    ) -> None:
-        if found.provider:
-            self._check_provider(found.provider, f"{path}.provider", address)
-        elif not resource.provider:
+    def _own_provider(
+        self, found: _AnyObject, resource: Resource, address: InstanceAddress, path: str
+    ) -> str | None:
+        given = decode_value(found.provider)
+        text = given if isinstance(given, str) else ""
+        if resource.provider:
+            return text if _is_provider(text) else None
+        if text:
+            self._check_provider(text, f"{path}.provider", address)
+        else:
             problem = "it names no provider, so Terraform would silently drop it"
             self.faults.add(path, address, problem, "bad-provider")
+        return text or None
+
+    def _check_object(
+        self, found: _AnyObject, resource: Resource, address: InstanceAddress, path: str
+    ) -> None:
+        if found.deposed and len(found.deposed.encode()) != _DEPOSED_KEY_BYTES:
+            self.faults.add(f"{path}.deposed", address, "expected a key of 8 characters")
+        private = re.sub("[\r\n]", "", found.private) if isinstance(found.private, str) else ""
+        if not _BASE64.fullmatch(private):
+            self.faults.add(f"{path}.private", address, "expected base64")
         earlier = resource.instances.get(address.key)
         for other in earlier.entries if earlier else ():
-            if (_OBJECT.decode(other).deposed or None) == (found.deposed or None):
+            if (_ANY_OBJECT.decode(other).deposed or None) == (found.deposed or None):
                 self.faults.add(path, address, "the address is stored twice", "duplicate-instance")
         for dependency in found.dependencies or ():
-            if dependency in self.checked or _is_resource(dependency):
+            if dependency in self.checked or is_dependency(dependency):
                 self.checked.add(dependency)
             else:
                 problem = f"{dependency!r} is not the address of a whole resource"
                 self.faults.add(f"{path}.dependencies", address, problem)
 
     def _check_provider(self, text: str, path: str, address: object) -> None:
-        try:
-            parse_provider(text)
-        except StatekitError:
+        if not _is_provider(text):
             problem = f"{text!r} is no provider address, so Terraform would silently drop it"
             self.faults.add(path, address, problem, "bad-provider")
 
 
-def _is_resource(text: str) -> bool:
-    try:
-        return bool(_PLAIN_RESOURCE.fullmatch(text)) or parse_instance(text).key is None
-    except StatekitError:
-        return False
+def _is_provider(text: str) -> bool:
+    with suppress(StatekitError):
+        return bool(parse_provider(text))
+    return False
+
+
+def _strings(value: Any) -> tuple[str, ...]:
+    is_strings = isinstance(value, list) and all(isinstance(each, str) for each in value)
+    return tuple(value) if is_strings else ()
 
 
 def _name_of(entry: Raw) -> str | None:
     with suppress(msgspec.ValidationError):
-        fields = msgspec.json.decode(entry, type=dict[str, Any])
-        parts = [fields.get(name) for name in ("module", "type", "name")]
+        fields = msgspec.json.decode(entry, type=Fields)
+        parts = [decode_value(fields.get(name, NULL)) for name in ("module", "type", "name")]
         return ".".join(part for part in parts if isinstance(part, str))
     return None

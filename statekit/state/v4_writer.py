@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Raw
 
 from statekit.address.model import Key, ResourceAddress, format_module, key_order
-from statekit.address.pattern import parse_module
+from statekit.address.pattern import parse_stored_module
 from statekit.state.model import Instance, Resource, State
 from statekit.state.text import NULL, Fields, decode_fields, sort_into, to_raw, with_field
 
@@ -43,9 +43,10 @@ def _write_resource(
 ) -> object:
     blank = {"mode": address.mode, "type": address.type, "name": "", "instances": []}
     fields = heads.get(id(resource.entry)) or decode_fields(to_raw(blank))
-    if parse_module(msgspec.json.decode(fields.get("module", NULL)) or "") != address.module:
+    if parse_stored_module(msgspec.json.decode(fields.get("module", NULL)) or "") != address.module:
         fields = with_field(fields, "module", format_module(address.module) or None, "mode")
-    fields = with_field(fields, "name", address.name)
+    if address.name or fields.get("name", NULL) != NULL:
+        fields = with_field(fields, "name", address.name)
     fields = with_field(fields, "provider", resource.provider, "instances")
     if resource.instances and ("each" in fields or (0, 12) <= state.writer < (0, 13)):
         fields = with_field(fields, "each", _each(resource), "provider")

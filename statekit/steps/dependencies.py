@@ -122,7 +122,7 @@ def _rewrite(instance: Instance, field: str, rename: Callable[[str], Iterable[st
     for entry in instance.entries:
         fields = decode_fields(entry)
         old: Any = decode_value(fields[field]) if field in fields else None
-        new = list(dict.fromkeys(name for each in old or () for name in rename(each)))
+        new = list(dict.fromkeys(name for each in filter(None, old or ()) for name in rename(each)))
         if old and set(new) != set(old):
             new = sorted(new) if old == sorted(old) else new
             entry, changed = Raw(encode(with_field(fields, field, new or None))), True

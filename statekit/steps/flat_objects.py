@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from statekit.address.model import InstanceAddress, ResourceAddress
 from statekit.errors import Problems, StatekitError, plural, some
-from statekit.state.objects import is_flat
+from statekit.state.objects import flat_attributes, is_flat
 from statekit.state.schemas import Schema
 from statekit.state.text import decode_fields, decode_value, encode, with_field
 from statekit.state.typed import UntypeableError, to_typed
@@ -71,7 +71,8 @@ class _Converter:
         return Raw(encode(with_field(fields, "attributes_flat", None)))
 
     def _attributes(self, address: InstanceAddress, stored: Any, schema: Schema) -> dict[str, Any]:
-        flat, version = stored.get("attributes_flat") or {}, stored.get("schema_version") or 0
+        flat = flat_attributes(stored.get("attributes_flat"))
+        version = stored.get("schema_version") or 0
         differs = version != schema.version and address.resource.mode == "managed"
         # An optional id marks the older plugin SDK, whose migrations run only on flat data.
         reads_flat = "id" in schema.block.attributes and schema.block.attributes["id"].optional

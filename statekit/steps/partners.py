@@ -11,7 +11,7 @@ from statekit.state.model import State
 from statekit.state.objects import main_object
 from statekit.steps.draft import Draft
 from statekit.steps.selection import nearest
-from statekit.steps.subject import Subject
+from statekit.steps.subject import Subject, attributes_of, secrets_of
 
 _Index = dict[Key, list[InstanceAddress]]
 
@@ -78,17 +78,27 @@ class Partners:
         return _or_zero(self.draft.start_address(address).key)
 
     def _link(self, address: InstanceAddress) -> str:
-        value: Any = main_object(self.draft.state, self.draft.state[address]).attributes
+        value, _, _ = self._follow(address, with_secrets=True)
+        if not isinstance(value, str | int):
+            _, step, choices = self._follow(address, with_secrets=False)
+            secrets = secrets_of(self.draft.state)
+            hint = did_you_mean(step, (name for name in choices if not secrets.found_in(name)))
+            raise StatekitError(
+                f"{address}: `via` names {self.via}, which is missing, null or not one value",
+                hint or "Name the attribute that holds the partner's id.",
+            )
+        return str(value)
+
+    def _follow(
+        self, address: InstanceAddress, *, with_secrets: bool
+    ) -> tuple[Any, str, list[str]]:
+        """The value at `via`, with its last step and the names that stand beside that."""
+        value = attributes_of(self.draft.state, address, with_secrets=with_secrets)
         for step in (self.via or "").removeprefix("attributes.").split("."):
             inner: Any = dict(enumerate(value)) if isinstance(value, list) else value
             choices = {str(k): v for k, v in inner.items()} if isinstance(inner, dict) else {}
             value = choices.get(step)
-        if not isinstance(value, str | int):
-            raise StatekitError(
-                f"{address}: `via` names {self.via}, which is missing, null or not one value",
-                did_you_mean(step, choices) or "Name the attribute that holds the partner's id.",
-            )
-        return str(value)
+        return value, step, list(choices)
 
 
 def _or_zero(key: Key) -> Key:

@@ -11,6 +11,7 @@ from statekit.address.model import (
     ModuleStep,
     format_key,
     format_module,
+    normal_key,
 )
 from statekit.address.pattern import Match, Pattern
 from statekit.address.tokens import ANY_KEY, whole_number
@@ -144,7 +145,7 @@ class Rekey:
 
     def _listed(self, old: Key, alone: bool) -> Template | None:
         """A lone instance with no key counts as the first."""
-        return self.keys.get("0" if old is None and alone else str(old))
+        return self.keys.get("0" if old is None and alone else str(normal_key(old)))
 
     def _typed(self, text: str) -> Key:
         number = whole_number(text)
@@ -152,7 +153,7 @@ class Rekey:
             raise StatekitError(
                 f"the new key {text!r} is not a whole number", "`as: count` takes only those."
             )
-        return number if self.to_numbers else text
+        return number if self.to_numbers else normal_key(text)
 
 
 def _read_keys(spec: Spec, to_numbers: bool) -> dict[str, Template]:
@@ -170,7 +171,7 @@ def _read_keys(spec: Spec, to_numbers: bool) -> dict[str, Template]:
         raise StatekitError(
             "`keys` is not a list or a map of keys", "Write it as keys: [web, api]."
         )
-    keys = {spec.wrap(old).text(): spec.wrap(new) for old, new in pairs}
+    keys = {str(normal_key(spec.wrap(old).text())): spec.wrap(new) for old, new in pairs}
     if len(keys) < len(pairs):
         raise StatekitError("`keys` names an old key twice", "Name each once.")
     return keys

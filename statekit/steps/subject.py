@@ -3,6 +3,7 @@
 from collections.abc import Set
 from dataclasses import dataclass
 from typing import Any, NoReturn
+from weakref import WeakKeyDictionary
 
 from statekit.address.model import InstanceAddress, Key
 from statekit.address.pattern import Captures, Match, format_captures
@@ -49,10 +50,26 @@ class Subject:
         if "address" in names:
             context["address"] = str(self.address)
         if "attributes" in names and self.source:
-            found = main_object(self.state, self.state[self.source])
-            context["attributes"] = found.attributes
-            if not with_secrets and (paths := secret_paths(self.source.resource.type, found)):
-                secrets = Secrets()
-                secrets.learn(found.attributes, paths)
-                context["attributes"] = secrets.hide(found.attributes, paths, Secret)
+            context["attributes"] = attributes_of(
+                self.state, self.source, with_secrets=with_secrets
+            )
         return context
+
+
+# A template that fails usually does so for every instance, and the search reads the whole state.
+_SECRETS: WeakKeyDictionary[State, Secrets] = WeakKeyDictionary()
+
+
+def secrets_of(state: State) -> Secrets:
+    if state not in _SECRETS:
+        _SECRETS[state] = Secrets.of(state)
+    return _SECRETS[state]
+
+
+def attributes_of(state: State, address: InstanceAddress, *, with_secrets: bool) -> Any:
+    found = main_object(state, state[address])
+    if with_secrets or not (paths := secret_paths(address.resource.type, found)):
+        return found.attributes
+    secrets = Secrets()
+    secrets.learn(found.attributes, paths)
+    return secrets.hide(found.attributes, paths, Secret)

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 from statekit.address.model import escape
 from statekit.address.pattern import Pattern, parse_pattern
-from statekit.errors import StatekitError
-from statekit.steps.subject import Subject
+from statekit.errors import Diagnostic, StatekitError
+from statekit.steps.subject import SecretUsedError, Subject, secrets_of
 
 if TYPE_CHECKING:
     from statekit.steps.sandbox import Compiled
@@ -44,14 +44,35 @@ class Template:
         return compile_text(self.source, fenced, blank_data)
 
     def _run(self, compiled: "Compiled", subject: Subject | None, with_secrets: bool) -> Any:
-        context = subject.context(compiled.names, with_secrets=with_secrets) if subject else {}
         try:
-            return compiled({**context, "vars": self.variables}, sees_secrets=with_secrets)
+            return self._render(compiled, subject, with_secrets)
         except StatekitError as error:
             if subject is None:
                 raise
-            cause = error.diagnostics[0]
-            raise type(error)(f"{subject.address}: {cause.message}", cause.hint) from None
+            cause = (
+                self._without_secrets(compiled, subject) if with_secrets else error.diagnostics[0]
+            )
+            is_vetted = isinstance(error, SecretUsedError)  # It names a path, and no value.
+            scrub = str if is_vetted else secrets_of(subject.state).scrub
+            message, hint = scrub(cause.message), cause.hint and scrub(cause.hint)
+            raise type(error)(f"{subject.address}: {message}", hint) from None
+
+    def _render(self, compiled: "Compiled", subject: Subject | None, with_secrets: bool) -> Any:
+        context = subject.context(compiled.names, with_secrets=with_secrets) if subject else {}
+        return compiled({**context, "vars": self.variables}, sees_secrets=with_secrets)
+
+    def _without_secrets(self, compiled: "Compiled", subject: Subject) -> Diagnostic:
+        """An error may quote what the template saw, so only one that needs no secret is shown."""
+        try:
+            self._render(compiled, subject, with_secrets=False)
+        except SecretUsedError:
+            pass
+        except StatekitError as error:
+            return error.diagnostics[0]
+        return Diagnostic(
+            f"{self.source} fails after reading a secret, so the cause is not shown",
+            "Check its names against `statekit show --show-secrets`.",
+        )
 
     def text(self, subject: Subject | None = None, *, with_secrets: bool = False) -> str:
         if self.is_plain:

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from statekit.store import effects
 from statekit.store.events import ENTRY_KINDS, Event, EventReader, outcome_of
@@ -106,6 +106,9 @@ class StateHistory:
         if event is None:
             return previous
         name, write, recorded = event.name, event.write, event.entry.history
+        if name.kind == "mark" and recorded:  # What it read may be older than the record before it.
+            lineage, serial, content = astuple(previous.version)
+            write = replace(write, before=Facts(serial=serial, lineage=lineage, content=content))
         before = self._in_effect_for(previous, Version.of(write.before), name.stamp)
         if name.kind == "backup":  # It may have read the state before the record that precedes it.
             highest = max(previous.highest_serial, write.before.serial or 0)

@@ -12,7 +12,7 @@ from statekit.address.pattern import parse_instance
 from statekit.diff.secrets import is_under
 from statekit.errors import StatekitError
 from statekit.state.objects import Path, leaves
-from statekit.state.text import check_depth, to_utf8
+from statekit.state.text import check_depth, decode_value, to_utf8
 
 
 class Effect(Struct):
@@ -41,7 +41,7 @@ class _ResourceChange(Struct):
 
 class _Plan(Struct):
     format_version: str | None = None
-    planned_values: msgspec.Raw = msgspec.Raw()
+    planned_values: Any = None
     resource_changes: list[_ResourceChange] | None = None
     output_changes: dict[str, Effect] | None = None
     configuration: dict[str, Any] | None = None
@@ -67,10 +67,10 @@ class Plan:
         data = to_utf8(data)
         check_depth(data)
         try:
-            self._plan = plan = msgspec.json.decode(data, type=_Plan)
-        except msgspec.DecodeError as error:
+            self._plan = plan = msgspec.convert(decode_value(data), _Plan)
+        except (msgspec.DecodeError, ValueError) as error:
             raise StatekitError(f"this is not a plan's JSON: {error}", hint) from None
-        if plan.resource_changes is None and not plan.planned_values:
+        if plan.resource_changes is None and plan.planned_values is None:
             raise StatekitError("this JSON holds no plan", hint)
         if plan.errored:
             raise StatekitError("the plan ended in an error, so it is incomplete", "Plan again.")

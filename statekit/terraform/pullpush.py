@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 import tempfile
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -55,14 +56,16 @@ class PullPushBackend(Backend):
         if not data.strip():
             return None, None
         try:
-            state = json.loads(data)
+            state = json.loads(data, parse_int=Decimal)
             # A pull stamps its own version, and shuffles the check results.
             stable = [state.get(name) for name in ("serial", "lineage", "outputs", "resources")]
         except (ValueError, AttributeError, RecursionError):
             raise StatekitError("`state pull` did not print a state", "Check --binary.") from None
         if not state.get("serial") and not state.get("resources"):
             return None, None  # Nothing has been applied yet.
-        return data.rstrip() + b"\n", hashlib.sha256(json.dumps(stable).encode()).hexdigest()
+        return data.rstrip() + b"\n", hashlib.sha256(
+            json.dumps(stable, default=str).encode()
+        ).hexdigest()
 
     def write(self, data: bytes, lock_id: str | None) -> None:
         if self._pull()[1] != self._seen:

@@ -1,12 +1,13 @@
 """The before/after diff: grouped by module, one line a change, and a closing count."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from statekit.address.pattern import parse_instance
 from statekit.results import AttributeChange, Change
 from statekit.views.style import Pen
 
+_MODULE_STEP = re.compile(r'module\.([^.\[]+)(?:\[(?:[0-9]+|"(?:[^"\\]|\\.)*")\])?\.')
 # For each action: its label, its colour, and how it is counted before and after a write.
 _ACTIONS = {
     "upgrade": ("upgrade", "magenta", "state to upgrade", "state upgraded"),
@@ -44,9 +45,12 @@ def change_lines(changes: Sequence[Change], pen: Pen) -> Iterator[str]:
 
 def _module_of(change: Change) -> str:
     address = (change.target if change.from_state else change.source) or change.address or ""
-    if not address.startswith("module."):
-        return ""
-    return ".".join(f"module.{step.name}" for step in parse_instance(address).resource.module)
+    # Not parsed whole: a state may hold a resource whose name no address can spell.
+    names, position = [], 0
+    while step := _MODULE_STEP.match(address, position):
+        names.append(f"module.{step[1]}")
+        position = step.end()
+    return ".".join(names)
 
 
 def _lines(change: Change, indent: str, pen: Pen) -> Iterator[str]:

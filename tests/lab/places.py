@@ -127,8 +127,12 @@ class S3Place:
         if self.table:
             self.bucket.dynamodb.delete_item(TableName=self.table, Key=self._id())
 
+    def locks(self):
+        """Whether the table's lock, and the lock file, are held."""
+        return [bool(self._item()), bool(self.get(self._lock_at))]
+
     def is_locked(self):
-        return bool(self._item() or self.get(self._lock_at))
+        return any(self.locks())
 
     def is_consistent(self):
         return (

@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 from contextlib import contextmanager
+from decimal import Decimal
 from pathlib import Path
 
 from jsonschema import Draft202012Validator
@@ -70,7 +71,7 @@ class Shell:
         return self.run(STATEKIT, *arguments, **options)
 
     def json(self, *arguments, **options):
-        found = json.loads(self(*arguments, "--json", **options).stdout)
+        found = json.loads(self(*arguments, "--json", **options).stdout, parse_int=_integer)
         OUTPUT_SCHEMA.validate(found)
         return found
 
@@ -126,6 +127,10 @@ class Shell:
         """Each step is one line of YAML."""
         self.write(name, "version: 1\nsteps:\n" + "".join(f"  - {s}\n" for s in steps) + rest)
         return name
+
+
+def _integer(digits):
+    return int(Decimal(digits))  # Of any length.
 
 
 def resume(process, code=0):

@@ -1,0 +1,80 @@
+"""Telling an unmarked secret by its name, or by the look of a text that holds one."""
+
+import re
+from functools import lru_cache
+from typing import Any
+
+_NOUNS = (
+    r"password|passwd|passphrase|secret|token|credential|plaintext|connection_?string"
+    r"|kube_?(admin_)?config|secret_(string|binary|data|value)|(^|_)(pass|pwd|psk)"
+    r"|(private|secret|api|access|auth|master|primary|secondary|shared|account|client|license"
+    r"|encryption|signing|customer|instrumentation)_?key"
+)
+_FORMS = r"wo|raw|pem|openssh|pkcs8|json|data|b64|base64|hash|value|v?[0-9]+"
+_VARIANTS = r"base|prod|production|prd|live|stag(e|ing)|stg|dev|test|qa|uat|old|new|ro|rw"
+# The end of a name decides: `master_password` is a secret, `password_length` is not.
+_ENDS_IN_SECRET = re.compile(rf"({_NOUNS})s?(_({_FORMS}|{_VARIANTS}))*$")
+# A password, or a variable in capitals, may be followed by anything but a word that describes it.
+_PASSWORD_FIRST = re.compile(r"(password|passwd|passphrase)s?_(?P<rest>.+)")
+_SECRET_FIRST = re.compile(rf"({_NOUNS})s?_(?P<rest>.+)")
+_DESCRIBES = re.compile(
+    r"(^|_)(arn|id|name|file|path|dir|url|uri|endpoint|host|port|region|type|kind|mode|method"
+    r"|source|ref|reference|version|length|len|size|count|min|max|minimum|maximum|polic(y|ie)|ttl"
+    r"|age|days|hours|minutes|seconds|time|timeout|date|at|used|changed?|expir[a-z]+|lifetime"
+    r"|validity|rotation|reuse|reset|history|enabled?|disabled?|required?|auth[a-z]*|algorithm"
+    r"|encryption|complexity|format|header|prefix|param(eter)?|location|provider|manager|store"
+    r"|config[a-z]*|setting|status|user(name)?|field|env|var|attribute|issuer|audience)s?(_|$)"
+)
+_LABELS = ("name", "key", "parameterkey", "header_name", "headername")
+_VALUES = ("value", "parametervalue", "header_value", "headervalue")
+
+_PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z0-9 ]{0,40}PRIVATE KEY")
+_URL_PASSWORD = re.compile(r"://[^\s/:@\"']{0,200}:(?![$<{])[^\s/@\"']{1,500}@")
+_NAME = r"(?<![\w.-])-{0,2}(?P<name>[A-Za-z_][\w.-]{0,80})"
+# NAME=value, `name: value` and "name": "value". A bare colon is part of an ARN or an action.
+_SEPARATOR = r"""(\\?["']?[ \t]{0,8}(=>?|:=)|\\?["'][ \t]{0,8}:|:[ \t])"""
+_ASSIGNMENT = re.compile(
+    rf"""{_NAME}{_SEPARATOR}(?=[ \t]{{0,20}}\\?["']?(?P<value>[^\s"'\\,;&]{{1,80}}))"""
+)
+# The two lines of a YAML entry such as Kubernetes has for a variable.
+_YAML_PAIR = re.compile(r"""\bname:[ \t]+["']?(?P<name>[\w.-]{1,80})["']?,?\s{1,80}value:[ \t]""")
+_NO_VALUE = re.compile(r"\$[({A-Za-z_]|\{\{|[\[{]|(true|false|null|none|yes|no)\W*$|arn:", re.I)
+
+
+@lru_cache(maxsize=4096)
+def has_secret_name(name: str) -> bool:
+    name = re.sub(r"[-. ]", "_", name[-80:])
+    words = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", name).lower()
+    if _ENDS_IN_SECRET.search(name.lower()) or _ENDS_IN_SECRET.search(words):
+        return True
+    found = (_SECRET_FIRST if name.isupper() else _PASSWORD_FIRST).search(words)
+    return bool(found and not _DESCRIBES.search(found["rest"]))
+
+
+def is_secret_entry(name: str, value: Any) -> bool:
+    """An `authorization` of NONE or AWS_IAM is a setting, and any other is a header."""
+    if name[-13:].lower() == "authorization":
+        is_text = isinstance(value, str) and not re.fullmatch("[A-Z_]*", value)
+        return is_text or (isinstance(value, list) and any(isinstance(v, str) for v in value))
+    return has_secret_name(name) and not isinstance(value, bool)
+
+
+def secret_value_keys(entry: dict[str, Any]) -> list[str]:
+    """Where an entry such as {name: DB_PASSWORD, value: ...} has its secret."""
+    keys = [key for key in entry if key[-5:] in ("value", "Value") and key.lower() in _VALUES]
+    labels = [v for k, v in entry.items() if k.lower() in _LABELS] if keys else []
+    return [
+        key
+        for key in keys
+        if any(isinstance(label, str) and is_secret_entry(label, entry[key]) for label in labels)
+    ]
+
+
+def shows_a_secret(text: str) -> bool:
+    """A private key, a URL with a password, or a script or a document that sets a secret."""
+    if _PRIVATE_KEY.search(text) or _URL_PASSWORD.search(text):
+        return True
+    return any(has_secret_name(pair["name"]) for pair in _YAML_PAIR.finditer(text)) or any(
+        is_secret_entry(found["name"], found["value"]) and not _NO_VALUE.match(found["value"])
+        for found in _ASSIGNMENT.finditer(text)
+    )

@@ -1,0 +1,82 @@
+"""Prune never leaves a state without a way back, and `verify` never blames a sound snapshot."""
+
+import pytest
+
+from lab.states import BEFORE, with_serial
+
+PRUNE = ("snapshots", "prune", "--keep-last", "1", "--yes")
+
+
+def snapshots(sk):
+    return [row["id"] for row in sk.one("snapshots", "list", ".")["snapshots"]]
+
+
+def back_up(sk, data):
+    sk.write("terraform.tfstate", data)
+    return sk.one("backup")["snapshot"]
+
+
+@pytest.mark.parametrize(
+    "garbage", [b"garbage", b"", BEFORE[:900], b'{"serial": 9, "lineage": "l"}']
+)
+def test_the_newest_sound_snapshot_stays(sk, garbage):
+    taken = [back_up(sk, data) for data in (with_serial(BEFORE, 1), BEFORE, b"[", garbage)]
+    sk(*PRUNE)
+    assert snapshots(sk) == [taken[3], taken[1]]
+
+
+def test_a_snapshot_whose_blob_is_damaged_is_not_the_sound_one(sk):
+    first = back_up(sk, with_serial(BEFORE, 1))
+    sound = set(sk.store.glob("blobs/*"))
+    second = back_up(sk, BEFORE)
+    (set(sk.store.glob("blobs/*")) - sound).pop().write_bytes(b"")
+    sk(*PRUNE)
+    assert snapshots(sk) == [second, first]
+
+
+def test_a_backup_from_a_fast_clock_does_not_stay_the_newest(sk):
+    back_up(sk, with_serial(BEFORE, 1))
+    (record,) = sk.store.glob("records/*/*")
+    stamp, _, rest = record.name.partition("_")
+    record.rename(record.with_name(f"{int(stamp) + 600 * 10**9}_{rest}"))
+    newest = back_up(sk, BEFORE)
+    sk(*PRUNE)
+    assert snapshots(sk) == [newest]
+
+
+def test_a_damaged_record_of_another_state_stops_a_prune_before_it_deletes(sk):
+    sk("backup", sk.write("other.tfstate", BEFORE))
+    (record,) = sk.store.glob("records/*/*")
+    taken = [back_up(sk, with_serial(BEFORE, serial)) for serial in (1, 2)]
+    record.write_text("{")
+    for command in (
+        (*PRUNE, "."),
+        (*PRUNE, ".", "--dry-run"),
+        ("snapshots", "delete", taken[0], "--yes"),
+    ):
+        assert record.name in sk.refuses(*command)
+    assert snapshots(sk) == taken[::-1]
+
+
+def test_deleting_the_newest_snapshot_keeps_the_highest_serial_known(sk):
+    first, second = (back_up(sk, with_serial(BEFORE, serial)) for serial in (1, 40))
+    sk("snapshots", "delete", second, "--yes")
+    (sk.folder / "terraform.tfstate").unlink()
+    assert sk.one("rollback", first, "--yes")["serial"] == 41
+
+
+def test_a_tag_that_keeps_nothing_is_pointed_out(sk):
+    back_up(sk, BEFORE)
+    assert "no snapshot has the tag kepe" in sk(*PRUNE, "--keep-tag", "kepe").stderr
+
+
+@pytest.mark.slow
+def test_a_blob_that_cannot_be_read_is_not_called_damaged(sk, proxied):
+    place, proxy = proxied("s3")
+    sk.env["STATEKIT_STORE"] = f"s3://{place.bucket.name}/store/"
+    back_up(sk, BEFORE)
+    denied = 403, b"<Error><Code>AccessDenied</Code><Message>no</Message></Error>"
+    proxy.reset(lambda _, request: denied if request.path.endswith(".zst") else None)
+    said = sk.refuses("snapshots", "verify")
+    assert "could not read" in said
+    assert "delete" not in said
