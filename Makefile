@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest -q -n 2 --dist worksteal
 
-.PHONY: demo test quick test-full lint lab docs bench fuzz stress
+.PHONY: demo test quick test-full lint lab docs bench fuzz stress guards
 
 demo: .venv/.product  ## Back up, plan, apply and roll back a copy of a sample state.
 	PATH="$(CURDIR)/$(BIN):$$PATH" sh examples/demo.sh
@@ -38,6 +38,9 @@ fuzz: .venv/.tools  ## SECONDS for each parser; ten minutes by default.
 
 stress: lab
 	$(PYTEST) -m stress tests/proof/stress.py -rP
+
+guards: lab  ## Switch off each guard of the write path in turn, and see its test fail.
+	PYTHONPATH=tests $(BIN)/python -m proof.guards
 
 .venv/.product: pyproject.toml requirements-dev.txt
 	test -d .venv || $(PYTHON) -m venv .venv

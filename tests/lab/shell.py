@@ -25,6 +25,7 @@ def sealed_environment(home):
     (home / "cli.tfrc").write_text("disable_checkpoint = true\n")
     return {
         "PATH": f"{STATEKIT.parent}:/usr/bin:/bin",
+        "PYTHONPATH": str(ROOT),  # The code beside these tests, even if another is installed.
         "HOME": str(home),
         "TMPDIR": str(home / "tmp"),
         "LANG": "C.UTF-8",

@@ -37,6 +37,7 @@ main()
         ("found.append({**found[1], 'name': 'twice'})", "move: {from: t.z, to: t.zz}"),
         ("found[1]['instances'][0]['attributes']['id'] = 'other'", "move: {from: t.z, to: t.zz}"),
         ("found.append({**found[1], 'name': 'z'})", "remove: {address: t.z}"),
+        ("found[1]['instances'][0]['attributes']['id'] = 'other'", "remove: {address: t.z}"),
         (
             "found[:] = [r for r in found if r['name'] != 'z']",
             "move: {from: t.z, to: t.z, into: b.tfstate}",

@@ -13,9 +13,14 @@ import pytest
 
 from lab.shell import DYING, STATEKIT, finish, resume
 from lab.states import BEFORE, REKEY_PLAYBOOK, ids, resource, state, with_serial
+from proof.guards import GUARDS, file_with
 
 APPLY = ("apply", REKEY_PLAYBOOK, "--yes")
 PRUNE = ("snapshots", "prune", "--keep-last", "1", "--yes")
+
+
+def test_the_list_of_guards_matches_the_code():
+    assert all(file_with(code) for code, _, _ in GUARDS)
 
 
 def test_a_fleet_state_that_changed_since_planning_is_not_overwritten(sk):

@@ -1,0 +1,92 @@
+"""`make guards`: switches each guard of the write path off in a copy, and sees its test fail."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from lab.shell import ROOT
+
+# The guard's code, which must stand once in the package; what replaces it; words of its test's name.
+GUARDS = [
+    # Before the commit point.
+    ('raise StatekitError("the state changed since it was planned", "Run it again.")', "pass", "fleet_state_that_changed"),
+    ('raise StatekitError("the history changed since it was planned", "Run it again.")', "pass", "marked_at_the_prompt"),
+    ("if state is None or not live.is_same_as(state.before):", "if state is None:", "saved_plan_applies_once"),
+    ("if proposal and _changes(proposal) != state.changes:", "if False:", "changes_come_out_differently"),
+    ("if backend.can_lock or session.allow_unlocked:", "if True:", "no_lock_needs_allow_unlocked"),
+    ("_require(job, backend, backend.exists())", "pass", "mistyped_name_creates_nothing"),
+    ("refuse_unfinished(name for history in histories.values() for name in history.names)", "pass", "unfinished_run_blocks_others"),
+    ("if not backend.is_digest_stale(live.data):", "if True:", "stale_digest_is_refused"),
+    ("if len(contents) > 1 and len(set(contents)) < len(contents):", "if False:", "receiver_that_would_lose"),
+    ("if not store.put_new(name, Claim(self.transaction, self.session.run)):", "if False:", "freeze_admits_one_run"),
+    ("if failure := output_failure():", "if failure := None:", "plan_that_was_not_shown"),
+    ("    account_for(draft, group, after)\n", "", "caught_by_the_accounting"),
+    # Conservation.
+    ("    check_conservation(lives, proposals)\n", "", "faulty_writer_is_caught"),
+    ("if any(total.values()) and not any(", "if False and not any(", "faulty_writer_is_caught"),
+    ("    if others:\n        text = f\"would forget", "    if False:\n        text = f\"would forget", "objects_are_counted"),
+    ("    if live.is_unsupported:\n        text", "    if False:\n        text", "not_taken_for_a_damaged_one"),
+    ("proposals.sort(key=lambda proposal: order.get(proposal.backend.identity, len(order)))", "pass", "kill_at_any_step_leaves_each_object and move"),
+    ("if not proposal.brings_back:", "if True:", "does_not_double_what_moved_away"),
+    ("waiting += history.latest.partners", "pass", "does_not_double_what_moved_away"),
+    ("        _check_partners_again(job, lives, proposals, partners)\n", "", "gains_the_object_at_the_prompt"),
+    ("_check_partners_again(self.jobs[number], lives, proposals, partners)", "pass", "gains_the_object_at_the_prompt"),
+    ("for name in unfinished(self._of_others(history.names)):", "for name in ():", "partner_with_an_unfinished_run"),
+    ("self._refuse_if_any_was_written(histories.keys() - own.keys(), histories)", "pass", "while_they_are_read"),
+    ("elif not all(place.is_back for place in places):", "elif False:", "half_of_a_move"),
+    ("        refuse_other_lineage(live, old)\n", "        pass\n", "another_lineage_needs_its_flag"),
+    ("if address in self._addresses and now != address:", "if False:", "moved_another_object_in"),
+    ("if recorded and recorded.covers >= self._counts[start + 1]:", "if recorded:", "overlaps_with_a_run"),
+    # The write.
+    ("self._read_back(digest, data)", "pass", "does_not_give_the_snapshot_back"),
+    ("if packed is None or found.hexdigest() != digest:", "if False:", "damaged_snapshot_is_found"),
+    ("blobs), uninterrupted():", "blobs):", "signal_at_any_step and SIGTERM"),
+    ("if held and number != signal.SIGHUP:", "if held:", "signal_at_any_step and SIGHUP"),
+    ('raise StatekitError("what was read back is not what was written")', "pass", "accepts_and_drops"),
+    ("if lock_id and (holder is None or holder.id != lock_id):", "if False:", "lock_that_was_broken"),
+    ("self.bucket.put(self.key, data, seen, **condition, ", "self.bucket.put(self.key, data, seen, ", "rival_that_writes_without_the_lock"),
+    ("if self._pull()[1] != self._seen:", "if False:", "write_that_comes_between"),
+    ("if not self.path.exists() or _version(self.path.stat()) != self._seen:", "if False:", "rewritten_or_replaced"),
+    ("_write_at(descriptor, TORN_MARK, 0)", "pass", "killed_at_any_step_ends_exactly"),
+    ('if "other" in places:', "if False:", "writes_nothing_over_a_stranger"),
+    # Prune.
+    ("if marker.process.is_alive() is not False\n", "if False\n", "prune_spares_the_blobs"),
+    ("while any(set(p.blobs) & blobs.keys() for p in self._running_prunes()):", "while False:", "prune_is_about_to_delete"),
+    ("if digest not in needed and time.monotonic() < deadline:", "if True:", "prune_is_about_to_delete"),
+    ('is_tagged or event.outcome == "unfinished")', "is_tagged)", "survives_a_prune"),
+]  # fmt: skip
+
+
+def file_with(code, package=ROOT / "statekit"):
+    (found,) = [path for path in package.rglob("*.py") for _ in range(path.read_text().count(code))]
+    return found
+
+
+def is_caught(guard):
+    code, replacement, test = guard
+    with tempfile.TemporaryDirectory() as folder:
+        copy = Path(folder)
+        for name in ("statekit", "tests", "schemas", "playbooks", "examples", "docs"):
+            shutil.copytree(ROOT / name, copy / name, ignore=shutil.ignore_patterns("__pycache__"))
+        for name in ("pyproject.toml", "README.md"):
+            shutil.copy(ROOT / name, copy)
+        path = file_with(code, copy / "statekit")
+        path.write_text(path.read_text().replace(code, replacement))
+        lab = os.environ.get("STATEKIT_LAB", str(ROOT / ".lab"))
+        command = [sys.executable, "-m", "pytest", "-qx", "-k", test, "--basetemp", copy / "tmp"]
+        env = {**os.environ, "PYTHONPATH": folder, "STATEKIT_LAB": lab}
+        code = subprocess.run(command, cwd=copy, env=env, capture_output=True).returncode
+    print("caught" if code == 1 else f"MISSED (exit {code})", test, flush=True)
+    return code == 1
+
+
+if __name__ == "__main__":
+    chosen = [guard for guard in GUARDS if all(word in guard[2] for word in sys.argv[1:])]
+    with ThreadPoolExecutor(2) as pool:
+        caught = list(pool.map(is_caught, chosen))
+    print(f"{sum(caught)} of {len(caught)} guards have a test that fails without them")
+    sys.exit(not all(caught))
