@@ -68,10 +68,10 @@ class _Place:
     def objection(self) -> Diagnostic:
         run, left = self.event.entry.run, self.event.result.serial
         if self._content is None:
-            text = f"this state is missing or damaged, and run {run} is undone whole or not at all"
+            text = f"this state is missing or damaged, and another state of run {run} has changed"
             return Diagnostic(text)
         if self.holds_result:
-            text = f"this state still holds what run {run} left, but cannot go back alone"
+            text = f"this state still holds what run {run} left, but another of its states does not"
             return Diagnostic(text)
         if self.is_back:
             return Diagnostic(

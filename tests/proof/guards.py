@@ -18,7 +18,7 @@ GUARDS = [
     ("if state is None or not live.is_same_as(state.before):", "if state is None:", "saved_plan_applies_once"),
     ("if proposal and _changes(proposal) != state.changes:", "if False:", "changes_come_out_differently"),
     ("if backend.can_lock or session.allow_unlocked:", "if True:", "no_lock_needs_allow_unlocked"),
-    ("_require(job, backend, backend.exists())", "pass", "mistyped_name_creates_nothing"),
+    ("_require(job, backend, backend.exists())", "pass", "is_not_created and gitlab"),
     ("refuse_unfinished(name for history in histories.values() for name in history.names)", "pass", "unfinished_run_blocks_others"),
     ("if not backend.is_digest_stale(live.data):", "if True:", "stale_digest_is_refused"),
     ("if len(contents) > 1 and len(set(contents)) < len(contents):", "if False:", "receiver_that_would_lose"),

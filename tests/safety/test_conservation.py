@@ -18,7 +18,7 @@ fault, dump = sys.argv.pop(1), codec.dump
 def faulty_dump(state):
     document = json.loads(dump(state))
     exec(fault, {"found": document["resources"]})
-    return json.dumps(document).encode()
+    return json.dumps(document, indent=2).encode()
 
 codec.dump = faulty_dump
 for module in pkgutil.walk_packages(statekit.__path__, "statekit.") if sys.argv.pop(1) else ():
