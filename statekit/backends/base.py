@@ -1,16 +1,19 @@
-"""What every backend offers."""
+"""What every backend offers: read, write, lock and unlock. The rest only some have."""
 
 import math
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
-from statekit.backends.lock import LockInfo
+from statekit.backends.lock import Lock, LockInfo
 from statekit.errors import StatekitError
 
+if TYPE_CHECKING:
+    from statekit.backends.kind import Kind
+
 MAX_STATE_BYTES = 1024**3
-PATIENCE_WITH_RATE_LIMITS = 300  # Seconds.
+RATE_LIMIT_WAIT_SECONDS = 300
 
 
 class ConflictError(StatekitError):
@@ -21,15 +24,41 @@ class DeniedError(StatekitError):
     """The server turned a request down outright, so it had no effect."""
 
 
-class Version(NamedTuple):
+class KeptVersion(NamedTuple):
     id: str
     time: str | None
     data: bytes
 
 
+class Versions(Protocol):
+    """The earlier contents of a state, on a service that keeps them."""
+
+    def newest_first(self) -> Iterator[KeptVersion]: ...
+
+    def read(self, version: str) -> bytes: ...
+
+    def are_enabled(self) -> bool | None:
+        """None if the service will not say."""
+
+
+class Digest(Protocol):
+    """A checksum that is stored apart from the state. Terraform refuses a state that it misfits."""
+
+    def is_stale(self, data: bytes | None) -> bool: ...
+
+    def update(self, data: bytes | None) -> None: ...
+
+    def matching_version(self) -> str | None:
+        """The kept version that it describes, if that is among the newest."""
+
+
 def check_size(size: int) -> None:
     if size > MAX_STATE_BYTES:
         raise StatekitError("the state is over the limit of 1 GiB", "Check that it is a state.")
+
+
+def no_such_version(version: str) -> StatekitError:
+    return StatekitError(f"there is no version {version}", "`statekit versions` lists them.")
 
 
 def timeout_seconds() -> float:
@@ -44,11 +73,20 @@ def timeout_seconds() -> float:
 
 
 class Backend(ABC):
+    """One state's bytes and its lock."""
+
+    kind: "Kind"
     location: str  # For people. Holds no secret.
+    versions: Versions | None = None
+    digest: Digest | None = None
     can_lock = True
-    is_remote = True
-    keeps_bytes = True  # False where a binary rewrites what it is given.
-    has_own_key = False  # Known after a read: encrypted with KMS or a customer's key.
+    has_optional_locks = False  # Then a location may name only some of those that Terraform uses.
+    lock_ends_with_process = False
+    is_named_by_path = False  # Then its identity holds a path, which differs between machines.
+    is_local_file = False
+    empty_means_missing = True  # An empty file is a damaged state; an empty reply is none at all.
+    keeps_exact_bytes = True  # False where a binary rewrites what it is given.
+    has_own_encryption_key = False  # Known after a read.
     folder: str | None = None  # The Terraform folder that named it.
     workspace = "default"
 
@@ -59,44 +97,46 @@ class Backend(ABC):
 
     @abstractmethod
     def reference(self) -> dict[str, Any]:
-        """What is needed to reach and lock it again, without secrets."""
+        """What its kind needs to reach and lock it again, without secrets."""
 
     @abstractmethod
     def read(self) -> bytes | None:
         """None means that there is no such state, and never that reading failed."""
 
+    @abstractmethod
+    def write(self, data: bytes, lock: Lock | None) -> None:
+        """The caller holds the lock, has read the state under it, and will read it back."""
+
+    @abstractmethod
+    def lock(self, info: LockInfo) -> Lock:
+        """Try once; raises LockedError. It may create the state."""
+
+    @abstractmethod
+    def unlock(self, lock: Lock) -> None:
+        """Release a lock that `lock` gave."""
+
+    # What follows is built on those. A backend overrides it where its service offers more.
+
     def exists(self) -> bool:
         return self.read() is not None
+
+    def holds(self, data: bytes) -> bool:
+        return self.read() == data
 
     def check_writable(self) -> None:
         """Raise what a write is sure to raise, without taking a lock."""
         self.reference()
 
-    def holds(self, data: bytes) -> bool:
-        return self.read() == data
-
-    @abstractmethod
-    def write(self, data: bytes, lock_id: str | None) -> None:
-        """The caller holds the lock, has read the state under it, and will read it back."""
-
-    @abstractmethod
-    def lock(self, info: LockInfo) -> None:
-        """Try once; raises LockedError. It may create the state."""
-
-    @abstractmethod
-    def unlock(self, lock_id: str) -> None:
-        """Release the lock that this process took."""
-
-    @abstractmethod
-    def holder(self) -> LockInfo | None:
+    def lock_holder(self) -> LockInfo | None:
         """Who holds the lock, if that can be told without taking it."""
+        return None
 
-    def free(self, lock_id: str) -> bool:
+    def force_unlock(self, lock_id: str) -> bool:
         """Release a lock that another process left, if it has exactly this ID."""
-        holder = self.holder()
+        holder = self.lock_holder()
         if holder is None or holder.id != lock_id:
             return False
-        self.unlock(lock_id)
+        self.unlock(Lock(lock_id))
         return True
 
     def missing_locks(self, reference: dict[str, Any]) -> dict[str, Any]:
@@ -106,28 +146,15 @@ class Backend(ABC):
     def with_locks_of(self, reference: dict[str, Any]) -> "Backend":
         return self
 
-    def is_digest_stale(self, data: bytes | None) -> bool:
-        return False
 
-    def version_of_digest(self, most: int = 20) -> str | None:
-        """The kept version that the digest describes, if it is among the newest."""
-        return None
-
-    def mend_digest(self, data: bytes | None) -> None:  # noqa: B027 (only S3 keeps a digest)
-        pass
-
-    def keeps_versions(self) -> bool | None:
-        """None where the question does not arise, or may not be asked."""
-        return None
-
-    def versions(self) -> Iterator[Version]:
-        """Newest first."""
-        raise self._no_versions()
-
-    def read_version(self, version: str) -> bytes:
-        raise self._no_versions()
-
-    def _no_versions(self) -> StatekitError:
-        return StatekitError(
-            "only S3 and GitLab keep versions", "`statekit snapshots list` shows statekit's own."
+def versions_of(backend: Backend) -> Versions:
+    if backend.versions is None:
+        backend.read()  # A location that is broken says so first.
+        raise StatekitError(
+            "this backend keeps no versions", "`statekit snapshots list` shows statekit's own."
         )
+    return backend.versions
+
+
+def has_stale_digest(backend: Backend, data: bytes | None) -> bool:
+    return backend.digest is not None and backend.digest.is_stale(data)

@@ -27,6 +27,13 @@ def whoami() -> str:
 
 
 @dataclass(frozen=True)
+class Lock:
+    """A lock that is held. Its ID is the one asked for, unless the service chooses its own."""
+
+    id: str
+
+
+@dataclass(frozen=True)
 class LockInfo:
     id: str = field(default_factory=lambda: str(uuid.uuid4()))
     operation: str = "statekit"

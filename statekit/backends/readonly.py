@@ -3,22 +3,22 @@
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-from statekit.backends.base import Backend
-from statekit.backends.lock import LockInfo
+from statekit.backends.base import Backend, versions_of
+from statekit.backends.kind import Kind
+from statekit.backends.lock import Lock, LockInfo
 from statekit.errors import StatekitError
 
 
 class ReadOnly(Backend):
-    is_remote = False  # So that an empty snapshot is an empty file, and not a missing state.
+    kind = Kind()
+    empty_means_missing = False
 
-    def __init__(
-        self, location: str, read: Callable[[], bytes], identity: str | None = None
-    ) -> None:
-        self.location, self._read, self._identity = location, read, identity or location
+    def __init__(self, location: str, read: Callable[[], bytes]) -> None:
+        self.location, self._read = location, read
 
     @property
     def identity(self) -> str:
-        return self._identity
+        return self.location
 
     def read(self) -> bytes:
         return self._read()
@@ -33,17 +33,30 @@ class ReadOnly(Backend):
     def reference(self) -> dict[str, Any]:
         self.refuse()
 
-    def write(self, data: bytes, lock_id: str | None) -> None:
+    def write(self, data: bytes, lock: Lock | None) -> None:
         self.refuse()
 
-    def lock(self, info: LockInfo) -> None:
+    def lock(self, info: LockInfo) -> Lock:
         self.refuse()
 
-    def unlock(self, lock_id: str) -> None:
+    def unlock(self, lock: Lock) -> None:
         self.refuse()
 
-    def holder(self) -> None:
-        return None
+
+class AtVersion(ReadOnly):
+    def __init__(self, current: Backend, version: str) -> None:
+        self.current, self._suffix = current, f"?version={version}"
+        super().__init__(
+            current.location + self._suffix, lambda: versions_of(current).read(version)
+        )
+
+    @property
+    def identity(self) -> str:
+        return self.current.identity + self._suffix
+
+
+def at_version(backend: Backend, version: str | None) -> Backend:
+    return backend if version is None else AtVersion(backend, version)
 
 
 def unreachable(location: str, error: StatekitError) -> Backend:
@@ -52,4 +65,6 @@ def unreachable(location: str, error: StatekitError) -> Backend:
     def fail() -> bytes:
         raise error
 
-    return ReadOnly(location, fail)
+    backend = ReadOnly(location, fail)
+    backend.is_named_by_path = True  # It may be a folder.
+    return backend

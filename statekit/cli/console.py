@@ -158,10 +158,12 @@ class Console:
     def rollback_command(self, session: "Session", run: str) -> str:
         import shlex
 
-        from statekit.locate.urls import public_store
+        from statekit.backends.kinds import without_secret_options
 
         words = ["statekit", "rollback", run]
-        words += ["--store", public_store(self.options.store)] if self.options.store else []
+        words += (
+            ["--store", without_secret_options(self.options.store)] if self.options.store else []
+        )
         words += ["--allow-unlocked"] * session.allow_unlocked
         return shlex.join(words + ["--during-freeze"] * session.during_freeze)
 

@@ -124,7 +124,8 @@ class _Examination:
 
 def _mend_digest(session: Session, backend: Backend) -> None:
     refuse_unfinished(session.store.record_names(backend.identity))
-    backend.mend_digest(Live.read(backend).require())
+    if backend.digest:
+        backend.digest.update(Live.read(backend).require())
 
 
 def _mend_digests(session: Session, examined: list[tuple[Backend, StateResult]]) -> None:

@@ -20,12 +20,12 @@ _UPPER_BOUNDS = {"<": operator.lt, "<=": operator.le, "=": operator.le, "!=": op
 
 def check_backend(live: Live) -> Iterator[Diagnostic]:
     backend = live.backend
-    if holder := backend.holder():
+    if holder := backend.lock_holder():
         hint = f"If its holder is gone, run `statekit unlock --id {holder.id or 'ID'}`."
         hint = "`statekit unfreeze` ends the freeze." if holder.operation == FREEZE else hint
         yield Diagnostic(f"the state is {holder.describe()}", hint, None, "warning", "locked")
-    if backend.is_digest_stale(live.data):
-        version = backend.version_of_digest()
+    if backend.digest and backend.digest.is_stale(live.data):
+        version = backend.digest.matching_version()
         cause = f"it describes version {version}" if version else "no recent version matches it"
         yield finding(
             STALE_DIGEST,
@@ -33,7 +33,7 @@ def check_backend(live: Live) -> Iterator[Diagnostic]:
             f"the digest in DynamoDB is not this state's, so Terraform refuses it: {cause}",
             "If the state is right, run `statekit doctor --fix`; if not, `statekit rollback`.",
         )
-    if backend.keeps_versions() is False:
+    if backend.versions and backend.versions.are_enabled() is False:
         yield finding(
             "unversioned-bucket",
             "warning",

@@ -1,4 +1,4 @@
-"""Finding every state beneath an S3 prefix, a GitLab project or a folder."""
+"""Finding every state beneath a prefix or a folder."""
 
 import os
 import re
@@ -10,12 +10,13 @@ from pathlib import Path
 from typing import Any
 
 from statekit.backends.base import Backend
-from statekit.backends.local import LocalBackend
+from statekit.backends.kind import Listed
+from statekit.backends.kinds import is_prefix, kind_of_configuration, kind_of_location
+from statekit.backends.local import state_file
 from statekit.backends.readonly import unreachable
-from statekit.backends.s3_options import normalise
+from statekit.backends.urls import without_secrets
 from statekit.errors import Diagnostic, StatekitError, located, note, plural
 from statekit.locate.locator import Locator
-from statekit.locate.urls import open_s3, open_url, s3_options, scheme_of, without_secrets
 from statekit.parallel import Workers
 from statekit.terraform import hcl, terragrunt
 from statekit.terraform.pullpush import PullPushBackend
@@ -45,16 +46,15 @@ class Discovery:
     exclude: Sequence[str]
     notes: list[Diagnostic]
 
-    def one(self, place: Place) -> list[Backend]:
-        is_wanted = self._wants(place, without_secrets(place.location))
-        return [self.locator.open(place.location)] if is_wanted else []
+    def one(self, place: Place) -> list[Listed]:
+        name = without_secrets(place.location)
+        return [Listed(name, self.locator.open(place.location))] if self._wants(place, name) else []
 
-    def beneath(self, place: Place) -> list[Backend]:
-        scheme = scheme_of(place.location)
+    def beneath(self, place: Place) -> list[Listed]:
         with located(without_secrets(place.location)):
-            if scheme == "s3":
-                return self._in_bucket(place)
-            return self._in_project(place) if scheme else self._in_tree(place)
+            if is_prefix(place.location):
+                return self._under_prefix(place)
+            return [Listed(_name_in_tree(b, place.location), b) for b in self._in_tree(place)]
 
     def _wants(self, place: Place, name: str) -> bool:
         def matches(globs: Sequence[str]) -> bool:
@@ -65,43 +65,21 @@ class Discovery:
         included = all(matches(globs) for globs in (self.include, place.include) if globs)
         return included and not matches([*self.exclude, *place.exclude])
 
-    def _in_bucket(self, place: Place) -> list[Backend]:
-        from statekit.backends.bucket import Bucket
-
-        options, _ = s3_options(place.location)
-        if "workspace" in options:
-            raise StatekitError("a prefix takes no `workspace`", "Put env:/NAME/ in the prefix.")
-        bucket, prefix = Bucket(options), options.get("key", "")
-        store = self.locator.store.location.removeprefix(f"s3://{bucket.name}/")
-        ours = tuple(f"{store}{folder}/" for folder in self.locator.store.FOLDERS)
-        keys = [
-            key
-            for key in bucket.keys(prefix)
-            if not key.endswith((".tflock", "/")) and not key.startswith(ours)
-            if self._wants(place, key.removeprefix(prefix))
+    def _under_prefix(self, place: Place) -> list[Listed]:
+        listed = [
+            each
+            for each in kind_of_location(place.location).list_states(place.location)
+            if self._wants(place, each.name) and not self.locator.store.owns(each.backend.location)
         ]
-
-        def is_state(key: str) -> bool:
-            with suppress(StatekitError):  # One that cannot be read is reported as a state.
-                head = None if key.endswith(".backup") else bucket.get(key, Range="bytes=0-1023")
-                return bool(head and _STATE_HEAD.match(head.data.replace(b"\0", b"")))
-            return True
-
-        unclear = [key for key in keys if not key.endswith(".tfstate")]
-        verdicts = self.workers.map(is_state, unclear, "Looking for states")
-        others = {key for key, verdict in zip(unclear, verdicts, strict=True) if not verdict}
+        unclear = [each for each in listed if each.peek]
+        verdicts = self.workers.map(_looks_like_a_state, unclear, "Looking for states")
+        others = {
+            each.name for each, is_state in zip(unclear, verdicts, strict=True) if not is_state
+        }
         if others:
-            text = f"left out {plural(len(others), 'object')} that hold no state"
+            text = f"left out {plural(len(others), 'object')} in which there is no state"
             self.notes.append(note(text, where=without_secrets(place.location)))
-        return [open_s3({**options, "key": key}) for key in keys if key not in others]
-
-    def _in_project(self, place: Place) -> list[Backend]:
-        from statekit.backends.gitlab import GitLabBackend
-
-        project = open_url(place.location)
-        if not isinstance(project, GitLabBackend):
-            raise StatekitError("only S3 and GitLab can list their states", "Use a fleet file.")
-        return [project.sibling(name) for name in project.names() if self._wants(place, name)]
+        return [each for each in listed if each.name not in others]
 
     def _in_tree(self, place: Place) -> list[Backend]:
         root = Path(place.location)
@@ -123,7 +101,7 @@ class Discovery:
                 wanted = (
                     f for f in files if self._wants(place, str(f.relative_to(place.location)))
                 )
-                return [LocalBackend(file) for file in sorted(wanted)]
+                return [self.locator.open(str(file)) for file in sorted(wanted)]
             if not self._wants(place, str(name)):
                 return []
             config = self.locator.configuration(folder, trust_environment=False)
@@ -140,21 +118,26 @@ class Discovery:
 
     def _workspaces(self, folder: Path, config: BackendConfig) -> list[str]:
         """Those other than the default."""
-        if config.type == "local":
-            found = Workdir(folder).workspaces_dir(config.settings).glob("*/terraform.tfstate")
-            return sorted(path.parent.name for path in found)
-        if config.type == "s3" and not terragrunt.is_unit(folder):
-            from statekit.backends.bucket import Bucket
-
-            options = normalise(config.settings)
-            prefix = f"{options.get('workspace_key_prefix', 'env:')}/".lstrip("/")
-            parts = (
-                key.removeprefix(prefix).partition("/") for key in Bucket(options).keys(prefix)
-            )
-            return [name for name, _, key in parts if key == options["key"]]
+        if kind := kind_of_configuration(*config):
+            # A unit's remote workspaces are not looked for.
+            is_skipped = config.type != "local" and terragrunt.is_unit(folder)
+            return [] if is_skipped else kind.other_workspaces(config.settings, folder)
         backend = self.locator.open_folder(folder, "default", config)
         names = backend.workspaces() if isinstance(backend, PullPushBackend) else []
         return [name for name in names if name != "default"]
+
+
+def _looks_like_a_state(listed: Listed) -> bool:
+    with suppress(StatekitError):  # One that cannot be read is reported as a state.
+        return not listed.peek or bool(_STATE_HEAD.match(listed.peek().replace(b"\0", b"")))
+    return True
+
+
+def _name_in_tree(backend: Backend, root: str) -> str:
+    """Where the state is in the tree, or where it would be if it were a local one."""
+    if backend.is_local_file or not backend.folder:
+        return os.path.relpath(backend.location, root)
+    return os.path.relpath(state_file({}, backend.workspace, Path(backend.folder)), root)
 
 
 def _walk(root: Path, store: Path) -> Iterator[Path]:

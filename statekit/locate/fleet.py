@@ -7,7 +7,7 @@ from typing import Any
 
 from statekit.errors import StatekitError, did_you_mean, located, some
 from statekit.locate.discovery import Place
-from statekit.locate.urls import scheme_of
+from statekit.locate.locator import is_path
 from statekit.playbook.document import read_document
 from statekit.playbook.schema import check_schema
 from statekit.steps.spec import Spec
@@ -38,7 +38,7 @@ def _place(fields: dict[str, Any], variables: dict[str, Any], wave: int, base: P
     variables = {**variables, **fields.get("vars", {})}
     spec = Spec(fields, variables)
     location = spec.text("location") or ""
-    if not scheme_of(location) and not location.startswith("snapshot:"):
+    if is_path(location):
         location = os.path.normpath(base / location)
     include, exclude = (
         [globs] if isinstance(globs := fields.get(name, []), str) else globs

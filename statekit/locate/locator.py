@@ -3,51 +3,53 @@
 import os
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from statekit.backends.base import Backend
-from statekit.backends.local import LocalBackend
+from statekit.backends.kinds import is_prefix, kind_of_configuration, kind_of_location
 from statekit.backends.readonly import ReadOnly, unreachable
-from statekit.backends.s3_options import normalise
+from statekit.backends.urls import scheme_of, without_secrets
 from statekit.errors import StatekitError
-from statekit.locate.urls import (
-    is_prefix,
-    open_http,
-    open_s3,
-    open_url,
-    s3_options,
-    scheme_of,
-    without_secrets,
-)
-from statekit.store.events import require_snapshot
+from statekit.store.events import Event, require_snapshot
 from statekit.store.records import StateRef
-from statekit.store.storage import FolderStorage
 from statekit.store.store import Store
 from statekit.terraform import terragrunt
 from statekit.terraform.pullpush import PullPushBackend
 from statekit.terraform.workdir import BackendConfig, Workdir
 
+SNAPSHOT = "snapshot:"
+
 
 def open_store(location: str | None) -> Store:
-    location = location or os.environ.get("STATEKIT_STORE")
-    if not location:
-        from platformdirs import user_state_path
+    if given := location or os.environ.get("STATEKIT_STORE"):
+        return Store(kind_of_location(given).open_storage(given))
+    from platformdirs import user_state_dir
 
-        return Store(FolderStorage(user_state_path("statekit")), is_default=True)
-    if scheme_of(location) == "s3":
-        from statekit.store.s3 import S3Storage
+    default = user_state_dir("statekit")
+    return Store(kind_of_location(default).open_storage(default), is_default=True)
 
-        return Store(S3Storage(s3_options(location)[0]))
-    if scheme_of(location):
-        raise StatekitError("a store is a folder or an s3:// prefix", "Check --store.")
-    return Store(FolderStorage(Path(location).expanduser()))
+
+def is_path(location: str) -> bool:
+    return not scheme_of(location) and not location.startswith(SNAPSHOT)
 
 
 def reference_to(backend: Backend) -> StateRef:
-    location = backend.location if backend.is_remote else backend.identity
+    location = backend.identity if backend.is_local_file else backend.location
     return StateRef(
         backend.identity, location, backend.reference(), backend.folder, backend.workspace
     )
+
+
+class SnapshotBackend(ReadOnly):
+    def __init__(self, store: Store, location: str) -> None:
+        super().__init__(location, lambda: store.read_blob(self.event.write.before.sha256 or ""))
+        self._store = store
+
+    @cached_property
+    def event(self) -> Event:
+        identifier = self.location.removeprefix(SNAPSHOT)
+        return require_snapshot(self._store, self._store.record_names(), identifier)
 
 
 @dataclass
@@ -71,27 +73,13 @@ class Locator:
     def _open(self, text: str) -> Backend:
         if not text or "\0" in text:
             raise StatekitError("the location is empty", "Check for a variable that is not set.")
-        if text.startswith("snapshot:"):
-            return ReadOnly(text, lambda: self._read_snapshot(text.removeprefix("snapshot:")))
+        if text.startswith(SNAPSHOT):
+            return SnapshotBackend(self.store, text)
         if is_prefix(text):
             raise StatekitError("one state is needed here, and this is a prefix", "Name one.")
-        if scheme_of(text):
-            return open_url(text)
-        path = Path(text)
-        if os.path.isdir(path):
-            return self.open_folder(path)
-        if text.endswith("/"):
-            raise StatekitError("there is no such folder", "Check the path.")
-        if path.name == "terraform.tfstate" and path.absolute().parent.name == ".terraform":
-            raise StatekitError(
-                "not a state: this is the backend pointer that `terraform init` writes",
-                "Name the Terraform folder, and statekit will follow the pointer.",
-            )
-        return LocalBackend(path)
-
-    def _read_snapshot(self, prefix: str) -> bytes:
-        event = require_snapshot(self.store, self.store.record_names(), prefix)
-        return self.store.read_blob(event.write.before.sha256 or "")
+        if is_path(text) and os.path.isdir(text):
+            return self.open_folder(Path(text))
+        return kind_of_location(text).open_location(text)
 
     def unit(self, folder: Path) -> terragrunt.Unit:
         folder = folder.resolve()
@@ -106,60 +94,53 @@ class Locator:
     def open_folder(
         self, folder: Path, workspace: str | None = None, config: BackendConfig | None = None
     ) -> Backend:
-        workdir = Workdir(folder)
-        kind, settings = config or self.configuration(folder)
-        workspace = workspace or workdir.workspace()
+        backend_type, settings = config or self.configuration(folder)
+        workspace = workspace or Workdir(folder).workspace()
         if "/" in workspace or workspace in (".", ".."):
             raise StatekitError(f"{workspace!r} is not a workspace's name", "Check TF_WORKSPACE.")
-        backend: Backend
-        if kind == "local":
-            backend = LocalBackend(workdir.local_state(settings, workspace))
-        elif kind == "s3":
-            backend = open_s3(normalise({**settings, "workspace": workspace}))
-        elif kind == "http":
-            if workspace != "default":
-                raise StatekitError("the http backend has no workspaces", "Unset TF_WORKSPACE.")
-            backend = open_http(settings)
+        if kind := kind_of_configuration(backend_type, settings):
+            backend = kind.open_configuration(settings, workspace, folder)
         else:
             is_unit = terragrunt.is_unit(folder)
             program = terragrunt.terragrunt_for(self.program)[0] if is_unit else self.program
-            backend = PullPushBackend(kind, folder, workspace, program)
+            backend = PullPushBackend(backend_type, folder, workspace, program)
         backend.folder, backend.workspace = str(folder.resolve()), workspace
         return backend
 
     def reopen(self, ref: StateRef) -> Backend:
         """The state that a record names. Its folder comes first, as it may hold credentials."""
-        reference = ref.reference
-        if ref.folder and reference["kind"] != "local" and os.path.isdir(ref.folder):
-            with suppress(StatekitError):
-                backend = self.open_folder(Path(ref.folder), ref.workspace)
-                if isinstance(backend, PullPushBackend):
-                    backend.program = backend.program or reference["binary"]
-                if backend.identity == ref.identity:
-                    return backend
+        if backend := self._reopen_by_folder(ref):
+            return backend
         try:
-            backend = _from_reference(ref)
-            if backend.identity != ref.identity:
-                raise StatekitError(
-                    f"the environment now leads to {backend.identity}, not to {ref.identity}",
-                    "Check the endpoint's variables, or name the state with --state.",
-                )
+            backend = _reopen_by_reference(ref)
         except StatekitError as error:
             return unreachable(ref.location, error)
         backend.folder, backend.workspace = ref.folder, ref.workspace
         return backend
 
+    def _reopen_by_folder(self, ref: StateRef) -> Backend | None:
+        needs_no_credentials = "path" in ref.reference
+        if needs_no_credentials or not ref.folder or not os.path.isdir(ref.folder):
+            return None
+        with suppress(StatekitError):
+            backend = self.open_folder(Path(ref.folder), ref.workspace)
+            if backend.identity == ref.identity:
+                if isinstance(backend, PullPushBackend):
+                    backend.program = backend.program or ref.reference["binary"]
+                return backend
+        return None
 
-def _from_reference(ref: StateRef) -> Backend:
-    reference = ref.reference
-    if reference["kind"] == "local":
-        path = Path(reference["path"])
-        is_nearby = path.is_relative_to(Path.cwd())
-        return LocalBackend(path.relative_to(Path.cwd()) if is_nearby else path)
-    if reference["kind"] == "s3":
-        return open_s3(normalise(reference["options"]))
-    if reference["kind"] == "http":
-        return open_http(reference["options"])
-    raise StatekitError(
-        f"{ref.folder} no longer leads to this state", "Initialise it again, or pass --state."
-    )
+
+def _reopen_by_reference(ref: StateRef) -> Backend:
+    kind = kind_of_configuration(ref.reference["kind"], ref.reference.get("options", {}))
+    if kind is None:
+        raise StatekitError(
+            f"{ref.folder} no longer leads to this state", "Initialise it again, or pass --state."
+        )
+    backend = kind.reopen(ref.reference)
+    if backend.identity != ref.identity:
+        raise StatekitError(
+            f"the environment now leads to {backend.identity}, not to {ref.identity}",
+            "Check the endpoint's variables, or name the state with --state.",
+        )
+    return backend

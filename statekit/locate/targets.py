@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from statekit.backends.base import Backend
+from statekit.backends.kinds import is_prefix
+from statekit.backends.urls import without_secrets
 from statekit.errors import Diagnostic, StatekitError, some
 from statekit.locate.discovery import Discovery, Place
 from statekit.locate.locator import Locator
-from statekit.locate.urls import is_prefix, without_secrets
 from statekit.parallel import Workers
 from statekit.terraform import terragrunt
 
@@ -38,6 +39,7 @@ class Target:
     wave: int = 0
     needs: list[str] = field(default_factory=list)  # The identities of the states that go first.
     is_discovered: bool = False  # Then a missing state is reported, and is no error.
+    name: str = ""  # Beneath the prefix or the folder in which it was discovered.
 
 
 def find_targets(
@@ -55,8 +57,8 @@ def find_targets(
     targets: dict[str, Target] = {}
     for place in places:
         is_many = is_prefix(place.location) or (place.recursive and os.path.isdir(place.location))
-        for backend in discovery.beneath(place) if is_many else discovery.one(place):
-            target = Target(backend, place.variables, place.wave, is_discovered=is_many)
+        for name, backend, _ in discovery.beneath(place) if is_many else discovery.one(place):
+            target = Target(backend, place.variables, place.wave, is_discovered=is_many, name=name)
             earlier = targets.setdefault(backend.identity, target)
             if earlier.is_discovered and not is_many:  # Named outright, it keeps its own wave.
                 targets[backend.identity] = target
@@ -110,9 +112,7 @@ def take_shard(
         raise StatekitError(f"--shard {shard} is not I/N with I from 1 to N", "Write it as 2/4.")
     backends = [t.backend for t in targets] + [b for found in receivers.values() for b in found]
     # Runners check out to different folders, so a local state goes by its relative path.
-    names = {
-        b.identity: b.identity if b.is_remote and b.keeps_bytes else _relative(b) for b in backends
-    }
+    names = {b.identity: _relative(b) if b.is_named_by_path else b.identity for b in backends}
     links = [[t.backend.identity, *t.needs] for t in targets]
     links += [[giver, *(b.identity for b in found)] for giver, found in receivers.items()]
     groups = connected([names[identity] for identity in link] for link in links)

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from statekit.backends.base import Backend, ConflictError
+from statekit.backends.lock import Lock
 from statekit.errors import LockedError, StatekitError, UnfinishedError, warning
 from statekit.interrupts import uninterrupted
 from statekit.runs.live import Current, Live
@@ -51,21 +52,21 @@ def _write_states(locks: Locks, writing: list[Proposal], old: Mapping[str, Curre
             assert proposal.after is not None
             backend = proposal.backend
             proposal.result.snapshot = name.snapshot_id if proposal.before.sha256 else None
-            lock_id = locks.ids.get(backend.identity)
+            lock = locks.held.get(backend.identity)
             try:
-                written = write_and_read_back(backend, data, proposal.after, lock_id)
+                written = write_and_read_back(backend, data, proposal.after, lock)
             except StatekitError as error:
-                if name == names[0] and _is_untouched(old[backend.identity], lock_id, error):
+                if name == names[0] and _is_untouched(old[backend.identity], lock, error):
                     _end(session, names, "unwritten")
                     raise
                 raise _interrupted(session, error) from error
-            if not backend.keeps_bytes:
+            if not backend.keeps_exact_bytes:
                 proposal.result.serial = written.facts.serial
         _end(session, names, "written")
 
 
 def warn_of_weaker_store(session: Session, backend: Backend) -> None:
-    if backend.has_own_key and not session.store.storage.has_key:
+    if backend.has_own_encryption_key and not session.store.storage.has_own_encryption_key:
         found = warning(
             "a state that is encrypted with its own key is kept in a store without one",
             "Use --store 's3://BUCKET/PREFIX?kms_key_id=KEY'.",
@@ -73,17 +74,18 @@ def warn_of_weaker_store(session: Session, backend: Backend) -> None:
         session.note_once(found)
 
 
-def write_and_read_back(backend: Backend, data: bytes, after: Facts, lock_id: str | None) -> Live:
+def write_and_read_back(backend: Backend, data: bytes, after: Facts, lock: Lock | None) -> Live:
     try:
-        backend.write(data, lock_id)
+        backend.write(data, lock)
     except ConflictError:
         raise
     except StatekitError:
         if not Live.read(backend).is_same_as(after):
             raise
-        backend.mend_digest(data)  # It landed, and only a reply was lost.
-    written = Live(backend, data) if backend.keeps_bytes else Live.read(backend)
-    if not (backend.holds(data) if backend.keeps_bytes else written.is_same_as(after)):
+        if backend.digest:  # The write landed, and only a reply was lost.
+            backend.digest.update(data)
+    written = Live(backend, data) if backend.keeps_exact_bytes else Live.read(backend)
+    if not (backend.holds(data) if backend.keeps_exact_bytes else written.is_same_as(after)):
         raise StatekitError("what was read back is not what was written")
     return written
 
@@ -102,13 +104,13 @@ def _pass_commit_point(session: Session, records: Mapping[RecordName, Entry]) ->
         raise
 
 
-def _is_untouched(old: Live, lock_id: str | None, error: StatekitError) -> bool:
+def _is_untouched(old: Live, lock: Lock | None, error: StatekitError) -> bool:
     if isinstance(error, ConflictError | LockedError):
         return True
     with suppress(StatekitError):
         now = Live.read(old.backend)
         if (now.data or b"").startswith(TORN_MARK) and not now.is_same_as(old.facts):
-            old.backend.write(old.data or b"", lock_id)  # On a full disk, the old bytes still fit.
+            old.backend.write(old.data or b"", lock)  # On a full disk, the old bytes still fit.
             now = Live.read(old.backend)
         return now.is_same_as(old.facts)
     return False

@@ -28,7 +28,7 @@ def freeze(session: Session, selection: Selection, reason: str) -> Result:
 def _freeze(session: Session, reason: str, target: Target) -> StateResult:
     backend, store = target.backend, session.store
     ref = reference_to(backend)
-    if not backend.is_remote:
+    if backend.lock_ends_with_process:
         raise StatekitError("a local state cannot be frozen", "Its lock ends with the process.")
     if not backend.exists():
         raise missing(backend)
@@ -52,7 +52,7 @@ def _freeze(session: Session, reason: str, target: Target) -> StateResult:
 def _lock(session: Session, backend: Backend, info: LockInfo) -> None:
     def take() -> None:
         # A failed attempt on S3 frees its lock file, which an earlier freeze may be holding.
-        if (holder := backend.holder()) and holder.id not in ("", info.id):
+        if (holder := backend.lock_holder()) and holder.id not in ("", info.id):
             raise holder.refusal()
         backend.lock(info)
 
@@ -87,7 +87,7 @@ def unfreeze(session: Session, selection: Selection) -> Result:
     def work(backend: Backend) -> str:
         backend.reference()
         record = session.store.get(freeze_name(backend.identity), Freeze)
-        if record is None and (holder := backend.holder()):
+        if record is None and (holder := backend.lock_holder()):
             raise LockedError(
                 f"the state is {holder.describe()}, and this store knows of no freeze on it",
                 "Name the store and the location that froze it, or run "
@@ -109,7 +109,7 @@ def _end_freeze(session: Session, backend: Backend, record: Freeze) -> bool:
             f"run {claim.run} is working on this frozen state",
             "Wait for it. If it is dead, run `statekit recover`.",
         )
-    was_held = backend.with_locks_of(record.state.reference).free(record.lock_id)
+    was_held = backend.with_locks_of(record.state.reference).force_unlock(record.lock_id)
     session.store.storage.delete(freeze_name(backend.identity))
     return was_held
 
@@ -122,13 +122,17 @@ def unlock(session: Session, selection: Selection, lock_id: str) -> Result:
                 "no lock is configured for this state", "Name it as Terraform does."
             )
         # On GitLab a lock request would create the state; on S3 a lock can outlive it.
-        if backend.holder() is None and not backend.exists():
+        if backend.lock_holder() is None and not backend.exists():
             raise missing(backend)
         record = session.store.get(freeze_name(backend.identity), Freeze)
         is_freeze = record and record.lock_id == lock_id
-        if _end_freeze(session, backend, record) if record and is_freeze else backend.free(lock_id):
+        if (
+            _end_freeze(session, backend, record)
+            if record and is_freeze
+            else backend.force_unlock(lock_id)
+        ):
             return f"freed the lock {lock_id}"
-        holder = backend.holder()
+        holder = backend.lock_holder()
         found = f"it is {holder.describe()}" if holder else "it is free, or has another lock"
         raise StatekitError(f"the state has no lock {lock_id}: {found}", "Give the exact ID.")
 

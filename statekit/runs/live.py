@@ -8,7 +8,7 @@ from functools import cached_property
 
 import msgspec
 
-from statekit.backends.base import Backend
+from statekit.backends.base import Backend, has_stale_digest
 from statekit.errors import StatekitError
 from statekit.interrupts import pause
 from statekit.state import codec
@@ -28,16 +28,7 @@ class MissingStateError(StatekitError):
 
 
 def missing(backend: Backend, advice: str | None = None) -> MissingStateError:
-    hint = (
-        "Run it in the Terraform folder, or name the state with --state. Check the workspace too."
-    )
-    if backend.location.startswith("s3:"):
-        hint = "Check the key and the workspace. End a prefix with / for every state beneath it."
-    if backend.identity.startswith("gitlab:"):
-        hint = (
-            "Check the name, and that the token can see the project. "
-            "A location that ends in / names every state of a project."
-        )
+    hint = backend.kind.hint_if_missing
     return MissingStateError("there is no state here", f"{hint} {advice or ''}".strip())
 
 
@@ -56,7 +47,7 @@ class Live:
         for wait in (0, 0.5, 1):
             pause(wait)
             live = cls.read(backend)
-            if not backend.is_digest_stale(live.data):
+            if not has_stale_digest(backend, live.data):
                 return live
         raise StatekitError(
             "the state does not match its digest in DynamoDB, so Terraform refuses it too",
@@ -65,8 +56,7 @@ class Live:
 
     @property
     def exists(self) -> bool:
-        """An empty local file is a damaged state; an empty remote one was never written."""
-        return self.data is not None and (bool(self.data) or not self.backend.is_remote)
+        return self.data is not None and (bool(self.data) or not self.backend.empty_means_missing)
 
     def require(self) -> bytes:
         if not self.exists:
@@ -140,12 +130,12 @@ class Live:
     def _content(self) -> str | None:
         if self.sound_state is None:
             return None
-        return _checksum(self.state) if self.backend.keeps_bytes else _meaning(self.state)
+        return _checksum(self.state) if self.backend.keeps_exact_bytes else _meaning(self.state)
 
     def is_same_as(self, facts: Facts) -> bool:
         if not self.data or not facts.size:
             return not self.data and not facts.size
-        if self.backend.keeps_bytes:
+        if self.backend.keeps_exact_bytes:
             return sha256(self.data) == facts.sha256
         return (self.facts.content, self.facts.lineage) == (facts.content, facts.lineage)
 

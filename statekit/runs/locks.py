@@ -1,14 +1,13 @@
 """Taking and releasing a transaction's locks, with a record of them for `recover`."""
 
 import random
-import shlex
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import TypeVar
 
 from statekit.backends.base import Backend, DeniedError
-from statekit.backends.lock import LockInfo
+from statekit.backends.lock import Lock, LockInfo
 from statekit.errors import Diagnostic, LockedError, StatekitError, located, warning
 from statekit.interrupts import pause, uninterrupted
 from statekit.locate.locator import reference_to
@@ -43,24 +42,13 @@ def require_lock(session: Session, backend: Backend) -> None:
     backend.check_writable()
     if backend.can_lock or session.allow_unlocked:
         return
-    reason = "no lock is configured for this state"
-    remedy = "Set TF_HTTP_LOCK_ADDRESS and TF_HTTP_UNLOCK_ADDRESS as Terraform has them"
-    if backend.location.startswith("s3:"):
-        url = shlex.quote(f"{backend.location}?dynamodb_table=TABLE&use_lockfile=true")
-        remedy = f"Pass --state with its folder, or with the locks that Terraform uses: {url}"
-    if not backend.keeps_bytes:
-        reason = (
-            "this backend is reached by `state pull` and `state push`, so no lock spans the run"
-        )
-        remedy = "Make sure that nobody else runs Terraform on it"
+    reason, remedy = backend.kind.without_a_lock(backend)
     raise StatekitError(reason, f"{remedy}; --allow-unlocked writes without a lock.")
 
 
 def warn_of_missing_locks(session: Session, backend: Backend, history: StateHistory) -> None:
-    """The object does not say how Terraform locks it, but the last record of it may."""
-    if not backend.location.startswith("s3:"):
-        return
-    event = history.newest_event(("backup", "commit"))
+    """A state does not say how Terraform locks it, but the last record of it may."""
+    event = history.newest_event(("backup", "commit")) if backend.has_optional_locks else None
     if event and (absent := backend.missing_locks(event.write.state.reference)):
         options = "&".join(
             f"{name}={'true' if value is True else value}" for name, value in absent.items()
@@ -82,7 +70,7 @@ def wait_for_lock(session: Session, backend: Backend, take: Callable[[], None]) 
             if time.monotonic() >= deadline:
                 raise
         pause(min(wait * random.uniform(0.5, 1), max(deadline - time.monotonic(), 0)))
-        wait = min(wait * 2, 4 if backend.is_remote else 0.5)
+        wait = min(wait * 2, 0.5 if backend.is_local_file else 4)
 
 
 class Locks:
@@ -91,10 +79,11 @@ class Locks:
         self.backends = sorted(backends, key=lambda backend: backend.identity)  # No deadlocks.
         self.transaction = new_transaction_id()
         self.info = LockInfo(operation=f"statekit {session.command}", info=f"run {session.run}")
-        self.ids: dict[str, str] = {}  # The lock that each state is written under.
+        self.held: dict[str, Lock] = {}  # The lock that each state is written under.
         self.left_behind: list[Diagnostic] = []
         self._unsure: list[Backend] = []  # A request failed, and may have landed.
         self._claimed: list[Backend] = []
+        self._borrowed: list[Backend] = []  # Their locks belong to a freeze, and stay.
         self._is_released = False
 
     def hold_during(self, work: Callable[[], T]) -> T:
@@ -129,7 +118,7 @@ class Locks:
     def _take(self, backend: Backend) -> None:
         self._unsure.append(backend)
         try:
-            backend.lock(self.info)
+            lock = backend.lock(self.info)
         except DeniedError:
             self._unsure.remove(backend)
             raise
@@ -140,7 +129,7 @@ class Locks:
                 raise
             self._claim(backend, freeze)
             return
-        self.ids[backend.identity] = self.info.id
+        self.held[backend.identity] = lock
         self._unsure.remove(backend)
         if self.session.during_freeze and self._freeze(backend):
             raise StatekitError(
@@ -166,7 +155,8 @@ class Locks:
             )
         if self._freeze(backend) != freeze:
             raise StatekitError("the freeze ended just now", "Run the command again.")
-        self.ids[backend.identity] = freeze.lock_id
+        self.held[backend.identity] = Lock(freeze.lock_id)
+        self._borrowed.append(backend)
 
     def _explained(self, backend: Backend, error: LockedError) -> LockedError:
         """The store may know more of the holder than the lock says."""
@@ -200,8 +190,9 @@ class Locks:
     def _release(self, backend: Backend) -> None:
         if backend in self._claimed:
             release_claim(self.session, backend.identity, self.transaction)
-        is_unsure = backend in self._unsure
-        if self.ids.get(backend.identity) == self.info.id or (is_unsure and not backend.is_remote):
-            backend.unlock(self.info.id)
-        elif is_unsure:
-            backend.free(self.info.id)
+        if backend.identity in self.held and backend not in self._borrowed:
+            backend.unlock(self.held[backend.identity])
+        elif backend in self._unsure and backend.lock_ends_with_process:
+            backend.unlock(Lock(self.info.id))
+        elif backend in self._unsure:
+            backend.force_unlock(self.info.id)

@@ -7,6 +7,7 @@ from typing import Any
 
 from statekit.address.model import InstanceAddress, listing_order
 from statekit.address.pattern import parse_pattern
+from statekit.backends.base import versions_of
 from statekit.diff.compare import Values, compare
 from statekit.diff.secrets import Secrets, secret_paths
 from statekit.errors import StatekitError, located, note, warning
@@ -99,8 +100,8 @@ def diff(session: Session, first: str, second: str, values: Values) -> Result:
 def versions(session: Session, selection: Selection, limit: int) -> Result:
     def work(target: Target) -> StateResult:
         backend, rows = target.backend, list[dict[str, Any]]()
-        current = backend.read()
-        for version in islice(backend.versions(), limit):
+        kept, current = versions_of(backend), backend.read()
+        for version in islice(kept.newest_first(), limit):
             live = Live(backend, version.data)
             rows.append(
                 {
@@ -115,7 +116,7 @@ def versions(session: Session, selection: Selection, limit: int) -> Result:
         if not rows:
             Live(backend, current).require()
         result = Listing(backend.location, details={"versions": rows})
-        if backend.keeps_versions() is False:
+        if kept.are_enabled() is False:
             result.findings.append(warning("the bucket does not keep versions", "Turn them on."))
         if len(rows) == limit:
             result.findings.append(note(f"these are the newest {limit}", "--limit shows more."))

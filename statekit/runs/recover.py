@@ -4,10 +4,10 @@ from collections import Counter
 from dataclasses import dataclass, field, replace
 
 from statekit.backends.base import Backend
+from statekit.backends.urls import without_secrets
 from statekit.errors import StatekitError, UnfinishedError, located, note, some, warning
 from statekit.interrupts import uninterrupted
 from statekit.locate.targets import Selection, Target
-from statekit.locate.urls import without_secrets
 from statekit.results import Result, StateResult
 from statekit.runs.commit import write_and_read_back
 from statekit.runs.live import Live
@@ -133,7 +133,7 @@ class _Recovery:
         for identity, backend in self.backends.items() if case.opening else ():
             release_claim(self.session, identity, case.transaction)
             if case.opening and backend.can_lock:
-                backend.free(case.opening.lock_id)
+                backend.force_unlock(case.opening.lock_id)
         verdict = "had written nothing, or had ended; its locks are free"
         if case.entry:
             verdict = self._conclude(case.entry.writes)
@@ -187,10 +187,10 @@ class _Recovery:
             result.serial = write.after.serial
             if place != "after":
                 data = self.session.store.read_blob(write.after.sha256 or "")
-                write_and_read_back(backend, data, write.after, locks.ids.get(backend.identity))
+                write_and_read_back(backend, data, write.after, locks.held.get(backend.identity))
                 result.status = "changed"
-            elif backend.is_digest_stale(live.data):
-                backend.mend_digest(live.data)
+            elif backend.digest and backend.digest.is_stale(live.data):
+                backend.digest.update(live.data)
         return "written"
 
     def _conflict(self, pairs: list[tuple[Write, Live]], places: list[str]) -> UnfinishedError:

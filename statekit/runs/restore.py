@@ -3,6 +3,7 @@
 from contextlib import suppress
 from itertools import islice
 
+from statekit.backends.base import has_stale_digest
 from statekit.diff.compare import Values, compare
 from statekit.errors import StatekitError, note
 from statekit.runs.live import Current, Live
@@ -30,14 +31,14 @@ def propose_restore(
         _ = live.state  # Raises: what cannot be read must not be replaced.
     old, now = source.state, live.sound_state
     proposal = Proposal.unchanged(live)
-    is_stale = live.backend.is_digest_stale(live.data)
+    is_stale = has_stale_digest(live.backend, live.data)
     if now and not is_stale and _is_equal(live, source):
         proposal.result.findings.append(note("the state already has that content"))
         return proposal
     known = [old.serial, live.facts.serial or 0, live.history.latest.highest_serial]
-    if now is None:
-        with suppress(StatekitError):  # Not every backend keeps versions, or lets them be listed.
-            kept = islice(live.backend.versions(), VERSIONS_ASKED)
+    if now is None and live.backend.versions:
+        with suppress(StatekitError):  # Listing them may be denied.
+            kept = islice(live.backend.versions.newest_first(), VERSIONS_ASKED)
             known += [Live(live.backend, version.data).facts.serial or 0 for version in kept]
     serial = max(known) + 1
     proposal.write(source.with_serial(serial), serial, old.lineage, live.seal or source.seal)
@@ -47,7 +48,7 @@ def propose_restore(
 
 
 def _is_equal(live: Live, source: Live) -> bool:
-    if not live.backend.keeps_bytes:
+    if not live.backend.keeps_exact_bytes:
         return live.is_same_as(Live(live.backend, source.plain).facts)
     if to_utf8(live.plain) != live.plain:
         return False

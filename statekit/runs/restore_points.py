@@ -3,9 +3,10 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
+from statekit.backends.urls import without_secrets
 from statekit.errors import StatekitError, located, plural, warning
+from statekit.locate.locator import SNAPSHOT
 from statekit.locate.targets import Target, connected
-from statekit.locate.urls import without_secrets
 from statekit.runs.session import Session
 from statekit.store.events import NO_HISTORY, Event, find_snapshot, read_events, refuse_unfinished
 from statekit.store.history import StateHistory
@@ -32,7 +33,7 @@ class PointFinder:
 
     def find(self, identifier: str | None, tag: str | None) -> list[Group]:
         if identifier is not None:
-            identifier = identifier.removeprefix("snapshot:")
+            identifier = identifier.removeprefix(SNAPSHOT)
             if snapshot := find_snapshot(self.store, self.names, identifier):
                 return self._group([snapshot], is_undo=False)
         if identifier == "":

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
+from statekit.backends.base import versions_of
 from statekit.diff.compare import Values
 from statekit.errors import StatekitError, located, note, warning
 from statekit.locate.targets import Selection, connected
@@ -120,7 +121,7 @@ def _propose(
 def _source(store: Store, point: RestorePoint) -> Live:
     backend, event = point.target.backend, point.snapshot
     if event is None:
-        return Live(backend, backend.read_version(point.version or ""))
+        return Live(backend, versions_of(backend).read(point.version or ""))
     if event.is_pruned:
         raise StatekitError(
             f"the snapshot of run {event.entry.run} was deleted",

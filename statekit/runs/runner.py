@@ -235,7 +235,9 @@ class _Fleet:
             before = planned[live.backend.identity]
             # Equal bytes have equal serials, so only a pulled state is parsed again.
             is_same = live.is_same_as(before)
-            if not (is_same and (live.backend.keeps_bytes or live.facts.serial == before.serial)):
+            if not (
+                is_same and (live.backend.keeps_exact_bytes or live.facts.serial == before.serial)
+            ):
                 raise StatekitError("the state changed since it was planned", "Run it again.")
             if live.history.revision != self.revisions[live.backend.identity]:
                 raise StatekitError("the history changed since it was planned", "Run it again.")

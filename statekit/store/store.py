@@ -13,11 +13,11 @@ import msgspec
 import zstandard
 
 from statekit.backends.lock import now, whoami
+from statekit.backends.storage import Storage
 from statekit.errors import Diagnostic, StatekitError, warning
 from statekit.interrupts import pause
 from statekit.store.process import Process
 from statekit.store.records import BlobList, Entry, Note, RecordName, Versioned, decode, state_key
-from statekit.store.storage import Storage
 
 T = TypeVar("T", bound=Versioned)
 PRUNE_LEASE_SECONDS = 600  # A prune stops deleting at half of this.
@@ -51,7 +51,7 @@ def age_in_seconds(stamp: str) -> float:
 
 
 class Store:
-    FOLDERS = ("blobs", "records", "open", "storing", "pruning", "freezes", "claims")
+    _FOLDERS = ("blobs", "records", "open", "storing", "pruning", "freezes", "claims")
 
     def __init__(self, storage: Storage, *, is_default: bool = False) -> None:
         self.storage = storage
@@ -62,6 +62,10 @@ class Store:
             "0",
             "false",
         )
+
+    def owns(self, location: str) -> bool:
+        """Whether a location is one of its files. It may share a prefix with the states."""
+        return location.startswith(tuple(f"{self.location}{name}/" for name in self._FOLDERS))
 
     def warnings(self) -> list[Diagnostic]:
         if not self.is_throwaway:

@@ -12,6 +12,7 @@ from functools import cached_property
 from pathlib import Path
 
 from statekit.address.model import escape
+from statekit.backends.local import state_file, workspaces_folder
 from statekit.errors import StatekitError
 from statekit.terraform import arguments, terragrunt
 from statekit.terraform.binary import Binary, BinaryError, find_binary, is_terragrunt
@@ -78,7 +79,10 @@ class Mirror:
         """The ancestors are recreated too, so that `../` in a module source leads where it did."""
         workdir = Workdir(self.folder)
         settings = block.settings if (block := workdir.block()) and block.type == "local" else {}
-        states = {workdir.local_state(settings, "default"), workdir.workspaces_dir(settings)}
+        states = {
+            state_file(settings, "default", self.folder),
+            workspaces_folder(settings, self.folder),
+        }
         chain = {self.folder, *self.folder.parents}
         twin = self.scratch / "tree" / self.folder.relative_to(self.folder.anchor)
         twin.mkdir(parents=True)

@@ -9,24 +9,39 @@ from pathlib import Path
 from typing import Any
 
 from statekit.backends.base import Backend, ConflictError, check_size
-from statekit.backends.lock import LockInfo
+from statekit.backends.kind import Kind
+from statekit.backends.lock import Lock, LockInfo
 from statekit.errors import LockedError, StatekitError
 from statekit.terraform.binary import Binary, BinaryError, find_binary, is_terragrunt
 
 
-class PullPushBackend(Backend):
-    can_lock = False  # Each call locks for itself, so no lock spans a run.
-    keeps_bytes = False
+class _PullPushKind(Kind):
+    """It stands in for every backend that the table of kinds lacks."""
 
-    def __init__(self, kind: str, folder: Path, workspace: str, program: str | None) -> None:
-        self.kind, self.path, self.workspace = kind, folder.resolve(), workspace
+    def without_a_lock(self, backend: Backend) -> tuple[str, str]:
+        return (
+            "this backend is reached by `state pull` and `state push`, so no lock spans the run",
+            "Make sure that nobody else runs Terraform on it",
+        )
+
+
+class PullPushBackend(Backend):
+    kind = _PullPushKind()
+    is_named_by_path = True
+    can_lock = False  # Each call locks for itself, so no lock spans a run.
+    keeps_exact_bytes = False
+
+    def __init__(
+        self, backend_type: str, folder: Path, workspace: str, program: str | None
+    ) -> None:
+        self.backend_type, self.path, self.workspace = backend_type, folder.resolve(), workspace
         self.program = program
-        self.location = f"{folder} ({kind} backend, workspace {workspace})"
+        self.location = f"{folder} ({backend_type} backend, workspace {workspace})"
         self._seen: str | None = None
 
     @property
     def identity(self) -> str:
-        return f"{self.kind}:{self.path}:{self.workspace}"
+        return f"{self.backend_type}:{self.path}:{self.workspace}"
 
     def reference(self) -> dict[str, Any]:
         return {"kind": "pullpush", "binary": self.program}
@@ -35,7 +50,7 @@ class PullPushBackend(Backend):
         program = find_binary(self.program, "terraform", "tofu")
         prefix = ("run", "--") if is_terragrunt(program) else ()
         # HCP's own workspaces refuse the name "default".
-        is_implied = self.workspace == "default" and self.kind in ("cloud", "remote")
+        is_implied = self.workspace == "default" and self.backend_type in ("cloud", "remote")
         environment = {"TF_WORKSPACE": None if is_implied else self.workspace}
         return Binary(program, self.path, environment, prefix).run(*arguments)
 
@@ -67,7 +82,7 @@ class PullPushBackend(Backend):
             json.dumps(stable, default=str).encode()
         ).hexdigest()
 
-    def write(self, data: bytes, lock_id: str | None) -> None:
+    def write(self, data: bytes, lock: Lock | None) -> None:
         if self._pull()[1] != self._seen:
             raise ConflictError("someone wrote the state meanwhile", "Run the command again.")
         with tempfile.NamedTemporaryFile(prefix="statekit-", suffix=".tfstate") as file:
@@ -80,11 +95,12 @@ class PullPushBackend(Backend):
                     raise LockedError("the state is locked", error.diagnostics[0].hint) from error
                 raise
 
-    def lock(self, info: LockInfo) -> None:
-        raise StatekitError(f"statekit cannot lock the {self.kind} backend", "Use its own tools.")
+    def lock(self, info: LockInfo) -> Lock:
+        raise StatekitError(
+            f"statekit cannot lock the {self.backend_type} backend", "Use its own tools."
+        )
 
-    def unlock(self, lock_id: str) -> None:
-        raise StatekitError(f"statekit cannot unlock the {self.kind} backend", "Use force-unlock.")
-
-    def holder(self) -> None:
-        return None
+    def unlock(self, lock: Lock) -> None:
+        raise StatekitError(
+            f"statekit cannot unlock the {self.backend_type} backend", "Use force-unlock."
+        )

@@ -108,14 +108,6 @@ class Workdir:
             _INIT,
         )
 
-    def local_state(self, settings: dict[str, Any], workspace: str) -> Path:
-        if workspace == "default":
-            return self.path / str(settings.get("path") or "terraform.tfstate")
-        return self.workspaces_dir(settings) / workspace / "terraform.tfstate"
-
-    def workspaces_dir(self, settings: dict[str, Any]) -> Path:
-        return self.path / str(settings.get("workspace_dir") or "terraform.tfstate.d")
-
 
 def _check_agreement(block: BackendConfig, pointer: BackendConfig) -> None:
     if block.type != pointer.type:

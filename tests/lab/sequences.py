@@ -28,6 +28,7 @@ from hypothesis.stateful import (
 import statekit
 from lab.dying import die_at
 from lab.places import LocalPlace
+from lab.servers import serving
 from lab.states import encode, ids, instance, resource, state
 from statekit.cli import build_app
 
@@ -336,7 +337,12 @@ def run_sequences(sk, gitlab, count, steps, seed_number=0):
         suppress_health_check=list(HealthCheck),
         phases=[Phase.generate],
     )
-    with patch.dict(os.environ, sk.env):
+
+    def without_keep_alive(request):
+        """Or a child that is killed could leave half a request on its parent's connection."""
+        return *gitlab(request)[:2], {"Connection": "close"}
+
+    with patch.dict(os.environ, sk.env), serving(without_keep_alive) as gitlab.url:
         run_state_machine_as_test(
             seed(seed_number)(lambda: Sequences(sk, gitlab, seen)), settings=options
         )

@@ -71,7 +71,13 @@ def test_a_run_killed_at_any_step_ends_exactly_before_or_after(sk, sample):
 def test_an_unfinished_run_blocks_others_and_survives_a_prune(sk, sample):
     kill_while_torn(sk, sample, *APPLY)
     assert "statekit recover" in sk.refuses("rm", "null_resource.consumer", "--yes", code=4)
-    sk("backup")
+    torn = sample.read_bytes()
+    for data in (
+        with_serial(BEFORE, 1),
+        torn,
+    ):  # So that the run's is not the newest sound snapshot.
+        sample.write_bytes(data)
+        sk("backup")
     sk("snapshots", "prune", "--keep-last", "0", "--yes")
     sk("recover", "--yes")
     assert 'null_resource.team["qa"]' in sk.addresses()

@@ -19,10 +19,11 @@ from lab.states import BEFORE, corpus, instance, resource, state
 with atheris.instrument_imports(include=["statekit"]):
     from statekit.address.pattern import parse_instance, parse_pattern
     from statekit.address.provider import parse_provider
-    from statekit.backends import gitlab, http, s3  # noqa: F401 (so that they are instrumented)
+    from statekit.backends import kinds, urls
+    from statekit.backends.gitlab import backend as gitlab  # noqa: F401 (to instrument it)
+    from statekit.backends.s3 import backend as s3  # noqa: F401
     from statekit.diff.compare import Values, compare
     from statekit.errors import StatekitError
-    from statekit.locate import urls
     from statekit.playbook.document import parse_document
     from statekit.playbook.loader import to_playbook
     from statekit.playbook.runner import run_playbook
@@ -68,8 +69,9 @@ def patterns(data):
 def locations(data):
     """Parsed only: nothing is read, so no request is made."""
     text = text_of(data)
-    urls.is_prefix(text), urls.without_secrets(text), urls.public_store(text)
-    urls.open_url(text)
+    kinds.is_prefix(text), urls.without_secrets(text), kinds.without_secret_options(text)
+    if urls.scheme_of(text):
+        kinds.kind_of_location(text).open_location(text)
 
 
 def flat_attributes(data):

@@ -208,3 +208,12 @@ def test_a_location_that_lacks_a_lock_of_the_last_run_warns(sk, bucket):
     weaker = bucket.place(table=False).location
     for flags in (["--dry-run"], []):
         assert f"with dynamodb_table={place.table}, which" in sk(*REMOVE, weaker, *flags).stderr
+
+
+def test_a_listing_waits_out_a_rate_limit_between_two_pages(sk, proxied):
+    place, proxy = proxied("lockfile")
+    for number in range(30):
+        place.bucket.place(f"live/{number}.tfstate", table=False).put(BEFORE)
+    slow_down = 503, b"<Error><Code>SlowDown</Code><Message>wait</Message></Error>"
+    proxy.reset(lambda number, _: slow_down if 2 <= number <= 5 else None)
+    assert len(sk.json("list", f"s3://{place.bucket.name}/live/?{place.query}")["states"]) == 30

@@ -1,19 +1,14 @@
 """The errors of AWS and of botocore, in a user's words."""
 
 import re
-import time
-from collections.abc import Callable
-from typing import Any, TypeVar
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
 
 from botocore import exceptions
 
-from statekit.backends.base import PATIENCE_WITH_RATE_LIMITS
 from statekit.errors import StatekitError
-from statekit.interrupts import pause
 
-T = TypeVar("T")
-_THROTTLED = {"SlowDown", "429", "TooManyRequests", "RequestLimitExceeded", "ThrottlingException"}
-_THROTTLED |= {"Throttling", "ProvisionedThroughputExceededException"}
 _WRONG_KEYS = "the AWS credentials are wrong", "Check the access key, the secret and the profile."
 _EXPIRED = "the AWS credentials have expired", "Sign in again, or renew the session token."
 _DENIED = "access is denied", "The role lacks a permission; the S3 page of the docs lists them."
@@ -44,34 +39,28 @@ class AwsError(StatekitError):
     status = 0
 
 
-def translated(action: Callable[[], T], what: str) -> T:
-    """Rate limits are waited out; botocore itself retries what else may pass."""
-    deadline, wait = time.monotonic() + PATIENCE_WITH_RATE_LIMITS, 0.5
-    while True:
-        try:
-            return action()
-        except exceptions.ClientError as error:
-            found = _from_reply(error, what)
-            if found.code not in _THROTTLED or time.monotonic() > deadline:
-                raise found from None  # A reply can quote the access key or the token.
-        except (exceptions.NoCredentialsError, exceptions.PartialCredentialsError) as error:
-            hint = "Set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
-            raise AwsError("no AWS credentials were found", hint) from error
-        except exceptions.NoRegionError as error:
-            raise AwsError("no AWS region is set", "Set AWS_REGION, or `region`.") from error
-        except (exceptions.ReadTimeoutError, exceptions.ConnectTimeoutError) as error:
-            hint = "Check the endpoint and the network, or raise STATEKIT_TIMEOUT."
-            raise AwsError(f"the server did not answer in time ({what})", hint) from error
-        except Exception as error:  # botocore lets parser and socket errors through as they are.
-            if isinstance(error, StatekitError):
-                raise
-            problem = re.sub(r"://[^/@\s]*@", "://", str(error).partition("\n")[0])
-            if not isinstance(error, exceptions.BotoCoreError | OSError):
-                problem = f"the reply or an option is not what S3 expects ({type(error).__name__})"
-            hint = "Check the endpoint, the profile and the network."
-            raise AwsError(f"{what} failed: {problem}", hint) from error
-        pause(wait)
-        wait = min(wait * 2, 16)
+@contextmanager
+def translated(what: str) -> Iterator[None]:
+    try:
+        yield
+    except StatekitError:
+        raise
+    except exceptions.ClientError as error:
+        raise _from_reply(error, what) from None  # A reply can quote the access key or the token.
+    except (exceptions.NoCredentialsError, exceptions.PartialCredentialsError) as error:
+        hint = "Set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
+        raise AwsError("no AWS credentials were found", hint) from error
+    except exceptions.NoRegionError as error:
+        raise AwsError("no AWS region is set", "Set AWS_REGION, or `region`.") from error
+    except (exceptions.ReadTimeoutError, exceptions.ConnectTimeoutError) as error:
+        hint = "Check the endpoint and the network, or raise STATEKIT_TIMEOUT."
+        raise AwsError(f"the server did not answer in time ({what})", hint) from error
+    except Exception as error:  # botocore lets parser and socket errors through as they are.
+        problem = re.sub(r"://[^/@\s]*@", "://", str(error).partition("\n")[0])
+        if not isinstance(error, exceptions.BotoCoreError | OSError):
+            problem = f"the reply or an option is not what S3 expects ({type(error).__name__})"
+        hint = "Check the endpoint, the profile and the network."
+        raise AwsError(f"{what} failed: {problem}", hint) from error
 
 
 def _from_reply(error: Any, what: str) -> AwsError:

@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
@@ -10,14 +9,13 @@ from urllib.parse import quote, unquote
 
 import httpx
 
-from statekit.backends.base import Version
-from statekit.backends.http import HttpBackend, basic_auth, parse_url
+from statekit.backends.gitlab import GitLabKind
+from statekit.backends.gitlab.addresses import encode_part, parts_of
+from statekit.backends.gitlab.versions import GitLabVersions
+from statekit.backends.http.backend import HttpBackend, basic_auth, parse_url
+from statekit.backends.http.client import HttpClient, unexpected
 from statekit.backends.lock import LockInfo
-from statekit.backends.web import Web, unexpected
 from statekit.errors import StatekitError
-
-SHAPE = re.compile(r"(?P<root>.*)/api/v4/projects/(?P<project>[^/]+)/terraform/state/(?P<name>.*)")
-LONGEST_GAP = 100  # Versions are found by asking for each serial.
 
 _STATES = """query($project: ID!, $after: String) { project(fullPath: $project) {
   terraformStates(first: 100, after: $after) {
@@ -26,35 +24,17 @@ _LOCK = """query($project: ID!, $name: String!) { project(fullPath: $project) {
   terraformState(name: $name) { lockedAt lockedByUser { username } } } }"""
 
 
-def shape_of(address: str) -> re.Match[str] | None:
-    return SHAPE.fullmatch(parse_url(address).raw_path.decode().partition("?")[0])
-
-
-def address_of(path: str) -> str:
-    """The URL for gitlab://group/project/name; with no name, the project's prefix."""
-    project, _, name = path.rpartition("/")
-    if not project:
-        raise StatekitError(
-            "the GitLab location has no project", "Write gitlab://GROUP/PROJECT/NAME."
-        )
-    host = os.environ.get("GITLAB_HOST") or os.environ.get("CI_SERVER_URL") or "gitlab.com"
-    root = (host if "://" in host else f"https://{host}").rstrip("/")
-    return f"{root}/api/v4/projects/{_encode(project)}/terraform/state/{_encode(name)}"
-
-
-def _encode(part: str) -> str:
-    return quote(unquote(part), safe="")
-
-
 class GitLabBackend(HttpBackend):
+    kind = GitLabKind()
     advice = "Set GITLAB_TOKEN, or TF_HTTP_USERNAME and TF_HTTP_PASSWORD."
 
     def __init__(self, options: Mapping[str, Any]) -> None:
-        given, shape = parse_url(options["address"]), shape_of(options["address"])
-        assert shape is not None
+        given = parse_url(options["address"])
+        if not (shape := parts_of(str(given))):
+            raise StatekitError("the address is not that of a state in GitLab", "Check it.")
         self.project, self.name = unquote(shape["project"]), unquote(shape["name"])
         self.root = f"{given.scheme}://{given.netloc.decode()}{shape['root']}"
-        self.project_url = f"{self.root}/api/v4/projects/{_encode(self.project)}"
+        self.project_url = f"{self.root}/api/v4/projects/{encode_part(self.project)}"
         self.base = f"{self.project_url}/terraform/state/{quote(self.name, safe='')}"
         known = {
             "address": str(parse_url(self.base).copy_with(userinfo=given.userinfo)),
@@ -66,6 +46,7 @@ class GitLabBackend(HttpBackend):
         }
         in_url = given.params.get("private_token") or given.params.get("access_token")
         super().__init__({**options, **known, **({"password": in_url} if in_url else {})})
+        self.versions = GitLabVersions(self.client, self.base, self.read)
 
     def _token(self) -> str:
         return str(self.options.get("password") or os.environ.get("GITLAB_TOKEN", "")).strip()
@@ -80,11 +61,11 @@ class GitLabBackend(HttpBackend):
 
     @property
     def identity(self) -> str:
-        return f"gitlab:{self.root.partition('://')[2]}/{_encode(self.project)}/{self.name}"
+        return f"gitlab:{self.root.partition('://')[2]}/{encode_part(self.project)}/{self.name}"
 
     def read(self) -> bytes | None:
         """Empty for a state that was locked once and never written."""
-        reply = self.web.request("GET", self.url)
+        reply = self.client.request("GET", self.url)
         if reply.status not in (200, 204, 404):
             raise unexpected(reply, "GET")
         return None if reply.status == 404 else reply.body
@@ -96,7 +77,7 @@ class GitLabBackend(HttpBackend):
         assert lock_id  # With no ID, GitLab breaks anyone's lock.
         return self.urls["unlock_address"].copy_set_param("ID", lock_id)
 
-    def holder(self) -> LockInfo | None:
+    def lock_holder(self) -> LockInfo | None:
         try:
             state = self._query(_LOCK, name=self.name).get("terraformState") or {}
         except StatekitError:
@@ -105,31 +86,6 @@ class GitLabBackend(HttpBackend):
             return None
         who = (state.get("lockedByUser") or {}).get("username", "")
         return LockInfo("", "", "", who, "", state["lockedAt"])
-
-    def versions(self) -> Iterator[Version]:
-        data = self.read()
-        try:
-            serial = int(json.loads(data, parse_int=str)["serial"]) if data else -1
-        except (ValueError, KeyError, TypeError):
-            raise StatekitError("the current version has no serial", "Check the address.") from None
-        missing = 0
-        while serial >= 0 and missing < LONGEST_GAP:
-            found = self._version(str(serial))
-            if found is not None:
-                yield Version(str(serial), None, found)
-            serial, missing = serial - 1, 0 if found is not None else missing + 1
-
-    def read_version(self, version: str) -> bytes:
-        found = self._version(version) if version.isdecimal() else None
-        if found is None:
-            raise StatekitError(f"there is no version {version}", "`statekit versions` lists them.")
-        return found
-
-    def _version(self, serial: str) -> bytes | None:
-        reply = self.web.request("GET", httpx.URL(f"{self.base}/versions/{serial}"))
-        if reply.status not in (200, 404):
-            raise unexpected(reply, "GET")
-        return reply.body if reply.status == 200 else None
 
     def sibling(self, name: str) -> "GitLabBackend":
         address = f"{self.project_url}/terraform/state/{quote(name, safe='')}"
@@ -148,23 +104,27 @@ class GitLabBackend(HttpBackend):
     def _full_path(self) -> str:
         if not self.project.isdecimal():
             return self.project
-        return str(self._json(self.web, "GET", self.project_url).get("path_with_namespace"))
+        return str(self._json(self.client, "GET", self.project_url).get("path_with_namespace"))
 
     def _query(self, query: str, project: str | None = None, **variables: Any) -> dict[str, Any]:
         is_job = self.options.get("username") == "gitlab-ci-token"
         token = os.environ.get("GITLAB_TOKEN", "").strip() if is_job else self._token()
         advice = "Listing a project takes GITLAB_TOKEN with `read_api`; a job token cannot."
-        web = Web(self.options, {"Authorization": f"Bearer {token}"} if token else {}, advice)
+        client = HttpClient(
+            self.options, {"Authorization": f"Bearer {token}"} if token else {}, advice
+        )
         variables["project"] = project or self._full_path()
         body = json.dumps({"query": query, "variables": variables}).encode()
-        answer = self._json(web, "POST", f"{self.root}/api/graphql", body)
+        answer = self._json(client, "POST", f"{self.root}/api/graphql", body)
         found = (answer.get("data") or {}).get("project")
         if not isinstance(found, dict) or answer.get("errors"):
             raise StatekitError(f"GitLab shows no project {self.project} to this token", advice)
         return found
 
-    def _json(self, web: Web, method: str, url: str, body: bytes | None = None) -> dict[str, Any]:
-        reply = web.request(method, httpx.URL(url), body)
+    def _json(
+        self, client: HttpClient, method: str, url: str, body: bytes | None = None
+    ) -> dict[str, Any]:
+        reply = client.request(method, httpx.URL(url), body)
         if reply.status != 200:
             raise unexpected(reply, method)
         try:

@@ -9,8 +9,10 @@ from typing import Any
 import httpx
 
 from statekit.backends.base import Backend
-from statekit.backends.lock import LockInfo
-from statekit.backends.web import TLS_OPTIONS, Web, unexpected
+from statekit.backends.http import HttpKind
+from statekit.backends.http.client import TLS_OPTIONS, HttpClient, unexpected
+from statekit.backends.kind import Kind
+from statekit.backends.lock import Lock, LockInfo
 from statekit.errors import LockedError, StatekitError
 
 _ADDRESSES = ("address", "lock_address", "unlock_address")
@@ -52,6 +54,7 @@ def basic_auth(username: str, password: str) -> dict[str, str]:
 
 
 class HttpBackend(Backend):
+    kind: Kind = HttpKind()
     advice = "Set TF_HTTP_USERNAME and TF_HTTP_PASSWORD."
 
     def __init__(self, options: Mapping[str, Any]) -> None:
@@ -68,7 +71,7 @@ class HttpBackend(Backend):
         self.location = public_url(self.url)
         self.can_lock = "lock_address" in self.urls and "unlock_address" in self.urls
         headers = {**options.get("headers", {}), **self._credentials()}
-        self.web = Web(options, headers, self.advice)
+        self.client = HttpClient(options, headers, self.advice)
 
     def _credentials(self) -> dict[str, str]:
         if "username" not in self.options:
@@ -88,51 +91,48 @@ class HttpBackend(Backend):
         return self if self.can_lock else HttpBackend({**reference["options"], **self.options})
 
     def read(self) -> bytes | None:
-        reply = self.web.request("GET", self.url)
+        reply = self.client.request("GET", self.url)
         if reply.status not in (200, 204, 404):
             raise unexpected(reply, "GET")
         return (reply.body or None) if reply.status == 200 else None
 
-    def write(self, data: bytes, lock_id: str | None) -> None:
+    def write(self, data: bytes, lock: Lock | None) -> None:
         method = self.options.get("update_method", "POST")
-        url = self.url.copy_set_param("ID", lock_id) if lock_id else self.url
-        reply = self.web.request(method, url, data, has_landed=lambda: self.read() == data)
+        url = self.url.copy_set_param("ID", lock.id) if lock else self.url
+        reply = self.client.request(method, url, data, has_landed=lambda: self.read() == data)
         if reply.status not in (200, 201, 204):
             raise unexpected(reply, method)
 
-    def lock(self, info: LockInfo) -> None:
+    def lock(self, info: LockInfo) -> Lock:
         method = self.options.get("lock_method", "LOCK")
-        reply = self.web.request(method, self.urls["lock_address"], info.to_json())
+        reply = self.client.request(method, self.urls["lock_address"], info.to_json())
         if reply.status in (409, 423):
             holder = self._parse_holder(reply.body)
             if holder.id != info.id:  # Else a retry met its own first attempt.
                 raise holder.refusal()
         elif reply.status != 200:
             raise unexpected(reply, method)
+        return Lock(info.id)
 
     def _parse_holder(self, body: bytes) -> LockInfo:
         return LockInfo.parse(body)
 
-    def unlock(self, lock_id: str) -> None:
+    def unlock(self, lock: Lock) -> None:
         method = self.options.get("unlock_method", "UNLOCK")
-        reply = self.web.request(method, self._unlock_url(lock_id), LockInfo(lock_id).to_json())
+        reply = self.client.request(method, self._unlock_url(lock.id), LockInfo(lock.id).to_json())
         if reply.status not in (200, 204, 409, 423):  # A conflict: it is no longer ours.
             raise unexpected(reply, method)
 
     def _unlock_url(self, lock_id: str) -> httpx.URL:
         return self.urls["unlock_address"]
 
-    def holder(self) -> LockInfo | None:
-        return None  # The protocol has no way to ask.
-
-    def free(self, lock_id: str) -> bool:
-        """Some servers unlock whatever the ID, so learn the holder's by trying to lock."""
-        probe = LockInfo(operation="statekit unlock")
+    def force_unlock(self, lock_id: str) -> bool:
+        """Some servers unlock whatever the ID, so first try to lock, which names the holder."""
         try:
-            self.lock(probe)
+            probe = self.lock(LockInfo(operation="statekit unlock"))
         except LockedError as error:
             if error.holder_id == lock_id:
-                self.unlock(lock_id)
+                self.unlock(Lock(lock_id))
             return error.holder_id == lock_id
-        self.unlock(probe.id)
+        self.unlock(probe)
         return False

@@ -1,4 +1,4 @@
-"""Named, write-once files: in a folder here, or under an S3 prefix in `s3.py`."""
+"""A store in a local folder."""
 
 import errno
 import os
@@ -6,31 +6,12 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Protocol
 
 from statekit.errors import StatekitError
 
 
-class Storage(Protocol):
-    location: str
-    has_key: bool  # Encrypted with a KMS key.
-
-    def put(self, name: str, data: bytes) -> None:
-        """Whole and durable, or not at all."""
-
-    def put_new(self, name: str, data: bytes) -> bool:
-        """False if the name is taken. Of several processes, exactly one succeeds."""
-
-    def get(self, name: str) -> bytes | None: ...
-
-    def delete(self, name: str) -> None: ...
-
-    def names(self, folder: str) -> list[str]:
-        """Sorted, at any depth, each with `folder` in front."""
-
-
 class FolderStorage:
-    has_key = False
+    has_own_encryption_key = False
 
     def __init__(self, root: Path) -> None:
         self.root = root.absolute()
@@ -91,7 +72,11 @@ class FolderStorage:
             yield
         except OSError as error:
             full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-            remedy = "Free some space, with `statekit snapshots prune` say" if full else "Check it"
+            remedy = (
+                "Free some space, for example with `statekit snapshots prune`"
+                if full
+                else "Check it"
+            )
             raise StatekitError(
                 f"cannot {verb} the store {self.location}: {error.strerror}",
                 f"{remedy}, or name another with --store.",

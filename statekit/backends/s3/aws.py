@@ -4,9 +4,11 @@ import json
 import os
 import re
 import threading
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import boto3
 import botocore.session
 from botocore import exceptions
 from botocore.config import Config
@@ -17,13 +19,16 @@ from botocore.credentials import (
     DeferredRefreshableCredentials,
 )
 
-from statekit.backends.aws_errors import translated
-from statekit.backends.base import timeout_seconds
-from statekit.backends.s3_options import Options
+from statekit.backends.base import RATE_LIMIT_WAIT_SECONDS, timeout_seconds
+from statekit.backends.s3.errors import translated
+from statekit.backends.s3.options import Options
 from statekit.errors import StatekitError
+from statekit.interrupts import pause
 
 ATTEMPTS = 3
 
+_THROTTLED = {"SlowDown", "429", "TooManyRequests", "RequestLimitExceeded", "ThrottlingException"}
+_THROTTLED |= {"Throttling", "ProvisionedThroughputExceededException"}
 _PER_STATE = ("bucket", "key", "workspace", "dynamodb_table", "kms_key_id", "acl", "use_lockfile")
 
 
@@ -31,7 +36,7 @@ class Aws:
     """One identity and its endpoints. Making a client takes long, so states share them."""
 
     _shared: dict[str, "Aws"] = {}  # noqa: RUF012 (shared on purpose)
-    _guard = threading.RLock()  # A botocore session is not safe for threads; its clients are.
+    _guard = threading.RLock()  # A session is not safe for threads; its clients are.
 
     def __init__(self, options: Options) -> None:
         self.options = options
@@ -49,16 +54,23 @@ class Aws:
     def client(self, service: str) -> Any:
         with self._guard:
             if service not in self._clients:
-                self._clients[service] = translated(lambda: self._connect(service), service)
+                with translated(service):
+                    self._clients[service] = self._connect(service)
             return self._clients[service]
 
     def call(self, service: str, operation: str, **arguments: Any) -> Any:
         method = getattr(self.client(service), operation)
-        return translated(lambda: method(**arguments), f"{service} {operation}")
+        with translated(f"{service} {operation}"):
+            return method(**arguments)
+
+    def pages(self, service: str, operation: str, **arguments: Any) -> Iterator[Any]:
+        paginator = self.client(service).get_paginator(operation)
+        with translated(f"{service} {operation}"):
+            yield from paginator.paginate(**arguments)
 
     def _connect(self, service: str) -> Any:
         if self._session is None:
-            session = self._base_session()
+            session = boto3.Session(botocore_session=self._base_session())
             for group in ("assume_role_with_web_identity", "assume_role"):
                 if f"{group}.role_arn" in self.options:
                     session = self._assume(session, group)
@@ -67,6 +79,7 @@ class Aws:
         return self._create(self._session, service)
 
     def _base_session(self) -> Any:
+        """boto3 takes no shared files, so they are set on the session beneath it."""
         options = self.options
         session = botocore.session.Session()
         for name, variable in (("credentials", "credentials_file"), ("config", "config_file")):
@@ -98,7 +111,7 @@ class Aws:
             proxies=proxies or None,
         )
         region = options.get(f"{service}_region") or options.get("region")
-        client = session.create_client(
+        client = session.client(
             service,
             region_name=region,
             endpoint_url=endpoint if not endpoint or "://" in endpoint else f"https://{endpoint}",
@@ -106,6 +119,7 @@ class Aws:
             config=ours.merge(config) if config else ours,
         )
         client.meta.events.register("before-call.s3", _stay_in_region)
+        client.meta.events.register_last("needs-retry", _wait_out_rate_limit)
         return client
 
     def _assume(self, source: Any, group: str) -> Any:
@@ -140,10 +154,12 @@ class Aws:
             given = role.get("web_identity_token")
             kind, proof = AssumeRoleWithWebIdentityCredentialFetcher, (lambda: given or token())
         fetch = kind(sts, proof, role["role_arn"], extra_args=arguments).fetch_credentials
-        session = self._base_session() if "access_key" not in self.options else type(source)()
+        session = (
+            self._base_session() if "access_key" not in self.options else botocore.session.Session()
+        )
         provider = _Provided(DeferredRefreshableCredentials(fetch, "assume-role"))
         session.register_component("credential_provider", CredentialResolver([provider]))
-        return session
+        return boto3.Session(botocore_session=session)
 
     def _check_account(self, session: Any) -> None:
         allowed = self.options.get("allowed_account_ids")
@@ -155,6 +171,16 @@ class Aws:
                     f"the backend's options do not allow the AWS account {account}",
                     "Check the profile and the credentials.",
                 )
+
+
+def _wait_out_rate_limit(response: Any, attempts: int, **_: Any) -> float | None:
+    """botocore gives up after a few attempts. This asks for another, in so many seconds."""
+    code = response[1].get("Error", {}).get("Code") if response else None
+    waits = [min(0.125 * 2**number, 16) for number in range(attempts)]
+    if code not in _THROTTLED or sum(waits) > RATE_LIMIT_WAIT_SECONDS:
+        return None
+    pause(waits[-1])  # Here, where an interrupt reaches a worker thread too.
+    return 0.001
 
 
 def _stay_in_region(context: dict[str, Any], **_: Any) -> None:

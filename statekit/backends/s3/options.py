@@ -5,6 +5,7 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
+from statekit.backends.urls import path_and_options
 from statekit.errors import StatekitError, did_you_mean
 
 Options = Mapping[str, Any]
@@ -82,6 +83,16 @@ def normalise(given: Options, *, strict: bool = False) -> dict[str, Any]:
         if value := next(filter(None, map(os.environ.get, variables)), None):
             options.setdefault(name, value)
     return options
+
+
+def parse_url(text: str) -> tuple[dict[str, Any], str | None]:
+    """The options and the version. The key stands as written, as in the AWS command line."""
+    path, query = path_and_options(text)
+    bucket, _, key = path.partition("/")
+    if not bucket or "@" in bucket:
+        raise StatekitError("the S3 location has no valid bucket", "Write s3://BUCKET/KEY.")
+    version = query.pop("version", None)
+    return normalise({**query, "bucket": bucket, "key": key}, strict=True), version
 
 
 def is_secret(name: str) -> bool:

@@ -13,7 +13,8 @@ from pathlib import Path
 from typing import Any
 
 from statekit.backends.base import MAX_STATE_BYTES, Backend, ConflictError, check_size
-from statekit.backends.lock import LockInfo
+from statekit.backends.local import LocalKind
+from statekit.backends.lock import Lock, LockInfo
 from statekit.errors import StatekitError
 
 TORN_MARK = b"!"  # Every Terraform refuses a file that begins with it.
@@ -23,7 +24,9 @@ _WAIT = "Wait, or pass --lock-timeout 5m. A local lock ends with its process."
 
 
 class LocalBackend(Backend):
-    is_remote = False
+    kind = LocalKind()
+    lock_ends_with_process = is_named_by_path = is_local_file = True
+    empty_means_missing = False
 
     def __init__(self, path: Path) -> None:
         self.location = str(path)
@@ -78,7 +81,7 @@ class LocalBackend(Backend):
             is_whole = os.fstat(self._locked).st_size == len(data)
             return is_whole and all(piece == data[at : at + _PIECE] for piece, at in pieces)
 
-    def write(self, data: bytes, lock_id: str | None) -> None:
+    def write(self, data: bytes, lock: Lock | None) -> None:
         """In place, since a waiting Terraform has the file open and would miss a rename. A
         write cut short could be valid JSON, so the first byte stays wrong until the end."""
         descriptor = self._locked
@@ -97,7 +100,7 @@ class LocalBackend(Backend):
             _write_at(descriptor, data[:1], 0)
             os.fsync(descriptor)
 
-    def lock(self, info: LockInfo) -> None:
+    def lock(self, info: LockInfo) -> Lock:
         self.check_writable()
         with _translated("lock"):
             self._created = not self.path.exists()
@@ -113,6 +116,7 @@ class LocalBackend(Backend):
         with suppress(OSError):  # Only information: the lock holds without it.
             self._info_path.touch(mode=0o600)
             self._info_path.write_bytes(replace(info, path=self.location).to_json())
+        return Lock(info.id)
 
     def _take(self, descriptor: int) -> None:
         opened = os.fstat(descriptor)
@@ -123,7 +127,7 @@ class LocalBackend(Backend):
         if not os.path.samestat(opened, self.path.stat()):
             raise StatekitError("the file was replaced while it was being locked", "Try again.")
 
-    def unlock(self, lock_id: str) -> None:
+    def unlock(self, lock: Lock) -> None:
         if self._locked is None:
             return
         with suppress(OSError):
@@ -133,7 +137,7 @@ class LocalBackend(Backend):
         os.close(self._locked)
         self._locked = None
 
-    def holder(self) -> LockInfo | None:
+    def lock_holder(self) -> LockInfo | None:
         with _translated("read"), suppress(FileNotFoundError), self.path.open("rb") as file:
             try:
                 os.lockf(file.fileno(), os.F_TEST, 0)
@@ -141,15 +145,17 @@ class LocalBackend(Backend):
                 return self._recorded_holder()
         return None
 
-    def free(self, lock_id: str) -> bool:
+    def force_unlock(self, lock_id: str) -> bool:
         """The lock itself ends with its process; only the information file can be left."""
         recorded = self._recorded_holder().id
-        if not recorded and not self.holder():  # Killed before it could write the file's content.
+        if (
+            not recorded and not self.lock_holder()
+        ):  # Killed before it could write the file's content.
             with _translated("unlock"):
                 self._info_path.unlink(missing_ok=True)
         if recorded != lock_id:
             return False
-        if holder := self.holder():
+        if holder := self.lock_holder():
             raise holder.refusal("Its process is still running, and the lock will end with it.")
         with _translated("unlock"):
             self._info_path.unlink(missing_ok=True)

@@ -4,14 +4,14 @@ import base64
 import binascii
 from collections.abc import Iterator
 from typing import Any, NamedTuple
-from urllib.parse import urlsplit
+from urllib.parse import urlencode, urlsplit
 
 from botocore.exceptions import BotoCoreError
 
-from statekit.backends.aws import ATTEMPTS, Aws
-from statekit.backends.aws_errors import AwsError
 from statekit.backends.base import check_size
-from statekit.backends.s3_options import Options
+from statekit.backends.s3.aws import ATTEMPTS, Aws
+from statekit.backends.s3.errors import AwsError
+from statekit.backends.s3.options import Options
 from statekit.errors import StatekitError
 
 CONFLICTS = ("PreconditionFailed", "ConditionalRequestConflict", "412", "409")
@@ -96,13 +96,14 @@ class Bucket:
         self.call("delete_object", Key=key)
 
     def keys(self, prefix: str) -> Iterator[str]:
-        page: dict[str, Any] = {}
-        while True:
-            reply = self.call("list_objects_v2", Prefix=prefix, **page)
-            yield from (item["Key"] for item in reply.get("Contents", ()))
-            if not reply.get("IsTruncated"):
-                return
-            page = {"ContinuationToken": reply["NextContinuationToken"]}
+        for page in self.pages("list_objects_v2", Prefix=prefix):
+            yield from (item["Key"] for item in page.get("Contents", ()))
+
+    def pages(self, operation: str, **arguments: Any) -> Iterator[Any]:
+        return self.aws.pages("s3", operation, Bucket=self.name, **arguments)
+
+    def tagging(self, option: str) -> dict[str, str]:
+        return {"Tagging": urlencode(self.options[option])} if option in self.options else {}
 
     def _encryption(self, old: dict[str, Any]) -> dict[str, Any]:
         options, kind = self.options, old.get("ServerSideEncryption", "")

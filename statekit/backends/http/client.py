@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import httpx
 
 from statekit.backends.base import (
-    PATIENCE_WITH_RATE_LIMITS,
+    RATE_LIMIT_WAIT_SECONDS,
     DeniedError,
     check_size,
     timeout_seconds,
@@ -32,7 +32,7 @@ class Reply(NamedTuple):
     headers: httpx.Headers
 
 
-class Web:
+class HttpClient:
     def __init__(self, options: Mapping[str, Any], headers: Mapping[str, str], advice: str) -> None:
         """`advice` says which credentials to check."""
         self.options, self.headers, self.advice = options, headers, advice
@@ -46,7 +46,7 @@ class Web:
     ) -> Reply:
         """`has_landed` is asked before a request whose fate is unknown is sent again."""
         retries, wait = self._number("retry_max", 2), self._number("retry_wait_min", 1)
-        deadline = time.monotonic() + PATIENCE_WITH_RATE_LIMITS
+        deadline = time.monotonic() + RATE_LIMIT_WAIT_SECONDS
         while True:
             asked = None
             try:

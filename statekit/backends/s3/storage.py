@@ -1,7 +1,7 @@
 """A store under an S3 prefix, which outlives a CI job and can be shared."""
 
-from statekit.backends.bucket import Bucket
-from statekit.backends.s3_options import Options
+from statekit.backends.s3.bucket import Bucket
+from statekit.backends.s3.options import Options
 from statekit.errors import located
 
 
@@ -10,7 +10,7 @@ class S3Storage:
         self.bucket = Bucket(options)
         self.prefix = f"{options.get('key', '').strip('/')}/".lstrip("/")
         self.location = f"s3://{self.bucket.name}/{self.prefix}"
-        self.has_key = "kms_key_id" in options
+        self.has_own_encryption_key = "kms_key_id" in options
         self._where = f"the store {self.location}"
 
     def put(self, name: str, data: bytes) -> None:

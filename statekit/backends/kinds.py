@@ -1,0 +1,54 @@
+"""The table of backends. No other code decides by a location's prefix."""
+
+from urllib.parse import unquote
+
+from statekit.backends.gitlab import GitLabKind
+from statekit.backends.http import HttpKind
+from statekit.backends.kind import Kind, Settings
+from statekit.backends.local import LocalKind
+from statekit.backends.s3 import S3Kind
+from statekit.backends.urls import scheme_of
+from statekit.errors import StatekitError, some
+
+# The first that owns a location gets it, so GitLab comes before plain HTTP.
+KINDS: list[Kind] = [
+    LocalKind(),
+    S3Kind(),
+    GitLabKind(),
+    HttpKind(),
+]
+
+
+def kind_of_location(text: str) -> Kind:
+    if scheme_of(text) and not text.isprintable():
+        raise StatekitError(
+            "the URL holds a control character, or bytes that are not UTF-8",
+            "Look for a stray line end in the variable that it came from.",
+        )
+    for kind in KINDS:
+        if kind.owns_location(text):
+            return kind
+    known = some(f"{scheme}://" for kind in KINDS for scheme in kind.schemes)
+    raise StatekitError(
+        f"statekit does not know {scheme_of(text)}:// locations",
+        f"Use one of {known}. For any other backend, name its initialised folder.",
+    )
+
+
+def kind_of_configuration(backend_type: str, settings: Settings) -> Kind | None:
+    """None for a backend that only Terraform itself can reach."""
+    return next((kind for kind in KINDS if kind.owns_configuration(backend_type, settings)), None)
+
+
+def is_prefix(text: str) -> bool:
+    return any(kind.owns_location(text) and kind.is_prefix(text) for kind in KINDS)
+
+
+def without_secret_options(text: str) -> str:
+    """A location that still works, to print in a command."""
+    if not scheme_of(text):
+        return text
+    path, _, query = text.partition("?")
+    is_secret = kind_of_location(text).is_secret_option
+    kept = [p for p in query.split("&") if p and not is_secret(unquote(p.partition("=")[0]))]
+    return "?".join(filter(None, (path, "&".join(kept))))

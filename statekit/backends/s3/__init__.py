@@ -1,0 +1,90 @@
+"""States in S3, or in a store that is compatible with it."""
+
+import shlex
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from statekit.backends.base import Backend
+from statekit.backends.kind import Kind, Listed, Settings
+from statekit.backends.readonly import at_version
+from statekit.backends.s3.options import is_secret, normalise, parse_url
+from statekit.backends.storage import Storage
+from statekit.errors import StatekitError
+
+if TYPE_CHECKING:
+    from statekit.backends.s3.bucket import Bucket
+
+
+def _open(options: Settings) -> Backend:
+    from statekit.backends.s3.backend import S3Backend
+
+    return S3Backend(options)
+
+
+def _bucket(options: Settings) -> "Bucket":
+    from statekit.backends.s3.bucket import Bucket
+
+    return Bucket(options)
+
+
+def _first_bytes(bucket: "Bucket", key: str) -> bytes:
+    found = None if key.endswith(".backup") else bucket.get(key, Range="bytes=0-1023")
+    return found.data if found else b""
+
+
+class S3Kind(Kind):
+    backend_type = "s3"
+    schemes = ("s3",)
+    hint_if_missing = (
+        "Check the key and the workspace. End a prefix with / for every state beneath it."
+    )
+
+    def open_location(self, text: str) -> Backend:
+        options, version = parse_url(text)
+        return at_version(_open(options), version)
+
+    def open_configuration(self, settings: Settings, workspace: str, folder: Path) -> Backend:
+        return _open(normalise({**settings, "workspace": workspace}))
+
+    def reopen(self, reference: Settings) -> Backend:
+        return _open(normalise(reference["options"]))
+
+    def other_workspaces(self, settings: Settings, folder: Path) -> list[str]:
+        options = normalise(settings)
+        prefix = f"{options.get('workspace_key_prefix', 'env:')}/".lstrip("/")
+        parts = (key.removeprefix(prefix).partition("/") for key in _bucket(options).keys(prefix))
+        return [name for name, _, key in parts if key == options["key"]]
+
+    def is_prefix(self, text: str) -> bool:
+        return text.partition("?")[0].endswith("/")
+
+    def list_states(self, prefix: str) -> Iterator[Listed]:
+        options, _ = parse_url(prefix)
+        if "workspace" in options:
+            raise StatekitError("a prefix takes no `workspace`", "Put env:/NAME/ in the prefix.")
+        bucket, start = _bucket(options), options.get("key", "")
+        for key in bucket.keys(start):
+            if not key.endswith((".tflock", "/")):
+                peek = None if key.endswith(".tfstate") else partial(_first_bytes, bucket, key)
+                yield Listed(key.removeprefix(start), _open({**options, "key": key}), peek)
+
+    def open_beneath(self, prefix: str, name: str) -> Backend:
+        if not self.is_prefix(prefix):
+            return super().open_beneath(prefix, name)
+        options, _ = parse_url(prefix)
+        return _open({**options, "key": options.get("key", "") + name})
+
+    def open_storage(self, text: str) -> Storage:
+        from statekit.backends.s3.storage import S3Storage
+
+        return S3Storage(parse_url(text)[0])
+
+    def is_secret_option(self, name: str) -> bool:
+        return is_secret(name)
+
+    def without_a_lock(self, backend: Backend) -> tuple[str, str]:
+        url = shlex.quote(f"{backend.location}?dynamodb_table=TABLE&use_lockfile=true")
+        remedy = f"Pass --state with its folder, or with the locks that Terraform uses: {url}"
+        return super().without_a_lock(backend)[0], remedy

@@ -1,0 +1,108 @@
+"""A state in S3, locked by a DynamoDB item, a lock file, or both."""
+
+from functools import cached_property
+from typing import Any
+
+from statekit.backends.base import Backend, ConflictError
+from statekit.backends.lock import Lock, LockInfo
+from statekit.backends.s3 import S3Kind
+from statekit.backends.s3.bucket import CONFLICTS, Bucket, Stored
+from statekit.backends.s3.errors import AwsError
+from statekit.backends.s3.locks import S3Locks
+from statekit.backends.s3.options import SECRETS, Options, object_key
+from statekit.backends.s3.table import Table, TableDigest
+from statekit.backends.s3.versions import S3Versions
+from statekit.errors import StatekitError
+
+_LOCK_OPTIONS = ("dynamodb_table", "use_lockfile")
+
+
+class S3Backend(Backend):
+    kind = S3Kind()
+    has_optional_locks = True
+
+    def __init__(self, options: Options) -> None:
+        if not options.get("bucket") or not options.get("key"):
+            raise StatekitError(
+                "the S3 location lacks a bucket or a key",
+                "Write s3://BUCKET/KEY, or end it with / for every state.",
+            )
+        self.options = options
+        self.bucket = Bucket(options)
+        self.key = object_key(options)
+        self.workspace = options.get("workspace", "default")
+        self.path = f"{self.bucket.name}/{self.key}"
+        self.location = f"s3://{self.path}"
+        name = options.get("dynamodb_table")
+        self.table = Table(self.bucket.aws, name) if name else None
+        self.locks = S3Locks(self.bucket, self.key, self.table)
+        self.can_lock = bool(self.locks.file or self.locks.item)
+        self.versions = S3Versions(self.bucket, self.key)
+        self.digest = TableDigest(self.table, self.path, self.versions) if self.table else None
+        self._seen: Stored | None = None  # The last read's headers, without its data.
+
+    @cached_property
+    def identity(self) -> str:
+        return f"s3:{self.bucket.custom_endpoint() or ''}/{self.path}"
+
+    def reference(self) -> dict[str, Any]:
+        options = {name: value for name, value in self.options.items() if name not in SECRETS}
+        for service in ("s3", "dynamodb") if self.table else ("s3",):
+            if endpoint := self.bucket.custom_endpoint(service):
+                options[f"endpoints.{service}"] = endpoint
+        return {"kind": "s3", "options": options}
+
+    def missing_locks(self, reference: dict[str, Any]) -> dict[str, Any]:
+        earlier = {name: reference["options"].get(name) for name in _LOCK_OPTIONS}
+        return {
+            name: value
+            for name, value in earlier.items()
+            if value and value != self.options.get(name)
+        }
+
+    def with_locks_of(self, reference: dict[str, Any]) -> Backend:
+        endpoint = {k: v for k, v in reference["options"].items() if k == "endpoints.dynamodb"}
+        return S3Backend({**endpoint, **self.options, **self.missing_locks(reference)})
+
+    def read(self) -> bytes | None:
+        found = self.bucket.get(self.key)
+        self._seen = found and found._replace(data=b"")
+        if found is None:
+            return None
+        kind = found.headers.get("ServerSideEncryption", "")
+        self.has_own_encryption_key = (
+            kind.startswith("aws:kms") or "SSECustomerAlgorithm" in found.headers
+        )
+        return found.data or None
+
+    def write(self, data: bytes, lock: Lock | None) -> None:
+        holder = self.lock_holder()
+        if lock and (holder is None or holder.id != lock.id):
+            raise ConflictError("the lock was broken while statekit held it", "Run it again.")
+        seen = self._seen
+        condition = {"IfMatch": seen.headers["ETag"]} if seen else {"IfNoneMatch": "*"}
+        try:
+            self.bucket.put(self.key, data, seen, **condition, **self.bucket.tagging("state_tags"))
+        except AwsError as error:
+            if error.code not in (*CONFLICTS, "NoSuchKey"):  # That one: it was deleted.
+                raise
+            if self.read() != data:  # Else a retry met its own first attempt.
+                raise ConflictError(
+                    "someone wrote the state meanwhile, without the lock",
+                    "Check that everyone uses the same kind of lock, and run it again.",
+                ) from error
+        if self.digest:
+            self.digest.update(data)
+
+    def lock(self, info: LockInfo) -> Lock:
+        self.locks.take(info, self._seen)
+        return Lock(info.id)
+
+    def unlock(self, lock: Lock) -> None:
+        self.locks.release(lock.id)
+
+    def force_unlock(self, lock_id: str) -> bool:
+        return self.locks.release(lock_id)
+
+    def lock_holder(self) -> LockInfo | None:
+        return self.locks.holder()

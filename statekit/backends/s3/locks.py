@@ -1,0 +1,125 @@
+"""Taking and releasing an S3 state's locks: a lock file, an item in DynamoDB, or both."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+from statekit.backends.base import DeniedError
+from statekit.backends.lock import LockInfo
+from statekit.backends.s3.aws import ATTEMPTS
+from statekit.backends.s3.bucket import CONFLICTS, Bucket, Stored
+from statekit.backends.s3.errors import AwsError
+from statekit.backends.s3.table import Table, item_key
+from statekit.errors import LockedError
+
+
+class S3Locks:
+    def __init__(self, bucket: Bucket, key: str, table: Table | None) -> None:
+        self.path = f"{bucket.name}/{key}"
+        self.file = _LockFile(bucket, key) if bucket.options.get("use_lockfile") else None
+        self.item = _LockItem(table, self.path) if table else None
+
+    def take(self, info: LockInfo, state: Stored | None) -> None:
+        """The lock file is encrypted as the state is."""
+        record = replace(info, path=self.path).to_json()
+        if self.file:
+            with _denials():
+                self.file.take(record, state)
+        try:
+            if self.item:
+                with _denials():
+                    self.item.take(info.id, record)
+        except (LockedError, DeniedError):
+            if self.file:
+                self.file.release(info.id)
+            raise
+
+    def release(self, lock_id: str) -> bool:
+        try:
+            had_item = bool(self.item and self.item.release(lock_id))
+        finally:
+            had_file = bool(self.file and self.file.release(lock_id))
+        return had_item or had_file
+
+    def holder(self) -> LockInfo | None:
+        holders = (lock.holder() for lock in (self.item, self.file) if lock)
+        return next(filter(None, holders), None)
+
+
+class _LockFile:
+    def __init__(self, bucket: Bucket, state_key: str) -> None:
+        self.bucket, self.key = bucket, f"{state_key}.tflock"
+
+    def take(self, record: bytes, like: Stored | None) -> None:
+        if not self.bucket.put_new(self.key, record, like, **self.bucket.tagging("lock_tags")):
+            raise (self.holder() or LockInfo.parse(b"")).refusal()
+
+    def release(self, lock_id: str) -> bool:
+        found = self.bucket.get(self.key)
+        if not (found and LockInfo.parse(found.data).id == lock_id):
+            return False
+        # Conditional, so that a retried delete cannot take the next holder's lock.
+        try:
+            self.bucket.call("delete_object", Key=self.key, IfMatch=found.headers["ETag"])
+        except AwsError as error:
+            if error.code in ("NotImplemented", "501"):
+                self.bucket.delete(self.key)
+            elif error.code not in (*CONFLICTS, "NoSuchKey"):
+                raise
+        return True
+
+    def holder(self) -> LockInfo | None:
+        found = self.bucket.get(self.key)
+        return None if found is None else LockInfo.parse(found.data)
+
+
+class _LockItem:
+    def __init__(self, table: Table, path: str) -> None:
+        self.table, self.path = table, path
+
+    def take(self, lock_id: str, record: bytes) -> None:
+        item = {**item_key(self.path), "Info": {"S": record.decode()}}
+        for _ in range(ATTEMPTS):
+            try:
+                self.table.call(
+                    "put_item", Item=item, ConditionExpression="attribute_not_exists(LockID)"
+                )
+                return
+            except AwsError as error:
+                if error.code != "ConditionalCheckFailedException":
+                    raise
+            if holder := self.holder():
+                if holder.id == lock_id:  # A retry met its own first attempt.
+                    return
+                raise holder.refusal()
+        raise LockInfo.parse(b"").refusal()
+
+    def release(self, lock_id: str) -> bool:
+        try:
+            record = self.table.field(self.path, "Info")
+            if record is None or LockInfo.parse(record.encode()).id != lock_id:
+                return False
+            self.table.call(
+                "delete_item",
+                Key=item_key(self.path),
+                ConditionExpression="Info = :info",
+                ExpressionAttributeValues={":info": {"S": record}},
+            )
+        except AwsError as error:
+            if error.code != "ConditionalCheckFailedException":
+                raise
+        return True
+
+    def holder(self) -> LockInfo | None:
+        record = self.table.field(self.path, "Info")
+        return None if record is None else LockInfo.parse(record.encode())
+
+
+@contextmanager
+def _denials() -> Iterator[None]:
+    try:
+        yield
+    except AwsError as error:
+        if 400 <= error.status < 500:
+            raise DeniedError.of(error.diagnostics) from error
+        raise

@@ -1,0 +1,23 @@
+"""The parts of a location that is written as a URL."""
+
+import re
+from urllib.parse import unquote
+
+_SCHEME = re.compile(r"([a-zA-Z][a-zA-Z0-9+.-]*)://")
+
+
+def scheme_of(text: str) -> str | None:
+    found = _SCHEME.match(text)
+    return found[1].lower() if found else None
+
+
+def path_and_options(text: str) -> tuple[str, dict[str, str]]:
+    # Not parse_qsl: a + in a base64 key or a version ID is not a space.
+    path, _, query = text.partition("://")[2].partition("?")
+    pairs = [pair.partition("=") for pair in query.split("&") if pair]
+    return path, {unquote(name): unquote(value) for name, _, value in pairs}
+
+
+def without_secrets(text: str) -> str:
+    """For naming a location that could not be parsed."""
+    return re.sub(r"://.*@", "://", text).partition("?")[0] if scheme_of(text) else text
