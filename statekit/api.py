@@ -10,21 +10,21 @@ import msgspec
 
 from statekit.address.model import listing_order
 from statekit.address.pattern import parse_instance, parse_pattern
+from statekit.commands import backup as backing_up
+from statekit.commands.rollback import command as rolling_back
+from statekit.edit.selection import nearest
 from statekit.errors import StatekitError, located
 from statekit.locate.locator import Locator, open_store
 from statekit.locate.targets import Selection
+from statekit.migrate.playbook_run import PlaybookRun, Request
 from statekit.playbook.loader import load_playbooks
 from statekit.results import Result
-from statekit.runs import backup as backing_up
-from statekit.runs import rollback as rolling_back
-from statekit.runs.apply import Application, Request
-from statekit.runs.live import Live
-from statekit.runs.rehearsal import RehearsalOptions
-from statekit.runs.session import Session
-from statekit.runs.stage import Tools
 from statekit.state import model
 from statekit.state.objects import main_object
-from statekit.steps.selection import nearest
+from statekit.transaction.context import Session
+from statekit.transaction.stored_state import StoredState
+from statekit.verify.scratch_workspace import TerraformOptions
+from statekit.verify.verifier import VerifyOptions
 
 Location = str | os.PathLike[str]
 Locations = Location | Sequence[Location]
@@ -72,7 +72,7 @@ def load(state: Location = ".", *, store: Location | None = None) -> State:
     """Read a state from any location."""
     backend = _session("load", store).locator.open(os.fspath(state))
     with located(backend.location):
-        return State(backend.location, Live.read(backend).state)
+        return State(backend.location, StoredState.read(backend).state)
 
 
 def backup(
@@ -154,10 +154,10 @@ def _run(
     folder: Location | None,
 ) -> Result:
     playbooks, is_series = load_playbooks(os.fspath(playbook))
-    rehearsal = RehearsalOptions(Tools(None if folder is None else Path(folder)), verify)
+    rehearsal = VerifyOptions(TerraformOptions(None if folder is None else Path(folder)), verify)
     values = _as_text(msgspec.to_builtins(dict(variables or {}), enc_hook=str))
     request = Request(playbooks, is_series, values, again, rehearsal)
-    return _checked(Application(session, request, session.all_targets(_selection(state))).run())
+    return _checked(PlaybookRun(session, request, session.all_targets(_selection(state))).run())
 
 
 def _as_text(value: Any) -> Any:

@@ -11,7 +11,7 @@ from statekit.results import Result
 from statekit.views.style import Pen
 
 if TYPE_CHECKING:
-    from statekit.convert.files import Conversion
+    from statekit.commands.convert.files import Conversion
 
 
 def _print_playbook(console: Console, text: str, result: Result) -> int:
@@ -42,12 +42,12 @@ def suggest(
 
     Example: statekit suggest --identity aws_iam_user=name > rekey.yaml
     """
+    from statekit.commands.suggest.command import suggest
     from statekit.playbook.loader import read_assignments
-    from statekit.runs.stage import Tools
-    from statekit.suggest.command import suggest
+    from statekit.verify.scratch_workspace import TerraformOptions
 
     identities = read_assignments(identity or (), "--identity")
-    location, tools = state or str(dir or "."), Tools(dir, tf_arg or ())
+    location, tools = state or str(dir or "."), TerraformOptions(dir, tf_arg or ())
     text, result = suggest(console.session(), location, tools, plan_json, identities)
     return _print_playbook(console, text, result)
 
@@ -91,7 +91,7 @@ def tfmigrate(
 
     Example: statekit convert tfmigrate tfmigrate/ --out migrations/
     """
-    from statekit.convert.tfmigrate import convert
+    from statekit.commands.convert.tfmigrate import convert
 
     conversion = convert(path, out or Path())
     if out:
@@ -115,7 +115,7 @@ def terragrunt(
 
     Example: statekit convert terragrunt live/ --shared common.tfvars
     """
-    from statekit.convert.terragrunt import convert
+    from statekit.commands.convert.terragrunt import convert
 
     conversion = convert(path, shared or ())
     if console.format != Format.json or not (yes or dry_run):

@@ -12,7 +12,7 @@ from statekit.results import Result
 from statekit.views.style import Pen
 
 if TYPE_CHECKING:
-    from statekit.runs.session import Session
+    from statekit.transaction.context import Session
 
 
 def write(lines: Iterable[str], stream: TextIO) -> None:
@@ -40,7 +40,7 @@ class Console:
     ) -> "Session":
         from statekit.locate.locator import Locator, open_store
         from statekit.parallel import Workers
-        from statekit.runs.session import Session
+        from statekit.transaction.context import Session
 
         self.has_lasting_effect |= writing is not None and not more.get("dry_run")
         meter, writing = Meter(), writing or Writing()
@@ -68,7 +68,7 @@ class Console:
         return is_approved or self.ask()
 
     def ask(self) -> bool:
-        from statekit.runs.session import DeclinedError
+        from statekit.transaction.context import DeclinedError
 
         if not (sys.stdin and sys.stdin.isatty()):
             raise DeclinedError(

@@ -23,8 +23,8 @@ from statekit.cli.options import (
 from statekit.errors import StatekitError
 
 if TYPE_CHECKING:
-    from statekit.runs.apply import Request
-    from statekit.runs.session import Session
+    from statekit.migrate.playbook_run import Request
+    from statekit.transaction.context import Session
 
 _PLAYBOOK = "A file, a folder of them, or a ready playbook's name."
 Again = Annotated[bool, flag("--again", "Run it even if history says that it was applied.")]
@@ -33,8 +33,8 @@ Again = Annotated[bool, flag("--again", "Run it even if history says that it was
 def _request(
     name: str, variables: Variables, again: bool, verifying: Verifying, showing: Showing
 ) -> "Request":
+    from statekit.migrate.playbook_run import Request
     from statekit.playbook.loader import load_playbooks
-    from statekit.runs.apply import Request
 
     playbooks, is_series = load_playbooks(name)
     return Request(
@@ -60,7 +60,7 @@ def plan(
 
     Example: statekit plan rekey.yaml --state envs/prod --verify
     """
-    from statekit.runs.apply import Application
+    from statekit.migrate.playbook_run import PlaybookRun
 
     request = _request(playbook, variables, again, verifying, showing)
     session = console.session(states, Writing(keep_going=keep_going), dry_run=True)
@@ -72,18 +72,18 @@ def plan(
         return _print_blocks(console, session, request, states, detailed_exitcode)
     targets = session.all_targets(states.selection())
     if out:
-        from statekit.runs.saved_plan import plan_and_save
+        from statekit.migrate.saved_plan import plan_and_save
 
         result = plan_and_save(session, request, targets, states.shard, out)
     else:
-        result = Application(session, request, targets, states.shard).run()
+        result = PlaybookRun(session, request, targets, states.shard).run()
     return console.report_write(session, result, detailed_exitcode)
 
 
 def _print_blocks(
     console: Console, session: "Session", request: "Request", states: States, detailed: bool
 ) -> int:
-    from statekit.runs.export import export_blocks
+    from statekit.migrate.export import export_blocks
     from statekit.views.style import printable
 
     targets = session.all_targets(states.selection())
@@ -114,13 +114,13 @@ def apply(
 
     Example: statekit apply rekey.yaml --state envs/prod --verify
     """
-    from statekit.runs.apply import Application
+    from statekit.migrate.playbook_run import PlaybookRun
 
     if (playbook is None) == (plan is None):
         raise StatekitError("apply takes either a playbook or --plan FILE", "Give one of them.")
     session = console.session(states, writing, tags=tag or ())
     if plan:
-        from statekit.runs.saved_plan import apply_saved
+        from statekit.migrate.saved_plan import apply_saved
 
         if variables != Variables() or states != States(jobs=states.jobs) or again or mark_applied:
             raise StatekitError(
@@ -130,7 +130,7 @@ def apply(
         result = apply_saved(session, plan, verifying.rehearsal(), showing.values())
         return console.report_write(session, result)
     request = _request(playbook or "", variables, again, verifying, showing)
-    application = Application(
+    application = PlaybookRun(
         session, request, session.all_targets(states.selection()), states.shard
     )
     if mark_applied:
@@ -145,13 +145,13 @@ class OneStep(States, Writing, Verifying):
     tag: Tags = None
 
     def run(self, console: Console, kind: str, fields: dict[str, Any]) -> int:
+        from statekit.migrate.playbook_run import PlaybookRun, Request
         from statekit.playbook.model import Playbook
-        from statekit.runs.apply import Application, Request
 
         request = Request([Playbook.of_command(kind, fields)], rehearsal=self.rehearsal())
         session = console.session(self, self, dry_run=self.dry_run, tags=self.tag or ())
         targets = session.all_targets(self.selection())
-        result = Application(session, request, targets, self.shard).run()
+        result = PlaybookRun(session, request, targets, self.shard).run()
         return console.report_write(session, result, self.detailed_exitcode and self.dry_run)
 
 

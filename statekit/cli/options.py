@@ -14,8 +14,8 @@ from statekit.errors import StatekitError
 if TYPE_CHECKING:
     from statekit.diff.compare import Values
     from statekit.locate.targets import Selection
-    from statekit.runs.rehearsal import RehearsalOptions
-    from statekit.runs.stage import Tools
+    from statekit.verify.scratch_workspace import TerraformOptions
+    from statekit.verify.verifier import VerifyOptions
 
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _SPAN = r"([0-9]{1,9}(?:\.[0-9]+)?)(ms|[smhdw])"
@@ -155,10 +155,10 @@ class Terraform:
         Path | None, flag("--schemas", "The output of `providers schema -json`.", metavar="FILE")
     ] = None
 
-    def tools(self) -> "Tools":
-        from statekit.runs.stage import Tools
+    def tools(self) -> "TerraformOptions":
+        from statekit.verify.scratch_workspace import TerraformOptions
 
-        return Tools(self.dir, self.tf_arg or (), self.schemas)
+        return TerraformOptions(self.dir, self.tf_arg or (), self.schemas)
 
 
 @dataclass(frozen=True)
@@ -171,17 +171,15 @@ class Verifying(Terraform):
         Path | None, flag("--verify-out", "Save that plan as text.", metavar="FILE")
     ] = None
 
-    def rehearsal(self) -> "RehearsalOptions":
-        from statekit.runs.rehearsal import RehearsalOptions
+    def rehearsal(self) -> "VerifyOptions":
+        from statekit.verify.verifier import VerifyOptions
 
         if self.verify_out and self.verify_out.suffix in (".tfstate", ".tf", ".yaml", ".yml"):
             raise StatekitError(
                 f"--verify-out would overwrite {self.verify_out}", "Name a .txt file."
             )
         verify = self.verify or bool(self.verify_scope or self.verify_out)
-        return RehearsalOptions(
-            self.tools(), verify, self.verify_scope == "touched", self.verify_out
-        )
+        return VerifyOptions(self.tools(), verify, self.verify_scope == "touched", self.verify_out)
 
 
 ShowSecrets = Annotated[bool, flag("--show-secrets", "Show values, secrets too.")]

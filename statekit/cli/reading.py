@@ -37,7 +37,7 @@ def list_(
 
     Example: statekit list envs/prod --match '**.aws_subnet.*'
     """
-    from statekit.runs.reading import list_addresses
+    from statekit.commands.list_addresses import list_addresses
 
     result = list_addresses(console.session(states), states.selection(locations), match or ())
     state = result.states[0] if len(result.states) == 1 else None
@@ -58,7 +58,7 @@ def show(
 
     Example: statekit show 'module.network.aws_subnet.private[0]'
     """
-    from statekit.runs.reading import show
+    from statekit.commands.show import show
 
     session = console.session(states)
     return console.report(show(session, states.selection(), address, with_secrets=show_secrets))
@@ -76,7 +76,7 @@ def pull(
 
     Example: statekit pull envs/prod -o prod.tfstate
     """
-    from statekit.runs.reading import pull
+    from statekit.commands.pull import pull
 
     location, data = pull(console.session(states), states.selection(locations), output)
     if output:
@@ -100,7 +100,7 @@ def diff(
 
     Example: statekit diff snapshot:3f9c2a71b0de envs/prod
     """
-    from statekit.runs.reading import diff
+    from statekit.commands.diff import diff
     from statekit.views.text import closing
 
     sides = [*(places or ()), *(state or ())]
@@ -121,7 +121,7 @@ def versions(
 
     Example: statekit versions gitlab://acme/infra/prod
     """
-    from statekit.runs.reading import versions
+    from statekit.commands.versions import versions
 
     return console.report(versions(console.session(states), states.selection(locations), limit))
 
@@ -136,7 +136,7 @@ def validate(
 
     Example: statekit validate migrations/ envs/prod
     """
-    from statekit.runs.validate import validate
+    from statekit.commands.validate import validate
 
     return console.report(
         validate(console.session(states), states.selection(names), variables.read())
@@ -159,7 +159,7 @@ def doctor(
 
     Example: statekit doctor s3://acme-state/
     """
-    from statekit.doctor.examination import examine
+    from statekit.commands.doctor.examination import examine
 
     session = console.session(states, Writing(yes, lock_timeout, during_freeze=during_freeze))
     console.findings_are_results, console.has_lasting_effect = True, fix

@@ -39,7 +39,7 @@ def rollback(
 
     Example: statekit rollback 20260301-142210-9f3a1c
     """
-    from statekit.runs.rollback import RollbackOptions, rollback
+    from statekit.commands.rollback.command import RollbackOptions, rollback
 
     session = console.session(states, writing, dry_run=dry_run)
     options = RollbackOptions(force, other_lineage, showing.values())
@@ -58,7 +58,7 @@ def revert(
 
     Example: statekit revert 20260301-142210-9f3a1c
     """
-    from statekit.runs.revert import revert
+    from statekit.commands.revert.command import revert
 
     session = console.session(states, writing, dry_run=dry_run)
     return console.report_write(session, revert(session, states.selection(), run))
@@ -76,7 +76,7 @@ def recover(
 
     Example: statekit recover
     """
-    from statekit.runs.recover import recover
+    from statekit.commands.recover import recover
 
     session = console.session(states, Writing(yes, lock_timeout))
     return console.report(recover(session, states.selection(), run, abandon=abandon))
@@ -94,7 +94,7 @@ def copy(
 
     Example: statekit copy 's3://acme-state/app.tfstate' gitlab://acme/infra/app
     """
-    from statekit.runs.copy import copy
+    from statekit.commands.copy import copy
 
     selection = states.selection(places[:-1])
     if len(selection.locations) != 1 or selection.fleet:
@@ -115,7 +115,7 @@ def freeze(
 
     Example: statekit freeze envs/prod --reason 'upgrade to 1.15'
     """
-    from statekit.runs.freeze import freeze
+    from statekit.commands.freeze import freeze
 
     session = console.session(states, Writing(yes, lock_timeout))
     return console.report(freeze(session, states.selection(locations), reason))
@@ -128,7 +128,7 @@ def unfreeze(
 
     Example: statekit unfreeze envs/prod
     """
-    from statekit.runs.freeze import unfreeze
+    from statekit.commands.freeze import unfreeze
 
     return console.report(
         unfreeze(console.session(states, Writing(yes)), states.selection(locations))
@@ -146,7 +146,7 @@ def unlock(
 
     Example: statekit unlock envs/prod --id 5c1f0d0e-7b7e-4a52-9d0c-2f6f4b1f8a11
     """
-    from statekit.runs.freeze import unlock
+    from statekit.commands.freeze import unlock
 
     session = console.session(states, Writing(yes))
     return console.report(unlock(session, states.selection(locations), lock_id))

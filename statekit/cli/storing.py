@@ -28,7 +28,7 @@ def backup(
 
     Example: statekit backup s3://acme-state/prod/ --tag before-upgrade
     """
-    from statekit.runs.backup import backup
+    from statekit.commands.backup import backup
 
     session = console.session(states, tags=tag or ())
     console.has_lasting_effect = True
@@ -51,7 +51,7 @@ def history(
 
     Example: statekit history envs/prod
     """
-    from statekit.runs.snapshots import history
+    from statekit.commands.history import history
 
     return console.report(history(console.session(states), states.selection(locations), limit))
 
@@ -61,7 +61,7 @@ def list_(console: Console, states: States, locations: AnyStates = None) -> int:
 
     Example: statekit snapshots list envs/prod
     """
-    from statekit.runs.snapshots import list_snapshots
+    from statekit.commands.snapshots import list_snapshots
 
     return console.report(list_snapshots(console.session(states), states.selection(locations)))
 
@@ -71,7 +71,7 @@ def verify(console: Console, states: States, locations: AnyStates = None) -> int
 
     Example: statekit snapshots verify
     """
-    from statekit.runs.snapshots import verify_snapshots
+    from statekit.commands.snapshots import verify_snapshots
 
     return console.report(verify_snapshots(console.session(states), states.selection(locations)))
 
@@ -99,7 +99,7 @@ def prune(
 
     Example: statekit snapshots prune --keep-last 10 --keep-within 30d
     """
-    from statekit.runs.snapshots import prune
+    from statekit.commands.snapshots import prune
     from statekit.store.retention import Policy
 
     session = console.session(states, Writing(yes), dry_run=dry_run)
@@ -116,6 +116,6 @@ def delete(
 
     Example: statekit snapshots delete 3f9c2a71b0de
     """
-    from statekit.runs.snapshots import delete
+    from statekit.commands.snapshots import delete
 
     return console.report(delete(console.session(writing=Writing(yes)), identifiers))

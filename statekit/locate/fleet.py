@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from statekit.edit.spec import Spec
 from statekit.errors import StatekitError, did_you_mean, located, some
 from statekit.locate.discovery import Place
 from statekit.locate.locator import is_path
 from statekit.playbook.document import read_document
 from statekit.playbook.schema import check_schema
-from statekit.steps.spec import Spec
 
 
 def read_fleet(path: Path, chosen: Sequence[str]) -> list[Place]:

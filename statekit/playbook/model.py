@@ -3,31 +3,16 @@
 import hashlib
 import json
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from statekit.address.pattern import Pattern
+from statekit.edit.spec import Spec, Step
 from statekit.errors import Problems, StatekitError, located
-from statekit.steps.expect import Expect
-from statekit.steps.imports import Import
+from statekit.steps import STEPS
 from statekit.steps.move import Move
-from statekit.steps.rekey import Rekey
-from statekit.steps.remove import Remove
-from statekit.steps.replace_provider import ReplaceProvider
-from statekit.steps.spec import Spec, Step
-from statekit.steps.upgrade import Upgrade
 
-STEPS: dict[str, Callable[[Spec], Step]] = {
-    "move": Move.of,
-    "rekey": Rekey.of,
-    "remove": Remove.of,
-    "replace_provider": ReplaceProvider.of,
-    "import": Import.of,
-    "reimport": Import.again,
-    "upgrade": Upgrade.of,
-    "expect": Expect.of,
-}
 _VARIABLE = re.compile(r"""\bvars\b(?:\.(\w+)|\[["']([^"']+)["']\])?""")
 
 

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 
+from statekit.edit.accounting import changes_of
+from statekit.edit.dependencies import rename_dependencies, report_cuts
+from statekit.edit.draft import Draft
+from statekit.edit.import_stubs import place_requests
+from statekit.edit.spec import Scope
 from statekit.errors import Problems, StatekitError, located
 from statekit.playbook.model import BoundPlaybook
-from statekit.steps.dependencies import rename_dependencies, report_cuts
-from statekit.steps.draft import Draft
 from statekit.steps.expect import Expect
-from statekit.steps.imports import place_requests
-from statekit.steps.outcome import changes_of
-from statekit.steps.spec import Scope
 
 MAX_FAILED_STEPS = 20
 
@@ -39,7 +39,7 @@ def changes_its_own_result(
 ) -> bool:
     """Whether a second run would change the state again, as a swap or a shift does."""
     twins = {d: Draft(d.location, d.state) for d in (draft, *map(receiver, playbook.receivers()))}
-    twins[draft].surroundings = draft.surroundings
+    twins[draft].configuration_source = draft.configuration_source
     try:
         run_playbook(playbook, twins[draft], lambda location: twins[receiver(location)])
         return bool(changes_of(twins[draft], list(twins.values()), imports_pending=True))

@@ -1,1 +1,17 @@
-"""The steps of a playbook. They edit a draft in memory and do no I/O."""
+"""One file for each step. A step edits a draft, and does no I/O of its own."""
+
+from collections.abc import Callable
+
+from statekit.edit.spec import Spec, Step
+from statekit.steps import expect, imports, move, rekey, remove, replace_provider, upgrade
+
+STEPS: dict[str, Callable[[Spec], Step]] = {
+    "move": move.Move.of,
+    "rekey": rekey.Rekey.of,
+    "remove": remove.Remove.of,
+    "replace_provider": replace_provider.ReplaceProvider.of,
+    "import": imports.Import.of,
+    "reimport": imports.Import.again,
+    "upgrade": upgrade.Upgrade.of,
+    "expect": expect.Expect.of,
+}

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from statekit.address.pattern import Pattern
+from statekit.edit.selection import Filter, nearest
+from statekit.edit.spec import Scope, Spec
 from statekit.errors import StatekitError, plural, some
-from statekit.steps.selection import Filter, nearest
-from statekit.steps.spec import Scope, Spec
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,17 +4,13 @@ from dataclasses import dataclass
 
 from statekit.address.model import InstanceAddress
 from statekit.address.pattern import Captures, Match, Pattern
-from statekit.address.provider import TERRAFORM_REGISTRY, Provider, Source
-from statekit.diff.secrets import Secrets
+from statekit.edit.draft import ImportRequest
+from statekit.edit.selection import Filter
+from statekit.edit.spec import Scope, Spec
+from statekit.edit.subject import SecretUsedError, Subject
+from statekit.edit.templates import Template
 from statekit.errors import Problems, StatekitError
-from statekit.state.model import Resource, State
-from statekit.state.text import to_raw
-from statekit.state.v4 import read_object
-from statekit.steps.draft import Draft, ImportRequest
-from statekit.steps.selection import Filter
-from statekit.steps.spec import Scope, Spec
-from statekit.steps.subject import SecretUsedError, Subject
-from statekit.steps.templates import Template
+from statekit.state.model import State
 
 
 @dataclass(frozen=True, slots=True)
@@ -119,40 +115,3 @@ class Import:
         is_replaced = self.forgets_source and old.resource.mode == "managed"
         replaces = scope.draft.origin_of(old) if is_replaced else None
         return ImportRequest(text, is_secret, scope.where, provider, stand_in, replaces)
-
-
-def place_requests(draft: Draft) -> None:
-    """Hold each address with a stub, which a later playbook can move, until the import runs."""
-    if not draft.requested:
-        return
-    problems = Problems()
-    secrets, known = Secrets.of(draft.start), draft.start.providers()
-    for address, request in draft.requested.items():
-        if draft.state.get(address):
-            problems.add(
-                f"cannot import into {address}, which already exists",
-                "Choose another address, or remove the existing instance.",
-                request.where,
-            )
-            continue
-        stub = read_object(to_raw({"schema_version": 0, "attributes": {"id": request.id}}))
-        provider = request.provider or str(_likely_provider(draft.state, known, address))
-        draft.attach(address, request.stand_in or stub, Resource({}, provider))
-        is_secret = request.is_secret or secrets.found_in(request.id)
-        draft.origins[address] = ImportRequest(
-            request.id, is_secret, request.where, replaces=request.replaces
-        )
-    draft.requested = {}
-    problems.raise_any()
-
-
-def _likely_provider(state: State, known: set[Provider], address: InstanceAddress) -> Provider:
-    """For the stub alone: what is written is the provider that the binary names."""
-    name = address.resource.type.partition("_")[0]
-    sources = sorted({p.source for p in known if p.source.type == name}, key=str)
-    if sources:
-        return Provider(sources[0])
-    is_old = state.writer < (0, 13)
-    return Provider(
-        Source(None, None, name) if is_old else Source(TERRAFORM_REGISTRY, "hashicorp", name)
-    )

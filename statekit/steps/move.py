@@ -1,21 +1,18 @@
 """`move`: instances, resources or modules to new addresses, in this state or another."""
 
 from collections import defaultdict
-from collections.abc import Container
 from dataclasses import dataclass
 
 from statekit.address.model import InstanceAddress, ModulePath, ModuleStep, format_module
 from statekit.address.pattern import Match, Pattern
+from statekit.edit.draft import Draft
+from statekit.edit.module_moves import InstanceMoves, ModuleMoves, move_with_modules, moves_under
+from statekit.edit.selection import Filter
+from statekit.edit.spec import Scope, Spec
+from statekit.edit.subject import Subject
+from statekit.edit.templates import Template
 from statekit.errors import Problems, StatekitError, some
 from statekit.state.model import State
-from statekit.steps.draft import Draft
-from statekit.steps.selection import Filter
-from statekit.steps.spec import Scope, Spec
-from statekit.steps.subject import Subject
-from statekit.steps.templates import Template
-
-InstanceMoves = dict[InstanceAddress, InstanceAddress]
-ModuleMoves = dict[ModulePath, ModulePath]
 
 
 @dataclass(frozen=True, slots=True)
@@ -139,35 +136,6 @@ def _module_moves(
             moves[old] = new
     problems.raise_any()
     return moves
-
-
-def moves_under(matches: list[Match], modules: ModuleMoves) -> InstanceMoves:
-    moves: InstanceMoves = {}
-    for match in matches:
-        resource, key = match.address
-        module = modules[match.module] + resource.module[match.depth :]
-        moves[match.address] = InstanceAddress(resource._replace(module=module), key)
-    return moves
-
-
-def move_with_modules(
-    draft: Draft, moves: InstanceMoves, modules: ModuleMoves, receiver: Draft
-) -> None:
-    vacated = {
-        old: new if receiver is draft else None
-        for old, new in modules.items()
-        if (old != new or receiver is not draft) and is_vacated(draft.state, old, moves)
-    }
-    draft.move(moves, receiver)
-    draft.move_shells(vacated)
-
-
-def is_vacated(state: State, module: ModulePath, leaving: Container[InstanceAddress]) -> bool:
-    return all(
-        InstanceAddress(resource, key) in leaving
-        for resource in state.beneath(module)
-        for key in state.resources[resource].instances
-    )
 
 
 def _check_compatible(giver: Draft, receiver: Draft, moves: InstanceMoves) -> None:

@@ -15,13 +15,13 @@ from statekit.address.model import (
 )
 from statekit.address.pattern import Match, Pattern
 from statekit.address.tokens import ANY_KEY, whole_number
+from statekit.edit.key_sources import KeySources
+from statekit.edit.module_moves import move_with_modules, moves_under
+from statekit.edit.selection import Filter
+from statekit.edit.spec import Scope, Spec
+from statekit.edit.subject import Subject
+from statekit.edit.templates import Template
 from statekit.errors import Problems, StatekitError, some
-from statekit.steps.move import move_with_modules, moves_under
-from statekit.steps.partners import Partners
-from statekit.steps.selection import Filter
-from statekit.steps.spec import Scope, Spec
-from statekit.steps.subject import Subject
-from statekit.steps.templates import Template
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,7 +68,7 @@ class Rekey:
                 groups[match.address.resource][match.address.key] = match
             else:
                 groups[match.module[:-1], match.module[-1].name][match.module[-1].key] = match
-        partners = Partners(draft, self.key_from, self.via) if self.key_from else None
+        partners = KeySources(draft, self.key_from, self.via) if self.key_from else None
         problems = Problems()
         changes: list[tuple[Match, Key, Key]] = []
         for members in groups.values():
@@ -102,7 +102,7 @@ class Rekey:
         move_with_modules(scope.draft, moves_under(matches, modules), modules, scope.draft)
 
     def _new_keys(
-        self, scope: Scope, members: dict[Key, Match], partners: Partners | None
+        self, scope: Scope, members: dict[Key, Match], partners: KeySources | None
     ) -> dict[Key, Key]:
         subjects = {key: self._subject(scope, key, match) for key, match in members.items()}
         listed = {old: self._listed(old, alone=len(members) == 1) for old in members}
@@ -116,7 +116,11 @@ class Rekey:
         for old, subject in subjects.items():
             with problems:
                 if template := self.key or listed[old]:
-                    subject = partners.lend(subject, members[old]) if partners else subject
+                    subject = (
+                        partners.with_source_attributes(subject, members[old])
+                        if partners
+                        else subject
+                    )
                     new_keys[old] = self._typed(template.text(subject))
                 elif old in finished:
                     new_keys[old] = old

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 from statekit.address.model import InstanceAddress, ModulePath
 from statekit.address.pattern import Pattern
+from statekit.edit.module_moves import is_vacated
+from statekit.edit.selection import Filter
+from statekit.edit.spec import Scope, Spec
 from statekit.errors import Problems
-from statekit.steps.move import is_vacated
-from statekit.steps.selection import Filter
-from statekit.steps.spec import Scope, Spec
 
 
 @dataclass(frozen=True, slots=True)

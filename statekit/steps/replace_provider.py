@@ -1,12 +1,8 @@
 """`replace_provider`: another source, alias or module for a provider."""
 
-from collections import defaultdict
-from collections.abc import Mapping
 from dataclasses import dataclass
 
-from msgspec.structs import replace
-
-from statekit.address.model import InstanceAddress, ModulePath, ResourceAddress, is_identifier
+from statekit.address.model import InstanceAddress, ModulePath, is_identifier
 from statekit.address.pattern import Captures, Match, Pattern, parse_module
 from statekit.address.provider import (
     BUILT_IN,
@@ -19,10 +15,11 @@ from statekit.address.provider import (
     parse_provider,
     parse_source,
 )
+from statekit.edit.providers import set_providers
+from statekit.edit.selection import Filter
+from statekit.edit.spec import Scope, Spec
 from statekit.errors import StatekitError, some
 from statekit.state.model import State
-from statekit.steps.selection import Filter
-from statekit.steps.spec import Scope, Spec
 
 
 @dataclass(frozen=True, slots=True)
@@ -172,22 +169,3 @@ def _means(wanted: Source, stored: Source) -> bool:
 def _registry_of(state: State) -> str:
     hosts = {provider.source.host for provider in state.providers()}
     return TOFU_REGISTRY if TOFU_REGISTRY in hosts else TERRAFORM_REGISTRY
-
-
-def set_providers(state: State, providers: Mapping[InstanceAddress, Provider]) -> None:
-    by_resource: defaultdict[ResourceAddress, list[InstanceAddress]] = defaultdict(list)
-    for address in providers:
-        by_resource[address.resource].append(address)
-    for resource, members in by_resource.items():
-        if len(members) < len(state.resources[resource].instances):
-            raise StatekitError(
-                f"only {some(members)} of {resource} would change provider",
-                "The instances of a resource share one. Select the whole resource.",
-            )
-    for address, provider in providers.items():
-        edited, instance, text = state.edit(address.resource), state[address], str(provider)
-        if instance.provider or state.format == 3:
-            entries = instance.entries_with("provider", text)
-            edited.instances[address.key] = replace(instance, entries=entries, provider=text)
-        else:
-            edited.provider = text

@@ -16,16 +16,16 @@ from statekit.address.provider import (
     parse_provider,
     parse_source,
 )
+from statekit.edit.draft import Draft
+from statekit.edit.flat_objects import type_flat_objects
+from statekit.edit.known_providers import KNOWN_PROVIDERS
+from statekit.edit.providers import set_providers
+from statekit.edit.spec import Scope, Spec
 from statekit.errors import Problems, StatekitError, some
 from statekit.state.convert import to_format_4
 from statekit.state.model import State, version_tuple
 from statekit.state.objects import v3_objects
 from statekit.state.text import decode_fields, decode_value, encode, with_field
-from statekit.steps.draft import Draft
-from statekit.steps.flat_objects import type_flat_objects
-from statekit.steps.known_providers import KNOWN_PROVIDERS
-from statekit.steps.replace_provider import set_providers
-from statekit.steps.spec import Scope, Spec
 
 _RELEASE = re.compile(r"v?(0\.1[2-5]|1\.[0-9]{1,3})(\.[0-9]{1,3})?")
 # The oldest release of each line, which every later one accepts as the state's writer.
@@ -73,7 +73,7 @@ class Upgrade:
             changed |= self._give_full_addresses(draft)
             if old.writer < (0, 13):
                 _drop_0_12_fields(draft.state)
-        if is_past_0_12 or draft.surroundings.is_requested:
+        if is_past_0_12 or draft.configuration_source.is_requested:
             changed |= type_flat_objects(scope)
             if changed:
                 _key_lone_instances(draft)
@@ -135,7 +135,7 @@ class Upgrade:
         name, registry = old.source.type, TOFU_REGISTRY if self.to == "tofu" else TERRAFORM_REGISTRY
         if not old.is_legacy and (self.to != "tofu" or old.source.host != TERRAFORM_REGISTRY):
             return old.source
-        found = self.providers.get(name) or draft.surroundings.source(name, resource.module)
+        found = self.providers.get(name) or draft.configuration_source.source(name, resource.module)
         if not old.is_legacy and found != old.source:  # OpenTofu keeps a host that is spelt out.
             return old.source._replace(host=registry)
         found = found or KNOWN_PROVIDERS.get(name)
@@ -167,5 +167,5 @@ def _key_lone_instances(draft: Draft) -> None:
     lone = [
         a for a, resource in draft.state.resources.items() if resource.instances.keys() == {None}
     ]
-    counted = filter(draft.surroundings.is_counted, lone)
+    counted = filter(draft.configuration_source.is_counted, lone)
     draft.move({InstanceAddress(address): InstanceAddress(address, 0) for address in counted})

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from statekit.errors import StatekitError, UnfinishedError
 from statekit.parallel import Workers
-from statekit.store.records import ENDINGS, Entry, Facts, RecordName, Write, state_key
+from statekit.store.records import ENDINGS, RecordName, RunRecord, StateSummary, Write, state_key
 from statekit.store.store import Store
 
 NO_HISTORY = (
@@ -19,7 +19,7 @@ Wanted = Callable[[RecordName], bool]
 @dataclass(frozen=True, eq=False)
 class Event:
     name: RecordName
-    entry: Entry
+    entry: RunRecord
     write: Write  # This state's part of the entry.
     outcome: str  # stored, marked, unfinished, or one of ENDINGS.
     is_pruned: bool
@@ -30,7 +30,7 @@ class Event:
         return has_bytes and self.name.kind != "mark" and not self.is_pruned
 
     @property
-    def result(self) -> Facts:
+    def result(self) -> StateSummary:
         return self.write.result
 
 
@@ -39,7 +39,7 @@ class EventReader:
 
     def __init__(self, store: Store) -> None:
         self.store = store
-        self._entries: dict[RecordName, Entry | None] = {}
+        self._entries: dict[RecordName, RunRecord | None] = {}
 
     def read(self, names: Sequence[RecordName], wanted: Wanted = bool) -> list[Event]:
         """Oldest first for each state. `names` must hold the endings of the wanted records."""
@@ -60,7 +60,7 @@ class EventReader:
         return Event(name, entry, write, outcome_of(name, present), is_pruned)
 
     def _fetch(self, names: list[RecordName]) -> None:
-        entries = Workers().map(lambda name: self.store.get(str(name), Entry), names, "Reading")
+        entries = Workers().map(lambda name: self.store.get(str(name), RunRecord), names, "Reading")
         self._entries.update(zip(names, entries, strict=True))
 
 

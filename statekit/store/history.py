@@ -14,11 +14,11 @@ from statekit.store import effects
 from statekit.store.events import ENTRY_KINDS, Event, EventReader, outcome_of
 from statekit.store.records import (
     Checkpoint,
-    Entry,
-    Facts,
     History,
     InEffect,
     RecordName,
+    RunRecord,
+    StateSummary,
     Version,
     Write,
 )
@@ -76,9 +76,9 @@ class StateHistory:
         newest = next((name for name in reversed(self.names) if name.kind in kinds), None)
         return self.event(newest) if newest else None
 
-    def in_effect_for(self, facts: Facts) -> InEffect:
+    def in_effect_for(self, summary: StateSummary) -> InEffect:
         """For any content of this state: the live one, or a version that its backend kept."""
-        return self._in_effect_for(self.latest, Version.of(facts), self.last_stamp + 1)
+        return self._in_effect_for(self.latest, Version.of(summary), self.last_stamp + 1)
 
     def in_effect_for_snapshot(self, event: Event) -> InEffect:
         position = self._positions.get(event.name.transaction)
@@ -108,7 +108,9 @@ class StateHistory:
         name, write, recorded = event.name, event.write, event.entry.history
         if name.kind == "mark" and recorded:  # What it read may be older than the record before it.
             lineage, serial, content = astuple(previous.version)
-            write = replace(write, before=Facts(serial=serial, lineage=lineage, content=content))
+            write = replace(
+                write, before=StateSummary(serial=serial, lineage=lineage, content=content)
+            )
         before = self._in_effect_for(previous, Version.of(write.before), name.stamp)
         if name.kind == "backup":  # It may have read the state before the record that precedes it.
             highest = max(previous.highest_serial, write.before.serial or 0)
@@ -131,7 +133,7 @@ class StateHistory:
     def continued_by(
         self,
         name: RecordName,
-        entry: Entry,
+        entry: RunRecord,
         write: Write,
         restored: InEffect | None = None,
         partners: Iterable[str] = (),
@@ -199,7 +201,7 @@ def _same_lineage(first: Version, second: Version) -> bool:
 def _advanced(
     previous: History,
     name: RecordName,
-    entry: Entry,
+    entry: RunRecord,
     write: Write,
     before: InEffect,
     after: InEffect,
@@ -222,7 +224,7 @@ def _advanced(
     )
 
 
-def _partners_in(entry: Entry, write: Write) -> set[str]:
+def _partners_in(entry: RunRecord, write: Write) -> set[str]:
     """From a record of release 0.1, whose rollbacks do not say which objects went where."""
     if write.restored:
         return {other.state.identity for other in entry.writes} - {write.state.identity}

@@ -30,7 +30,7 @@ class StateRef(Struct):
     workspace: str = "default"
 
 
-class Facts(Struct, frozen=True):
+class StateSummary(Struct, frozen=True):
     """About a state's bytes. A missing state has no hash; a damaged one has nothing else."""
 
     sha256: str | None = None
@@ -62,15 +62,15 @@ class Applied(Struct, frozen=True):
 
 class Write(Struct, omit_defaults=True):
     state: StateRef
-    before: Facts
-    after: Facts | None = None  # None in a backup and in a mark.
+    before: StateSummary
+    after: StateSummary | None = None  # None in a backup and in a mark.
     changes: list[StoredChange] = []
     playbooks: list[Applied] = []
-    restored: Facts | None = None  # What a rollback or a copy put there.
+    restored: StateSummary | None = None  # What a rollback or a copy put there.
     reverted: str | None = None  # The run that a revert undid.
 
     @property
-    def result(self) -> Facts:
+    def result(self) -> StateSummary:
         return self.after or self.before
 
 
@@ -100,15 +100,15 @@ class InEffect(Struct, frozen=True, omit_defaults=True):
 
 
 class Version(Struct, frozen=True, array_like=True):
-    """As much of `Facts` as places a content in the history."""
+    """As much of `StateSummary` as places a content in the history."""
 
     lineage: str | None = None
     serial: int | None = None
     content: str | None = None
 
     @classmethod
-    def of(cls, facts: Facts) -> "Version":
-        return cls(facts.lineage, facts.serial, facts.content)
+    def of(cls, summary: StateSummary) -> "Version":
+        return cls(summary.lineage, summary.serial, summary.content)
 
 
 class Checkpoint(Struct, frozen=True, array_like=True):
@@ -134,7 +134,7 @@ class History(Struct, frozen=True, omit_defaults=True):
     covers: int = 0
 
 
-class Entry(Versioned):
+class RunRecord(Versioned):
     """A backup, a mark, or the commit point of a transaction. Filed under each of its states.
 
     Format 2 has the same fields. It marks a record from which release 0.1, which does not read
@@ -160,7 +160,7 @@ class Note(Versioned):
     who: str
 
 
-class Opening(Versioned):
+class OpenTransaction(Versioned):
     """A transaction that may hold locks. Deleted once they are free."""
 
     transaction: str

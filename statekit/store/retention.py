@@ -71,12 +71,12 @@ class Pruner:
         """The newest that was a valid state, and any newer that may be one, being encrypted."""
         spared: list[Event] = []
         for event in reversed(snapshots):
-            facts = event.write.before
-            if facts.content or (facts.serial is not None and not spared):
+            summary = event.write.before
+            if summary.content or (summary.serial is not None and not spared):
                 with suppress(DamagedSnapshotError):
-                    self.store.check_blob(facts.sha256 or "")
+                    self.store.check_blob(summary.sha256 or "")
                     spared.append(event)
-                    if facts.content:
+                    if summary.content:
                         break
         return spared
 

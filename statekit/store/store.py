@@ -17,7 +17,15 @@ from statekit.backends.storage import Storage
 from statekit.errors import Diagnostic, StatekitError, warning
 from statekit.interrupts import pause
 from statekit.store.process import Process
-from statekit.store.records import BlobList, Entry, Note, RecordName, Versioned, decode, state_key
+from statekit.store.records import (
+    BlobList,
+    Note,
+    RecordName,
+    RunRecord,
+    Versioned,
+    decode,
+    state_key,
+)
 
 T = TypeVar("T", bound=Versioned)
 PRUNE_LEASE_SECONDS = 600  # A prune stops deleting at half of this.
@@ -39,7 +47,7 @@ def new_transaction_id() -> str:
     return secrets.token_hex(8)
 
 
-def names_for(entry: Entry, kind: str, transaction: str, after: int) -> list[RecordName]:
+def names_for(entry: RunRecord, kind: str, transaction: str, after: int) -> list[RecordName]:
     """`after` is the latest stamp known, so that a slow clock cannot reorder the history."""
     stamp = max(time.time_ns(), after + 1)
     keys = [state_key(write.state.identity) for write in entry.writes]
@@ -91,7 +99,7 @@ class Store:
         folder = "records" if identity is None else f"records/{state_key(identity)}"
         return [name for name in map(RecordName.parse, self.storage.names(folder)) if name]
 
-    def file(self, entry: Entry, name: RecordName) -> None:
+    def file(self, entry: RunRecord, name: RecordName) -> None:
         self.put(str(name), entry)
 
     def annotate(self, names: Iterable[RecordName], kind: str) -> None:

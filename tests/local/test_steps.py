@@ -7,9 +7,9 @@ import pytest
 import statekit
 from lab.states import NULL, corpus, encode, ids, instance, objects, resource, state
 from statekit.address.pattern import parse_instance
+from statekit.edit.accounting import account_for
+from statekit.edit.draft import Draft
 from statekit.state import codec
-from statekit.steps.draft import Draft
-from statekit.steps.outcome import account_for
 
 AWS = 'provider["registry.terraform.io/hashicorp/aws"]'
 

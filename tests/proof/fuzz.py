@@ -23,6 +23,8 @@ with atheris.instrument_imports(include=["statekit"]):
     from statekit.backends.gitlab import backend as gitlab  # noqa: F401 (to instrument it)
     from statekit.backends.s3 import backend as s3  # noqa: F401
     from statekit.diff.compare import Values, compare
+    from statekit.edit import sandbox  # noqa: F401
+    from statekit.edit.draft import Draft
     from statekit.errors import StatekitError
     from statekit.playbook.document import parse_document
     from statekit.playbook.loader import to_playbook
@@ -32,8 +34,6 @@ with atheris.instrument_imports(include=["statekit"]):
     from statekit.state.flat import unflatten
     from statekit.state.schemas import Attribute, Block
     from statekit.state.typed import UntypeableError, to_typed
-    from statekit.steps import sandbox  # noqa: F401
-    from statekit.steps.draft import Draft
 
 SAMPLE = codec.load(BEFORE)
 RULE = ["object", {"n": "number", "l": ["list", "string"], "b": "bool"}]

@@ -1,0 +1,1 @@
+"""The work of each command that is no playbook run. `cli/` has their flags."""

@@ -1,0 +1,187 @@
+"""Terragrunt 0.18's terraform.tfvars as terragrunt.hcl."""
+
+import os
+import re
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from statekit.commands.convert.files import Conversion, NewFile
+from statekit.commands.convert.tfvars import BLOCKS, Tfvars, descendants, members, value_of
+from statekit.commands.convert.to_yaml import to_yaml
+from statekit.errors import Diagnostic, Problems, StatekitError, note, some, warning
+from statekit.files import read_text
+from statekit.terraform.hcl import code_children, unwrapped
+from statekit.terraform.terragrunt import UNIT_FILE
+
+if TYPE_CHECKING:
+    from tree_sitter import Node
+
+OLD_FILE = "terraform.tfvars"
+_RENAMED = {
+    "get_tfvars_dir": "get_terragrunt_dir",
+    "get_parent_tfvars_dir": "get_parent_terragrunt_dir",
+}
+_INNER_BLOCKS = ("extra_arguments", "before_hook", "after_hook")
+_SETTINGS = ("prevent_destroy", "skip", "iam_role")
+_LIST_FUNCTION = re.compile(r'"\$\{\s*(get_terraform_commands_that_need_\w+\(\))\s*\}"')
+
+
+def convert(root: Path, shared: Sequence[str]) -> Conversion:
+    if not root.exists():
+        raise StatekitError("there is no such folder", "Check the path.", str(root))
+    conversion, problems = Conversion(), Problems()
+    paths = _files_under(root)
+    globs = [Path(name).name for name in shared]
+    chosen = [path for path in paths if any(fnmatchcase(path.name, glob) for glob in globs)]
+    if absent := [glob for glob in globs if not any(fnmatchcase(p.name, glob) for p in chosen)]:
+        problems.add(f"no .tfvars file is named {some(absent)}", "Check --shared.", str(root))
+    for path in paths:
+        with problems:
+            is_unit = path.name == OLD_FILE and "terragrunt" in read_text(path, "variables file")
+            if is_unit or path in chosen:
+                _convert_file(Tfvars(path), path in chosen, conversion)
+    problems.raise_any()
+    if not conversion.files and not conversion.notes:
+        raise StatekitError(f"no {OLD_FILE} has a `terragrunt` block", "Check the path.", str(root))
+    if old := [file.source for file in conversion.files if file.path.name == UNIT_FILE]:
+        hint = "Terraform loads them by itself, and fails on their `terragrunt` block."
+        conversion.notes.append(warning(f"once satisfied, delete {some(old)}", hint))
+    return conversion
+
+
+def _files_under(root: Path) -> list[Path]:
+    paths = [root] if root.is_file() else []
+    for parent, children, names in os.walk(root):
+        children[:] = [child for child in children if not child.startswith(".")]
+        paths += [Path(parent, name) for name in names if name.endswith(".tfvars")]
+    return sorted(paths)
+
+
+def _convert_file(file: Tfvars, is_shared: bool, conversion: Conversion) -> None:
+    settings = [item for item in members(file.root) if file.name(item) == "terragrunt"]
+    if len(settings) > 1:
+        raise StatekitError(
+            "there are two `terragrunt` blocks", "Merge them.", file.where(settings[1])
+        )
+    if not settings and not is_shared:
+        return
+    path = file.path.with_name(UNIT_FILE) if settings else file.path.with_suffix(".yaml")
+    if path.exists():
+        conversion.notes.append(note("left alone: it exists already", where=str(path)))
+        return
+    if settings:
+        content = _Unit(file, settings[0], conversion.notes).convert()
+    else:
+        content = to_yaml(file)
+        hint = f'Read it with yamldecode(file(find_in_parent_folders("{path.name}"))) in `inputs`.'
+        conversion.notes.append(warning("units still read the .tfvars file", hint, str(file.path)))
+    conversion.files.append(NewFile(file.path, file.original, path, content))
+
+
+class _Unit:
+    def __init__(self, file: Tfvars, settings: "Node", notes: list[Diagnostic]) -> None:
+        self.file, self.settings, self.notes = file, settings, notes
+        self.inputs = [item for item in members(file.root) if item != settings]
+
+    def convert(self) -> str:
+        file, settings = self.file, self.settings
+        for item in members(settings):
+            self._setting(item)
+        self._calls()
+        for item in self.inputs:
+            self._as_attribute(item)
+            self._keep_literal(item)
+        if self.inputs and all(file.name(item) != "include" for item in members(settings)):
+            self._flag(self.inputs[0], "a unit that includes this file now inherits its inputs")
+        braces = [
+            child for child in settings.children if child.type in ("block_start", "block_end")
+        ]
+        indent = next((item.start_point.column for item in members(settings)), 0)
+        # The comments right above the block belong to it; those above an input, to the input.
+        earlier = [item.end_byte for item in self.inputs if item.end_byte <= settings.start_byte]
+        split = file.source.index(b"\n", earlier[-1]) + 1 if earlier else 0
+        sides = [(0, split), (settings.end_byte, len(file.source))]
+        rest = "\n\n".join(
+            filter(None, (file.render(*side, 2 * bool(self.inputs)).strip("\n") for side in sides))
+        )
+        parts = [
+            file.render(split, settings.start_byte).lstrip("\n")
+            + file.render(braces[0].end_byte, braces[1].start_byte, -indent).strip(),
+            f"inputs = {{\n{rest}\n}}" if self.inputs else rest.strip(),
+        ]
+        return "\n\n".join(filter(None, parts)) + "\n"
+
+    def _flag(self, node: "Node", problem: str) -> None:
+        self.notes.append(warning(f"needs a person: {problem}", where=self.file.where(node)))
+
+    def _setting(self, item: "Node") -> None:
+        name = self.file.name(item)
+        if name not in (*BLOCKS, *_SETTINGS) or name in ("lock", "skip"):
+            self._flag(item, f"today's Terragrunt has no `{name}`")
+        if name in BLOCKS:
+            self._as_block(item)
+
+    def _as_block(self, item: "Node") -> None:
+        file, value = self.file, value_of(item)
+        # Where its `=` was blanked for the parser, the text still has it.
+        name_end = code_children(item)[0].end_byte
+        if equals := re.compile(rb"[ \t]*=").match(file.source, name_end):
+            file.edits.append((name_end, equals.end(), b""))
+        for comma in (child for child in value.children if child.type == ","):
+            file.replace(comma, "\n" if comma.end_point.row == value.end_point.row else "")
+        for inner in members(value):
+            if file.name(inner) in _INNER_BLOCKS:
+                self._as_block(inner)
+            else:
+                self._as_attribute(inner)
+            if file.name(inner) == "path" and OLD_FILE in file.text(inner):
+                start = inner.start_byte + file.text(inner).encode().index(OLD_FILE.encode())
+                file.edits.append((start, start + len(OLD_FILE), UNIT_FILE.encode()))
+            elif OLD_FILE in file.text(inner) and inner.type != "block":
+                self._flag(inner, f"this names {OLD_FILE}, whose values are now `inputs`")
+
+    def _as_attribute(self, item: "Node") -> None:
+        """HCL 1 let a map be written as a block, and a key hold dots without quotes."""
+        file = self.file
+        for node in descendants(item):
+            key = code_children(node)[0] if node.type in ("block", "object_elem") else None
+            if key and node.type == "block":
+                if code_children(node)[1].type != "block_start":
+                    self._flag(node, "a block with a label cannot stand in a map")
+                elif not re.compile(rb"[ \t]*=").match(file.source, key.end_byte):
+                    file.insert(key.end_byte, " =")
+            elif key and "." in file.text(key) and not file.text(key).startswith('"'):
+                file.replace(key, f'"{file.text(key)}"')
+
+    def _keep_literal(self, item: "Node") -> None:
+        """Terraform read these as plain text. Terragrunt would take `${` for a template."""
+        source, end = self.file.source, 0
+        for node in descendants(item):
+            if (
+                node.type in ("string_lit", "quoted_template", "heredoc_template")
+                and node.start_byte >= end
+            ):
+                end = node.end_byte
+                for found in re.compile(rb"[$%](?=\{)").finditer(source, node.start_byte, end):
+                    self.file.insert(found.start(), found[0].decode())
+
+    def _calls(self) -> None:
+        file = self.file
+        for node in descendants(self.settings):
+            if node.type == "function_call":
+                name = code_children(node)[0]
+                if file.text(name) in _RENAMED:
+                    file.replace(name, _RENAMED[file.text(name)])
+                elif re.fullmatch(r"find_in_parent_folders\(\s*\)", file.text(node)):
+                    file.replace(node, f'find_in_parent_folders("{UNIT_FILE}")')
+            elif node.type == "tuple":
+                calls = [
+                    _LIST_FUNCTION.fullmatch(file.text(unwrapped(item))) for item in members(node)
+                ]
+                if len(calls) == 1 and calls[0]:
+                    file.replace(node, calls[0][1])
+                elif any(calls):  # 0.18 spliced the list into the one around it.
+                    file.insert(node.start_byte, "flatten(")
+                    file.insert(node.end_byte, ")")

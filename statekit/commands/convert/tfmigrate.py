@@ -1,0 +1,188 @@
+"""tfmigrate's migration files as playbooks."""
+
+import json
+import re
+import shlex
+from collections.abc import Iterator
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+from statekit.commands.convert.files import Conversion, NewFile
+from statekit.commands.convert.xmv import to_moves
+from statekit.errors import Problems, StatekitError, located, warning
+from statekit.files import read_text
+from statekit.playbook.document import parse_document
+from statekit.playbook.loader import to_playbook
+from statekit.playbook.writer import DraftStep, literal_address, literal_text, write_playbook
+from statekit.terraform import hcl
+
+_ENVIRONMENT = re.compile(r"(?<!\$)\$\{\s*env\.(\w+)\s*\}|(?<==)\s*env\.(\w+)\b")
+# A name that is valid in an address and that no shell or HCL quoting touches.
+_MARK = re.compile(r"statekitenv_(\w+?)_statekitenv")
+_ARGUMENTS = {"mv": 2, "xmv": 2, "import": 2, "replace-provider": 2}
+_ANCHORED = (
+    "patterns here are anchored and match whole parts, while xmv also matches inside longer "
+    "addresses and lets * cross dots"
+)
+
+
+def convert(path: Path, destination: Path) -> Conversion:
+    sources = [path]
+    if path.is_dir():
+        found = (file for file in sorted(path.iterdir()) if file.suffix in (".hcl", ".json"))
+        sources = [file for file in found if not file.name.startswith(".")]
+    if not sources:
+        raise StatekitError("the folder holds no .hcl or .json files", "Check the path.", str(path))
+    conversion, problems = Conversion(), Problems()
+    for source in sources:
+        with problems, located(str(source)):
+            text = read_text(source, "migration file")
+            migration = _Migration(source, text)
+            content = migration.to_playbook()
+            conversion.files.append(
+                NewFile(source, text, destination / f"{source.stem}.yaml", content)
+            )
+            conversion.notes += [warning(remark, where=str(source)) for remark in migration.remarks]
+    problems.raise_any()
+    return conversion
+
+
+def _read_block(source: Path, text: str) -> tuple[list[str], dict[str, Any]]:
+    def mark(found: re.Match[str]) -> str:
+        name = f"statekitenv_{found[1] or found[2]}_statekitenv"
+        return name if found[1] else f' "{name}"'
+
+    text, blocks = _ENVIRONMENT.sub(mark, text), []
+    if source.suffix != ".json":
+        blocks = [
+            (b.labels, b.attributes) for b in hcl.parse(text, str(source)).sound_blocks("migration")
+        ]
+    else:
+        try:
+            kinds = json.loads(text.replace("$${", "${"))["migration"].items()
+            blocks = [
+                ([kind, name], dict(body)) for kind, named in kinds for name, body in named.items()
+            ]
+        except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+            raise StatekitError("this is not a migration in JSON", "Check the file.") from None
+    if (
+        len(blocks) != 1
+        or len(blocks[0][0]) != 2
+        or blocks[0][0][0] not in ("state", "multi_state")
+    ):
+        raise StatekitError(
+            'expected one block, migration "state" "NAME" or migration "multi_state" "NAME"',
+            "Check that it is a tfmigrate migration.",
+        )
+    return blocks[0]
+
+
+class _Migration:
+    def __init__(self, source: Path, text: str) -> None:
+        (self.kind, self.name), self.settings = _read_block(source, text)
+        self.source = source
+        self.remarks: list[str] = []
+
+    def to_playbook(self) -> str:
+        actions = self.settings.get("actions")
+        if not (isinstance(actions, list) and actions and all(isinstance(a, str) for a in actions)):
+            raise StatekitError(
+                "`actions` is not a list of plain strings", "Write them out in full."
+            )
+        steps: list[DraftStep] = []
+        problems = Problems()
+        for number, action in enumerate(actions, 1):
+            with problems, located(f"{self.source}, action {number}"):
+                steps += self._steps(action)
+        problems.raise_any()
+        if any(a.kind == "import" and b.kind != "import" for a, b in pairwise(steps)):
+            self.remarks.append("imports run last here; check the actions that followed one")
+        header = [
+            f"Converted from {self.source.name}. Run it with: {self._command()}",
+            *self.remarks,
+        ]
+        text = write_playbook(self.name, steps, header)
+        # Read back before the variables go in, so that a bad address is found now.
+        to_playbook(parse_document(text, str(self.source))).bind({})
+        return self._with_variables(steps, header)
+
+    def _with_variables(self, steps: list[DraftStep], header: list[str]) -> str:
+        def filled(value: Any) -> Any:
+            if isinstance(value, list):
+                return [filled(item) for item in value]
+            return _MARK.sub(r"{{ vars.\1 }}", value) if isinstance(value, str) else value
+
+        for step in steps:
+            step.fields = {name: filled(value) for name, value in step.fields.items()}
+        return write_playbook(self.name, steps, [_MARK.sub(r"$\1", line) for line in header])
+
+    def _setting(self, name: str, default: str) -> str:
+        value = self.settings.get(name, default)
+        if not isinstance(value, str) or not value:
+            raise StatekitError(
+                f"`{name}` is missing, or not a plain string", "Write it out in full."
+            )
+        return value
+
+    def _command(self) -> str:
+        is_single = self.kind == "state"
+        folder = self._setting("dir", ".") if is_single else self._setting("from_dir", "")
+        workspace = self._setting("workspace" if is_single else "from_workspace", "default")
+        if not is_single and self._setting("to_workspace", "default") != workspace:
+            self.remarks.append(
+                "the two workspaces differ; set `into` to the receiving state's URL"
+            )
+        if self.settings.get("force") is True:
+            self.remarks.append("`force` is not carried over; allow named changes under `verify:`")
+        skips = any(self.settings.get(f"{side}skip_plan") is True for side in ("", "from_", "to_"))
+        words = ["statekit", "apply", f"{self.source.stem}.yaml", "--state", folder]
+        command = shlex.join(words + ["--verify"] * (not skips))
+        names = sorted(
+            set(_MARK.findall(str([self.settings["actions"], self.settings.get("to_dir")])))
+        )
+        command += "".join(f' --var {name}="${name}"' for name in names)
+        return (
+            command
+            if workspace == "default"
+            else f"TF_WORKSPACE={shlex.quote(workspace)} {command}"
+        )
+
+    def _steps(self, action: str) -> Iterator[DraftStep]:
+        try:
+            verb, *words = shlex.split(action)
+        except ValueError:
+            raise StatekitError(
+                "the action is empty, or a quote is not closed", "Correct it."
+            ) from None
+        allowed = ("mv", "xmv") if self.kind == "multi_state" else (*_ARGUMENTS, "rm")
+        if verb not in allowed or not words or len(words) != _ARGUMENTS.get(verb, len(words)):
+            raise StatekitError(
+                f"`{verb}` with {len(words)} arguments is no action of a {self.kind} migration",
+                f"The actions are: {', '.join(allowed)}.",
+            )
+        into = (
+            {"into": literal_text(self._setting("to_dir", "")), "create": True}
+            if self.kind != "state"
+            else {}
+        )
+        if verb == "rm":
+            yield DraftStep("remove", {"address": [literal_address(word) for word in words]})
+        elif verb == "import":
+            yield DraftStep(
+                "import", {"to": literal_address(words[0]), "id": literal_text(words[1])}
+            )
+        elif verb == "replace-provider":
+            target = (
+                words[1] if "/" in words[1] else f"hashicorp/{words[1]}"
+            )  # As Terraform reads it.
+            yield DraftStep("replace_provider", {"from": words[0], "to": target, "optional": True})
+        elif verb == "mv" or "*" not in words[0]:
+            yield DraftStep(
+                "move", {"from": literal_address(words[0]), "to": literal_address(words[1]), **into}
+            )
+        else:
+            self.remarks.append(f"{words[0]}: {_ANCHORED}; compare the plan with what you expect")
+            for source, target in to_moves(*map(literal_address, words)):
+                fields = {"from": source, "to": target, **into, "optional": True}
+                yield DraftStep("move", fields, ["As in xmv, matching nothing is fine."])

@@ -1,0 +1,99 @@
+"""`copy`: a whole state, or every state under a prefix, to another place."""
+
+from functools import partial
+
+from statekit.backends.base import Backend
+from statekit.backends.kinds import kind_of_location
+from statekit.backends.readonly import AtVersion
+from statekit.diff.compare import compare
+from statekit.errors import Diagnostic, StatekitError, located, note, plural
+from statekit.locate.locator import SnapshotBackend
+from statekit.locate.targets import Selection, Target
+from statekit.results import Result
+from statekit.state.codec import new_state
+from statekit.state.text import to_utf8
+from statekit.store.events import refuse_unfinished
+from statekit.store.history import StateHistory
+from statekit.store.records import Applied
+from statekit.transaction.context import Session
+from statekit.transaction.from_content import propose_restore
+from statekit.transaction.model import PlannedWrite, Restored, Transaction
+from statekit.transaction.runner import execute
+from statekit.transaction.stored_state import CurrentState, StoredState
+
+
+def copy(session: Session, selection: Selection, destination: str, *, force: bool) -> Result:
+    pairs = [
+        (source.backend, kind_of_location(destination).open_beneath(destination, source.name))
+        if source.is_discovered
+        else (source.backend, session.locator.open(destination))
+        for source in session.targets(selection)
+    ]
+    if {target.identity for _, target in pairs} & {source.identity for source, _ in pairs}:
+        raise StatekitError("the source and the destination overlap", "Choose another destination.")
+    jobs = [
+        Transaction(
+            [Target(target)],
+            partial(_propose, session, source, force),
+            {target.identity},
+            overwrites=True,
+            is_forced=force,
+        )
+        for source, target in pairs
+    ]
+    return execute(session, jobs)
+
+
+def _propose(
+    session: Session, origin: Backend, force: bool, lives: list[CurrentState]
+) -> list[PlannedWrite]:
+    (live,) = lives
+    with located(origin.location):
+        source, restored = _read_source(session, origin)
+        # An envelope can go to a new place unopened; replacing a state needs its serial changed.
+        state = (
+            None
+            if source.is_undecrypted and (not live.data or live.data == source.data)
+            else source.state
+        )
+    proposal = PlannedWrite.unchanged(live)
+    if live.data == source.data:
+        proposal.result.findings.append(note("the state already has that content"))
+    elif live.data:
+        proposal = propose_restore(live, source, restored)
+        if proposal.after and not force:
+            hint = "It would be replaced, after a snapshot is taken."
+            proposal.objections.append(Diagnostic("there is a state here already", hint))
+    else:
+        summary = source.summary
+        proposal.write(
+            to_utf8(source.require()), summary.serial or 0, summary.lineage or "", None, state
+        )
+        proposal.restored = restored
+        proposal.result.changes = compare(new_state(state, state.lineage), state) if state else []
+        size = f", {plural(state.count(), 'instance')}" if state else ""
+        proposal.result.findings.append(note(f"a copy of {origin.location}{size}"))
+    if not proposal.after:  # It was copied by other means, and its history follows now.
+        known = {(each.name, each.fingerprint) for each in live.in_effect.playbooks}
+        theirs = dict.fromkeys(
+            (each.name, each.fingerprint) for each in restored.in_effect.playbooks
+        )
+        proposal.playbooks = [Applied(*each) for each in theirs if each not in known]
+    return [proposal]
+
+
+def _read_source(session: Session, origin: Backend) -> tuple[StoredState, Restored]:
+    """With the playbooks in effect for it. A snapshot or a kept version has those of its time."""
+    store = session.store
+    if isinstance(origin, SnapshotBackend):
+        source, identity = StoredState.read(origin), origin.event.write.state.identity
+        in_effect = StateHistory.of(store, identity).in_effect_for_snapshot(origin.event)
+        return source, Restored(source.summary, in_effect, identity)
+    identity = (origin.current if isinstance(origin, AtVersion) else origin).identity
+    history = StateHistory.of(store, identity)
+    source = StoredState.read_checked(origin)
+    since = StateHistory.of(store, identity)
+    refuse_unfinished(since.names)
+    if since.revision != history.revision:
+        raise StatekitError("the state was written while it was being read", "Run it again.")
+    return source, Restored(source.summary, history.in_effect_for(source.summary), identity)

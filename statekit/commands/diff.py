@@ -1,0 +1,21 @@
+"""`diff`: the changes between two states."""
+
+from statekit.diff.compare import Values, compare
+from statekit.errors import located, note
+from statekit.results import Result, StateResult
+from statekit.transaction.context import Session
+from statekit.transaction.stored_state import StoredState
+
+
+def diff(session: Session, first: str, second: str, values: Values) -> Result:
+    backends, states = [session.locator.open(text) for text in (first, second)], []
+    for backend in backends:
+        with located(backend.location):
+            states.append(StoredState.read(backend).state)
+    before, after = states
+    changes = compare(before, after, values)
+    result = StateResult(backends[1].location, "changed" if changes else "unchanged")
+    result.serial, result.changes = after.serial, changes
+    if before.lineage != after.lineage:
+        result.findings.append(note("the two states have different lineages"))
+    return Result([result])

@@ -1,0 +1,156 @@
+"""Runs every check on each state, then those that compare states, and mends digests."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import partial
+
+from statekit.address.model import InstanceAddress
+from statekit.backends.base import Backend
+from statekit.commands.doctor import content, ownership, setting
+from statekit.commands.doctor.content import finding
+from statekit.errors import Diagnostic, StatekitError, note, some
+from statekit.locate.targets import Selection, Target
+from statekit.results import Listing, Result, StateResult
+from statekit.state.codec import load_leniently
+from statekit.state.model import State
+from statekit.state.objects import Object
+from statekit.store.events import refuse_unfinished
+from statekit.terraform.terragrunt import is_unit
+from statekit.transaction.context import Session
+from statekit.transaction.locks import Locks
+from statekit.transaction.outcomes import for_each
+from statekit.transaction.stored_state import StoredState
+from statekit.verify.scratch_workspace import ScratchWorkspace, TerraformOptions
+
+
+def examine(
+    session: Session, selection: Selection, tools: TerraformOptions, *, fix: bool
+) -> Result:
+    targets = session.targets(selection)
+    examination = _Examination(session, tools)
+    result = for_each(session, targets, examination.of, "Examining")
+    by_location = {state.location: state for state in result.states}
+    for location, found in examination.across_states():
+        by_location[location].findings.append(found)
+    if fix:
+        _mend_digests(
+            session, [(t.backend, s) for t, s in zip(targets, result.states, strict=True)]
+        )
+    for state in result.states:
+        if any(found.severity == "error" for found in state.findings):
+            state.status, result.exit_code = "failed", result.exit_code or 1
+    return result
+
+
+class _Examination:
+    def __init__(self, session: Session, tools: TerraformOptions) -> None:
+        self.session, self.tools = session, tools
+        self.held: dict[str, list[ownership.Holding]] = {}
+        self.lineages: defaultdict[str, list[str]] = defaultdict(list)
+
+    def of(self, target: Target) -> StateResult:
+        live = StoredState.read(target.backend)
+        result = Listing(target.backend.location, findings=list(setting.check_backend(live)))
+        if live.is_undecrypted or live.seal:
+            message = "the state is encrypted, so only OpenTofu can read it"
+            hint = "With STATEKIT_PASSPHRASE set, statekit examines its content too."
+            result.findings.append(finding("tofu-only", "info", message, hint))
+            if not live.seal:
+                return result
+        try:
+            state, faults = load_leniently(live.plain)
+        except StatekitError as error:
+            if not result.findings:
+                raise
+            raise StatekitError.of([*error.diagnostics, *result.findings]) from error
+        result.serial = state.serial
+        result.findings += faults
+        is_legacy = state.writer < (0, 13)
+        with ScratchWorkspace(
+            self.session, target.backend, self.tools, is_legacy=is_legacy
+        ) as stage:
+            self._check_state(state, stage, result, len(live.plain))
+        return result
+
+    def _check_state(
+        self, state: State, stage: ScratchWorkspace, result: Listing, size: int
+    ) -> None:
+        providers, marks = content.readable_providers(state), content.Marks()
+        schemas = stage.schemas() if stage.is_requested else None
+        too_new: list[InstanceAddress] = []
+
+        def objects() -> Iterator[tuple[InstanceAddress, Object]]:
+            for address, found in marks.objects(state):
+                if schemas and address in providers and address.resource.mode == "managed":
+                    schema = schemas.find(providers[address].source, address.resource)
+                    too_new.extend(
+                        [address] if schema and found.schema_version > schema.version else []
+                    )
+                yield address, found
+
+        held = self.held[result.location] = ownership.holdings(objects(), providers)
+        self.lineages[state.lineage].append(result.location)
+        result.findings += [
+            *content.check_providers(providers),
+            *ownership.duplicates_within(held),
+            *content.check_keys(state),
+            *content.check_dependencies(state),
+            *marks.findings(),
+        ]
+        if too_new:
+            message = "a newer provider than the selected one wrote {}, so Terraform will refuse"
+            hint = "Select the newer provider, `statekit rollback`, or use a `reimport` step."
+            result.findings.append(finding("schema-too-new", "error", message, hint, too_new))
+        used = set(providers.values())
+        try:
+            # A Terragrunt unit's configuration would have to be downloaded first.
+            is_at_hand = stage.is_requested or not (stage.folder and is_unit(stage.folder))
+            if is_at_hand and stage.configuration:
+                result.findings += setting.check_configuration(state, used, stage.configuration)
+        except StatekitError as error:  # What was found in the state still holds.
+            result.findings += error.diagnostics
+        result.details["inventory"] = {
+            "format": state.format,
+            "terraform_version": state.terraform_version or None,
+            "lineage": state.lineage,
+            "providers": sorted({str(provider.source) for provider in used}),
+            "instances": state.count(),
+            "size": size,
+        }
+
+    def across_states(self) -> Iterator[tuple[str, Diagnostic]]:
+        yield from ownership.duplicates_across(dict(sorted(self.held.items())))
+        for lineage, locations in self.lineages.items():
+            for location in locations if lineage and len(locations) > 1 else ():
+                others = some(sorted(set(locations) - {location}), 3)
+                message = f"it has the lineage of {others}, so one began as a copy of the other"
+                hint = "Check which is in use: Terraform will let either be pushed over the other."
+                yield location, Diagnostic(message, hint, None, "warning", "duplicate-lineage")
+
+
+def _mend_digest(session: Session, backend: Backend) -> None:
+    refuse_unfinished(session.store.record_names(backend.identity))
+    if backend.digest:
+        backend.digest.update(StoredState.read(backend).require())
+
+
+def _mend_digests(session: Session, examined: list[tuple[Backend, StateResult]]) -> None:
+    """Only where the state itself is sound: a digest must not vouch for a damaged or lost one."""
+    stale = [
+        (backend, result)
+        for backend, result in examined
+        if result.status != "failed"
+        and any(f.code == setting.STALE_DIGEST for f in result.findings)
+    ]
+    if stale:
+        plan = note("set the digest in DynamoDB to that of the state as it is now")
+        session.ask([StateResult(backend.location, findings=[plan]) for backend, _ in stale])
+    for backend, result in stale:
+        locks = Locks(session, [backend])
+        try:
+            locks.hold_during(partial(_mend_digest, session, backend))
+        except StatekitError as error:
+            result.findings += error.diagnostics
+            continue
+        rest = [found for found in result.findings if found.code != setting.STALE_DIGEST]
+        result.findings = [*rest, *locks.left_behind, note("the digest is mended")]

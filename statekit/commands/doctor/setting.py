@@ -1,0 +1,86 @@
+"""Findings about where a state lives: its backend and its configuration."""
+
+import operator
+import re
+from collections.abc import Iterator
+
+from statekit.address.provider import BUILT_IN, Provider
+from statekit.backends.lock import FREEZE
+from statekit.commands.doctor.content import finding
+from statekit.errors import Diagnostic
+from statekit.state.model import State, version_tuple
+from statekit.terraform.configuration import Configuration
+from statekit.transaction.stored_state import StoredState
+
+STALE_DIGEST = "stale-digest"
+_TERM = re.compile(r"\s*(~>|>=|<=|!=|=|>|<)?\s*v?([0-9]+(?:\.[0-9]+){0,2})\S*\s*")
+_LOWER_BOUNDS = {">": operator.gt, ">=": operator.ge, "=": operator.ge, "~>": operator.ge}
+_UPPER_BOUNDS = {"<": operator.lt, "<=": operator.le, "=": operator.le, "!=": operator.ne}
+
+
+def check_backend(live: StoredState) -> Iterator[Diagnostic]:
+    backend = live.backend
+    if holder := backend.lock_holder():
+        hint = f"If its holder is gone, run `statekit unlock --id {holder.id or 'ID'}`."
+        hint = "`statekit unfreeze` ends the freeze." if holder.operation == FREEZE else hint
+        yield Diagnostic(f"the state is {holder.describe()}", hint, None, "warning", "locked")
+    if backend.digest and backend.digest.is_stale(live.data):
+        version = backend.digest.matching_version()
+        cause = f"it describes version {version}" if version else "no recent version matches it"
+        yield finding(
+            STALE_DIGEST,
+            "error",
+            f"the digest in DynamoDB is not this state's, so Terraform refuses it: {cause}",
+            "If the state is right, run `statekit doctor --fix`; if not, `statekit rollback`.",
+        )
+    if backend.versions and backend.versions.are_enabled() is False:
+        yield finding(
+            "unversioned-bucket",
+            "warning",
+            "the bucket keeps no versions, so a bad write by Terraform cannot be undone",
+            "Run `aws s3api put-bucket-versioning`, and schedule `statekit backup`.",
+        )
+
+
+def check_configuration(
+    state: State, providers: set[Provider], configuration: Configuration
+) -> Iterator[Diagnostic]:
+    constraints = {c: None for m in configuration.modules.values() for c in m.required_versions}
+    for constraint, where in constraints if state.terraform_version else ():
+        verdict = _compare(state.writer, constraint)
+        message = f"{where} requires {constraint}, and {state.terraform_version} wrote the state"
+        if verdict > 0:
+            hint = "If by accident: `statekit versions`, then `statekit rollback --to-version V`."
+            yield finding("version-constraint", "error", message, hint)
+        elif verdict < 0:
+            hint = "The next apply brings it level; from before 0.13, run `statekit upgrade` first."
+            yield finding("version-constraint", "info", message, hint)
+    if not constraints:
+        yield finding(
+            "unpinned",
+            "info",
+            "there is no required_version, so any newer Terraform may upgrade the state",
+            "Add one to the `terraform` block.",
+        )
+    names = {provider.source.type for provider in providers if provider.source != BUILT_IN}
+    if loose := sorted(names - configuration.pinned() - {BUILT_IN.type}):
+        yield finding(
+            "unpinned",
+            "warning",
+            f"neither a version constraint nor a lock file pins the providers {', '.join(loose)}",
+            "Add each to required_providers with a `version`.",
+        )
+
+
+def _compare(version: tuple[int, ...], constraint: str) -> int:
+    """Above the constraint 1, below it -1, and within it or unreadable 0."""
+    for term in filter(None, map(_TERM.fullmatch, constraint.split(","))):
+        sign, bound = term[1] or "=", version_tuple(term[2])
+        fixed = max(term[2].count("."), 1)  # `~>` lets only the last given part rise.
+        if sign in _LOWER_BOUNDS and not _LOWER_BOUNDS[sign](version, bound):
+            return -1
+        if sign in _UPPER_BOUNDS and not _UPPER_BOUNDS[sign](version, bound):
+            return 1
+        if sign == "~>" and version[:fixed] > bound[:fixed]:
+            return 1
+    return 0

@@ -1,0 +1,26 @@
+"""`list`: the addresses in a state."""
+
+from collections.abc import Sequence
+
+from statekit.address.model import listing_order
+from statekit.address.pattern import parse_pattern
+from statekit.locate.targets import Selection, Target
+from statekit.results import Listing, Result, StateResult
+from statekit.transaction.context import Session
+from statekit.transaction.outcomes import for_each
+from statekit.transaction.stored_state import StoredState
+
+
+def list_addresses(session: Session, selection: Selection, match: Sequence[str]) -> Result:
+    patterns = [parse_pattern(text, bare_keys=True) for text in match]
+
+    def work(target: Target) -> StateResult:
+        state = StoredState.read(target.backend).state
+        found = {m.address for pattern in patterns for m in state.select(pattern)}
+        chosen = found if patterns else [address for address, _ in state.instances()]
+        addresses = [str(address) for address in sorted(chosen, key=listing_order)]
+        return Listing(
+            target.backend.location, serial=state.serial, details={"addresses": addresses}
+        )
+
+    return for_each(session, session.targets(selection), work, "Reading")

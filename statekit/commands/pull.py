@@ -1,0 +1,23 @@
+"""`pull`: a state's exact bytes."""
+
+from pathlib import Path
+
+from statekit.errors import StatekitError, located
+from statekit.files import write_private
+from statekit.locate.targets import Selection
+from statekit.transaction.context import Session
+from statekit.transaction.stored_state import StoredState
+
+
+def pull(session: Session, selection: Selection, output: Path | None) -> tuple[str, bytes]:
+    targets = session.targets(selection)
+    if len(targets) != 1:
+        raise StatekitError("pull takes one state", "For many, use `statekit backup` or `copy`.")
+    backend = targets[0].backend
+    with located(backend.location):
+        data = StoredState.read(backend).require()
+        if output and str(output.resolve()) == backend.identity:
+            raise StatekitError("the output file is the state itself", "Choose another path.")
+    if output:
+        write_private(output, data)
+    return backend.location, data

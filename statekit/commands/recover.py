@@ -1,0 +1,237 @@
+"""`recover`: settles interrupted transactions by the live states' hashes, and frees their locks."""
+
+from collections import Counter
+from dataclasses import dataclass, field, replace
+
+from statekit.backends.base import Backend
+from statekit.backends.urls import without_secrets
+from statekit.commands.history import require_known
+from statekit.errors import StatekitError, UnfinishedError, located, note, some, warning
+from statekit.interrupts import uninterrupted
+from statekit.locate.targets import Selection, Target
+from statekit.results import Result, StateResult
+from statekit.state.codec import TORN_MARK
+from statekit.state.identity import Identity, tracked
+from statekit.store.events import unfinished
+from statekit.store.records import (
+    ENDINGS,
+    Freeze,
+    OpenTransaction,
+    RecordName,
+    RunRecord,
+    StateRef,
+    Write,
+)
+from statekit.transaction.commit import write_and_read_back
+from statekit.transaction.context import Session
+from statekit.transaction.locks import Locks, freeze_name, opening_name, release_claim
+from statekit.transaction.outcomes import Outcome, combine, failure
+from statekit.transaction.stored_state import StoredState
+
+
+@dataclass
+class _Case:
+    """A transaction that left an opening, a commit with no end, or both."""
+
+    transaction: str
+    run: str
+    opening: OpenTransaction | None = None
+    commits: list[RecordName] = field(default_factory=list)
+    entry: RunRecord | None = None
+
+    @property
+    def states(self) -> list[StateRef]:
+        if self.opening:
+            return self.opening.states
+        return [write.state for write in self.entry.writes] if self.entry else []
+
+
+def recover(session: Session, selection: Selection, run: str | None, *, abandon: bool) -> Result:
+    if abandon and not run:
+        raise StatekitError("--abandon needs the run's ID", "`statekit recover` shows it.")
+    named = session.named_targets(selection)
+    everything = _find_cases(session)
+    _refuse_unknown_names(session, everything, run, named)
+    cases = [
+        case
+        for case in everything
+        if run in (None, case.run) and (not named or any(s.identity in named for s in case.states))
+    ]
+    held = [case for case in cases if not _may_recover(session, case, is_named=bool(run))]
+    cases = [case for case in cases if case not in held]
+    if cases:
+        session.ask([state for case in cases for state in _preview(case, abandon)])
+    elif not held:
+        session.notes.append(note("there is nothing to recover"))
+
+    def settle(case: _Case) -> Outcome:
+        targets = [named.get(s.identity) or Target(session.locator.reopen(s)) for s in case.states]
+        try:
+            return Outcome(_Recovery(session, case, targets, abandon).settle())
+        except StatekitError as error:
+            return failure(targets, error)
+
+    result = combine(session, [settle(case) for case in cases], is_partial=False)
+    is_unknown = any(case.opening and case.opening.process.is_alive() is None for case in held)
+    if result.exit_code == 1 or (is_unknown and not result.exit_code):
+        result.exit_code = UnfinishedError.exit_code
+    elif run and held and not result.exit_code:
+        result.exit_code = 3
+    return result
+
+
+def _refuse_unknown_names(
+    session: Session, cases: list[_Case], run: str | None, named: dict[str, Target]
+) -> None:
+    interrupted = {state.identity for case in cases for state in case.states}
+    for identity, target in named.items():
+        if identity not in interrupted and not target.is_discovered:
+            with located(target.backend.location):
+                require_known(target.backend, session.store.record_names(identity))
+    if run is None or any(case.run == run for case in cases):
+        return
+    if all(name.run != run for name in session.store.record_names()):
+        raise StatekitError(
+            f"the store {session.store.location} has no run {without_secrets(run)}",
+            "`statekit recover` with no ID finds every interrupted run. Check --store too.",
+        )
+
+
+def _find_cases(session: Session) -> list[_Case]:
+    store = session.store
+    # In this order: a transaction that is running has its opening before it has a commit.
+    commits = unfinished(store.record_names())
+    cases = {
+        o.transaction: _Case(o.transaction, o.run, o) for o in store.all("open", OpenTransaction)
+    }
+    for name in commits:
+        case = cases.setdefault(name.transaction, _Case(name.transaction, name.run))
+        case.commits.append(name)
+        case.entry = case.entry or store.get(str(name), RunRecord)
+    return sorted(cases.values(), key=lambda case: (bool(case.commits), case.run))
+
+
+def _may_recover(session: Session, case: _Case, *, is_named: bool) -> bool:
+    process = case.opening.process if case.opening else None
+    alive = process.is_alive() if process else False
+    if process and alive:
+        session.notes.append(note(f"run {case.run} is still running, as process {process.pid}"))
+    elif process and alive is None and not is_named:
+        session.notes.append(
+            warning(
+                f"run {case.run} is open on {process.host}, and may still be running",
+                f"Once you are sure that it is dead, run `statekit recover {case.run}`.",
+            )
+        )
+    return alive is False or (alive is None and is_named)
+
+
+def _preview(case: _Case, abandon: bool) -> list[StateResult]:
+    plan = "finish it, or close it if nothing was written" if case.commits else "free its locks"
+    text = f"run {case.run} was interrupted: {'abandon it' if abandon else plan}"
+    return [StateResult(state.location, findings=[note(text)]) for state in case.states]
+
+
+class _Recovery:
+    def __init__(self, session: Session, case: _Case, targets: list[Target], abandon: bool) -> None:
+        self.session, self.case, self.abandon = session, case, abandon
+        self.backends = {s.identity: t.backend for s, t in zip(case.states, targets, strict=True)}
+        self.results = {identity: StateResult(b.location) for identity, b in self.backends.items()}
+
+    def settle(self) -> list[StateResult]:
+        case, store = self.case, self.session.store
+        for identity, backend in self.backends.items() if case.opening else ():
+            release_claim(self.session, identity, case.transaction)
+            if case.opening and backend.can_lock:
+                backend.force_unlock(case.opening.lock_id)
+        verdict = "had written nothing, or had ended; its locks are free"
+        if case.entry:
+            verdict = self._conclude(case.entry.writes)
+        store.storage.delete(f"storing/{case.transaction}.json")
+        store.storage.delete(opening_name(case.transaction))
+        for result in self.results.values():
+            result.findings.append(note(f"run {case.run} {verdict}"))
+        return list(self.results.values())
+
+    def _conclude(self, writes: list[Write]) -> str:
+        store = self.session.store
+        backends = [self.backends[write.state.identity] for write in writes]
+        is_frozen = any(store.get(freeze_name(b.identity), Freeze) for b in backends)
+        locks = Locks(replace(self.session, during_freeze=is_frozen), backends)
+
+        def end() -> str:
+            # It may have ended for some of its states, or another `recover` may have been faster.
+            known = [name for backend in backends for name in store.record_names(backend.identity)]
+            mine = [name for name in known if name.transaction == self.case.transaction]
+            ending = next((name.kind for name in mine if name.kind in ENDINGS), None)
+            is_committed = sum(name.kind == "commit" for name in mine) == len(writes)
+            with uninterrupted():
+                ending = ending or self._finish(writes, backends, locks, is_committed)
+                store.annotate(unfinished(mine), ending)
+            return ending
+
+        ending = locks.hold_during(end)
+        if locks.left_behind:
+            raise UnfinishedError.of(locks.left_behind)
+        return {
+            "written": "is now finished",
+            "unwritten": "had written nothing, and is closed",
+            "abandoned": "is abandoned; its snapshots are kept",
+        }[ending]
+
+    def _finish(
+        self, writes: list[Write], backends: list[Backend], locks: Locks, is_committed: bool
+    ) -> str:
+        pairs = [(write, StoredState.read(b)) for write, b in zip(writes, backends, strict=True)]
+        places = [_classify(write, live) for write, live in pairs]
+        # Nothing is written until each state has the record. One without it was free for others.
+        if set(places) <= ({"before"} if is_committed else {"before", "other"}):
+            return "unwritten"
+        if "other" in places:
+            if self.abandon:
+                return "abandoned"
+            raise self._conflict(pairs, places)
+        for (write, live), place in zip(pairs, places, strict=True):
+            assert write.after is not None
+            backend, result = live.backend, self.results[live.backend.identity]
+            result.serial = write.after.serial
+            if place != "after":
+                data = self.session.store.read_blob(write.after.sha256 or "")
+                write_and_read_back(backend, data, write.after, locks.held.get(backend.identity))
+                result.status = "changed"
+            elif backend.digest and backend.digest.is_stale(live.data):
+                backend.digest.update(live.data)
+        return "written"
+
+    def _conflict(
+        self, pairs: list[tuple[Write, StoredState]], places: list[str]
+    ) -> UnfinishedError:
+        surplus: Counter[Identity] = Counter()
+        addresses: dict[Identity, object] = {}
+        for write, live in pairs:
+            planned = self.session.store.read_blob((write.after and write.after.sha256) or "")
+            expected, state = tracked(StoredState(live.backend, planned).state), live.readable_state
+            addresses.update(expected)
+            surplus.subtract(each.identity for each in expected)
+            surplus.update(each.identity for each in (tracked(state) if state else ()))
+        doubled = [address for identity, address in addresses.items() if surplus[identity] > 0]
+        lost = [address for identity, address in addresses.items() if surplus[identity] < 0]
+        changed = [
+            live.backend.location
+            for (_, live), p in zip(pairs, places, strict=True)
+            if p == "other"
+        ]
+        return UnfinishedError(
+            f"{some(changed)} was changed by someone else after run {self.case.run} stopped, so "
+            f"nothing was written. In two states: {some(doubled, 50) or 'no object'}. "
+            f"In none: {some(lost, 50) or 'no object'}",
+            f"`statekit recover {self.case.run} --abandon` closes the run and keeps its snapshots.",
+        )
+
+
+def _classify(write: Write, live: StoredState) -> str:
+    if live.is_same_as(write.before):
+        return "before"
+    if write.after and live.is_same_as(write.after):
+        return "after"
+    return "torn" if (live.data or b"").startswith(TORN_MARK) else "other"

@@ -1,0 +1,130 @@
+"""`revert`: a run's moves and provider changes, applied backwards to today's states."""
+
+from collections import defaultdict
+from functools import partial
+
+from statekit.address.model import InstanceAddress
+from statekit.address.pattern import parse_instance
+from statekit.address.provider import Provider, parse_provider
+from statekit.commands.revert.following import Follower
+from statekit.commands.rollback.restore_points import events_of_run
+from statekit.edit.dependencies import rename_dependencies
+from statekit.edit.draft import Draft, Origin, move_together
+from statekit.edit.providers import set_providers
+from statekit.errors import Problems, StatekitError, located, note, some
+from statekit.locate.targets import Selection, Target
+from statekit.results import Result
+from statekit.store.effects import is_undone
+from statekit.store.events import Event
+from statekit.store.records import Write
+from statekit.store.store import Store
+from statekit.transaction.context import Session
+from statekit.transaction.from_drafts import propose
+from statekit.transaction.model import PlannedWrite, Transaction
+from statekit.transaction.runner import execute
+from statekit.transaction.stored_state import CurrentState
+
+_WHY_NOT = {
+    "remove": "removed objects, and only a snapshot or an import brings those back",
+    "import": "imported objects, and forgetting them is a decision of its own",
+    "upgrade": "upgraded the state, and there is no way down",
+}
+
+
+def revert(session: Session, selection: Selection, run: str) -> Result:
+    events = events_of_run(session, session.store.record_names(), run)
+    events = [event for event in events if event.outcome == "written"]
+    if not events:
+        raise StatekitError(f"run {run} wrote nothing", "`statekit history` shows what did.")
+    for event in events:
+        reasons = [_WHY_NOT[c.action] for c in event.write.changes if c.action in _WHY_NOT]
+        if event.write.restored or reasons:
+            reason = "replaced the whole state" if event.write.restored else reasons[0]
+            raise StatekitError(
+                f"run {run} cannot be reverted: it {reason}",
+                f"`statekit rollback {run} --force` restores its snapshot; later writes are lost.",
+            )
+    named = session.named_targets(selection)
+    transactions: defaultdict[str, list[Event]] = defaultdict(list)
+    for event in sorted(events, key=lambda event: event.entry.writes.index(event.write)):
+        transactions[event.name.transaction].append(event)
+    jobs = []
+    for members in transactions.values():
+        refs = [event.write.state for event in members]
+        if not named or any(ref.identity in named for ref in refs):
+            targets = [named.get(r.identity) or Target(session.locator.reopen(r)) for r in refs]
+            jobs.append(Transaction(targets, partial(_compute, session.store, members)))
+    if not jobs:
+        raise StatekitError("none of the named states belongs to that run", "Leave out --state.")
+    return execute(session, jobs)
+
+
+def _compute(store: Store, events: list[Event], lives: list[CurrentState]) -> list[PlannedWrite]:
+    run, pairs = events[0].entry.run, list(zip(events, lives, strict=True))
+    undone = [live.backend.location for event, live in pairs if _is_undone(event, live)]
+    if len(undone) == len(lives):
+        proposals = [PlannedWrite.unchanged(live) for live in lives]
+        proposals[0].result.findings.append(note(f"run {run} is already undone"))
+        return proposals
+    if undone:
+        raise StatekitError(
+            f"run {run} cannot be reverted whole: it is already undone in {some(undone)} alone",
+            "`statekit history` shows what undid it there. Roll that back first.",
+        )
+    drafts = {live.backend.identity: Draft(live.backend.location, live.state) for live in lives}
+    moves: dict[Origin, Origin] = {}
+    problems = Problems()
+    for event, live in pairs:
+        follower, draft = Follower(store, event, live), drafts[live.backend.identity]
+        with problems, located(draft.location if len(lives) > 1 else None):
+            _revert_providers(event.write, follower, draft)
+            moves |= _backward_moves(event.write, follower, draft, drafts)
+    problems.raise_any()
+    move_together(moves)
+    for draft in drafts.values():
+        rename_dependencies(draft)
+    proposals = propose(lives, drafts)
+    for proposal in proposals:
+        proposal.reverted = run
+        drafts[proposal.backend.identity].close()
+    return proposals
+
+
+def _is_undone(event: Event, live: CurrentState) -> bool:
+    """By statekit, or by something else that put back what the run found."""
+    is_as_found = live.summary.content == event.write.before.content
+    is_explained = live.summary.content == live.history.latest.version.content
+    return is_undone(event, live.in_effect) or (is_as_found and not is_explained)
+
+
+def _revert_providers(write: Write, follower: Follower, draft: Draft) -> None:
+    state = draft.state
+    providers: dict[InstanceAddress, Provider] = {}
+    for change in (change for change in write.changes if change.action == "replace_provider"):
+        found = map(follower.find, follower.addresses_left_in(change.address or ""))
+        addresses = [address for address in found if address]
+        if not addresses:
+            draft.warn(f"{change.address} is gone, so it cannot get {change.source} back")
+        for address in addresses:
+            if str(state.provider(address)) != change.target:
+                raise StatekitError(
+                    f"{address} no longer uses {change.target}", "Use `replace-provider` instead."
+                )
+            providers[address] = parse_provider(change.source or "")
+    set_providers(state, providers)
+
+
+def _backward_moves(
+    write: Write, follower: Follower, draft: Draft, drafts: dict[str, Draft]
+) -> dict[Origin, Origin]:
+    moves, problems = {}, Problems()
+    for change in (c for c in write.changes if c.action == "move" and not c.to_state):
+        with problems:
+            now, then = follower.find(change.target or ""), parse_instance(change.source or "")
+            if now:
+                moves[Origin(draft, now)] = Origin(drafts.get(change.from_state or "", draft), then)
+            else:
+                hint = "It was destroyed or forgotten since."
+                draft.warn(f"{change.target} is gone, so it cannot go back to {then}", hint)
+    problems.raise_any()
+    return moves

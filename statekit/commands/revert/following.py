@@ -1,0 +1,150 @@
+"""Finding the objects that a run left, in the state as it is today."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import cached_property
+from typing import NamedTuple
+
+from statekit.address.model import InstanceAddress
+from statekit.errors import StatekitError
+from statekit.state.identity import Identity, identities_at, tracked
+from statekit.state.model import State
+from statekit.store.effects import is_rolled_back
+from statekit.store.events import Event
+from statekit.store.store import Store
+from statekit.transaction.stored_state import CurrentState, StoredState
+
+_LAST_KEY = re.compile(r'\[(-?[0-9]+|"([^"\\]|\\.)*")\]$')
+
+
+class _Trip(NamedTuple):
+    """What later runs did with one object."""
+
+    start: str | None  # Where the run left it. None if it came from another state.
+    run: str  # The last that moved it.
+    playbook_run: str | None  # The last that moved it with a playbook which is still in effect.
+
+
+class Follower:
+    """Later records tell what statekit moved, and the bytes that the run left tell what anything
+    else did. An object that Terraform replaced is taken for the one whose address it has."""
+
+    def __init__(self, store: Store, event: Event, live: CurrentState) -> None:
+        self.store, self.event, self.live = store, event, live
+        self.trips: dict[str, _Trip] = {}  # By the address that the object has now.
+        self.departed: dict[str, str] = {}  # Starts, with the run that took each to another state.
+        self.vacated: set[str] = set()
+        for later in live.history.events(after_stamp=event.name.stamp):
+            is_edit = later.outcome == "written" and not later.write.restored
+            if is_edit and not is_rolled_back(later, live.in_effect):
+                self._trace(later)
+        self.ends = {trip.start: address for address, trip in self.trips.items()}
+
+    def _trace(self, later: Event) -> None:
+        run, arrivals = later.entry.run, {}
+        has_playbook = any(each.run == run for each in self.live.in_effect.playbooks)
+        for change in (c for c in later.write.changes if c.action in ("move", "remove")):
+            source, trip = change.source or change.address or "", _Trip(None, run, None)
+            if not change.from_state:
+                first = None if source in self.vacated else source
+                trip = self.trips.pop(source, _Trip(first, run, None))
+                self.vacated.add(source)
+            if change.to_state and trip.start:
+                self.departed[trip.start] = run
+            elif change.target and not change.to_state:
+                arrivals[change.target] = _Trip(
+                    trip.start, run, run if has_playbook else trip.playbook_run
+                )
+        self.trips |= arrivals
+
+    @cached_property
+    def _addresses(self) -> dict[str, InstanceAddress]:
+        return {str(address): address for address, _ in self.live.state.instances()}
+
+    @cached_property
+    def _left(self) -> dict[str, Identity]:
+        """What the run left at each address. Empty if its snapshot was deleted."""
+        with suppress(StatekitError):
+            data = self.store.read_blob(self.event.result.sha256 or "")
+            objects = reversed(tracked(StoredState(self.live.backend, data).state))
+            return {str(address): identity for identity, address in objects}
+        return {}
+
+    @cached_property
+    def _left_at(self) -> dict[Identity, list[str]]:
+        return _by_identity((identity, address) for address, identity in self._left.items())
+
+    @cached_property
+    def _now_at(self) -> dict[Identity, list[str]]:
+        return _by_identity(_current_objects(self.live.state))
+
+    def find(self, address: str) -> InstanceAddress | None:
+        """The object that the run left at this address; None if it is gone. Raises if taking it
+        back would disturb what came later."""
+        now = self._whereabouts(address)
+        if address in self._addresses and now != address:
+            raise self._conflict(f"another object has moved into {address}", address)
+        if now is None and address in self.departed:
+            raise self._conflict(f"{address} has moved to another state", address)
+        if now and now != address and (trip := self.trips.get(now)) and trip.playbook_run:
+            raise self._conflict(f"a later playbook has moved {address} to {now}", now)
+        return self._addresses.get(now or "")
+
+    def addresses_left_in(self, resource: str) -> list[str]:
+        """The instances that a resource had after the run, and any that it has gained."""
+        return self._by_resource.get(resource, [])
+
+    @cached_property
+    def _by_resource(self) -> dict[str, list[str]]:
+        """Each instance is under its own name too, since it may have a provider of its own."""
+        found: defaultdict[str, list[str]] = defaultdict(list)
+        for name in dict.fromkeys([*self._left, *self.vacated, *self._addresses]):
+            for owner in {name, _LAST_KEY.sub("", name)}:
+                found[owner].append(name)
+        return found
+
+    def _whereabouts(self, address: str) -> str | None:
+        identity = self._left.get(address)
+        if identity and len(self._left_at[identity]) == len(self._now_at.get(identity, ())) == 1:
+            return self._now_at[identity][0]
+        if address in self.ends:
+            now = self.ends[address]
+        elif address in self.trips:
+            return None
+        else:
+            now = address
+        found = self._addresses.get(now)
+        if found is None:
+            return None
+        for occupant in identities_at(self.live.state, found)[:1]:
+            if occupant != identity and occupant in self._left_at and self._is_unique(occupant):
+                return None  # The run left it elsewhere, so it is no replacement.
+        return now
+
+    def _is_unique(self, identity: Identity) -> bool:
+        return len(self._now_at[identity]) <= len(self._left_at[identity])
+
+    def _conflict(self, problem: str, address: str) -> StatekitError:
+        trip = self.trips.get(address)
+        later = trip.run if trip else self.departed.get(address)
+        head = f"run {self.event.entry.run} cannot be reverted: {problem}"
+        if later:
+            return StatekitError(f"{head}, in run {later}", f"Revert run {later} first.")
+        return StatekitError(
+            f"{head}, and statekit did not move it", "Put each object in place with `statekit mv`."
+        )
+
+
+def _current_objects(state: State) -> Iterable[tuple[Identity, str]]:
+    for address, _ in state.instances():
+        for identity in identities_at(state, address)[:1]:
+            yield identity, str(address)
+
+
+def _by_identity(objects: Iterable[tuple[Identity, str]]) -> dict[Identity, list[str]]:
+    found: defaultdict[Identity, list[str]] = defaultdict(list)
+    for identity, address in objects:
+        found[identity].append(address)
+    return dict(found)

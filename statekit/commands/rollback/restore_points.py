@@ -1,0 +1,138 @@
+"""Which states a rollback concerns, what each goes back to, and which must go back together."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from statekit.backends.urls import without_secrets
+from statekit.errors import StatekitError, located, plural, warning
+from statekit.locate.locator import SNAPSHOT
+from statekit.locate.targets import Target, connected
+from statekit.store.events import NO_HISTORY, Event, find_snapshot, read_events, refuse_unfinished
+from statekit.store.history import StateHistory
+from statekit.store.records import RecordName, state_key
+from statekit.transaction.context import Session
+
+
+@dataclass(frozen=True)
+class RestorePoint:
+    target: Target
+    snapshot: Event | None = None  # None for a version that the backend kept.
+    undoes: tuple[Event, ...] = ()  # Oldest first: the writes to take back, if runs are undone.
+    version: str | None = None
+
+
+Group = list[RestorePoint]
+
+
+class PointFinder:
+    def __init__(self, session: Session, targets: list[Target] | None) -> None:
+        self.session, self.store = session, session.store
+        self.named = {state_key(t.backend.identity): t for t in targets or ()}
+        self.is_narrowed = targets is not None
+        self.names = self.store.record_names()
+
+    def find(self, identifier: str | None, tag: str | None) -> list[Group]:
+        if identifier is not None:
+            identifier = identifier.removeprefix(SNAPSHOT)
+            if snapshot := find_snapshot(self.store, self.names, identifier):
+                return self._group([snapshot], is_undo=False)
+        if identifier == "":
+            raise StatekitError("the ID is empty", "Check for a variable that is not set.")
+        if tag is not None:
+            events = self._tagged(tag)
+        else:
+            events = events_of_run(self.session, self.names, identifier or self._last_run())
+        written = [event for event in events if event.outcome == "written"]
+        stored = [event for event in events if event.outcome in ("stored", "abandoned")]
+        if not written and not stored:
+            raise StatekitError("that run wrote nothing", "`statekit history` shows what did.")
+        return self._group(written or stored, is_undo=bool(written))
+
+    def _tagged(self, tag: str) -> list[Event]:
+        commits = read_events(self.store, self.names, lambda name: name.kind == "commit")
+        found = [e for e in commits if tag in e.entry.tags and e.outcome != "unwritten"]
+        refuse_unfinished(event.name for event in found if event.outcome == "unfinished")
+        if not found:
+            backups = read_events(self.store, self.names, lambda name: name.kind == "backup")
+            found = [event for event in backups if tag in event.entry.tags and event.has_snapshot]
+        if not found:
+            raise StatekitError(f"no run or backup has the tag {tag}", "Check the tag and --store.")
+        return found
+
+    def _last_run(self) -> str:
+        by_state: defaultdict[str, list[RecordName]] = defaultdict(list)
+        for name in self.names:
+            if name.state in self.named:
+                by_state[name.state].append(name)
+        mine = [name for names in by_state.values() for name in names]
+        refuse_unfinished(mine)
+
+        def last_edit(names: list[RecordName]) -> list[RecordName]:
+            run = StateHistory(self.store, names).latest.last_edit
+            return [name for name in names if name.run == run and name.kind == "written"]
+
+        found = self.session.workers.map(last_edit, list(by_state.values()), "Reading the history")
+        if edits := [name for names in found for name in names]:
+            return max(edits, key=lambda name: name.stamp).run
+        for target in self.named.values():
+            with located(target.backend.location):
+                target.backend.reference()  # A location that is broken says so.
+        pruned = {name.transaction for name in mine if name.kind == "pruned"}
+        backups = [
+            name for name in mine if name.kind == "backup" and name.transaction not in pruned
+        ]
+        newest = max(backups, key=lambda name: name.stamp, default=None)
+        raise StatekitError(
+            f"the store {self.store.location} has no run that wrote this state",
+            f"To restore the latest backup, run `statekit rollback {newest.run}`."
+            if newest
+            else NO_HISTORY,
+        )
+
+    def _group(self, events: list[Event], *, is_undo: bool) -> list[Group]:
+        """The states of one transaction go back together."""
+        everything = {event.name.state for event in events}
+        if self.is_narrowed and everything.isdisjoint(self.named):
+            if len(everything) > 1 or len(self.named) != 1:
+                raise StatekitError(
+                    "none of the named states belongs to that run",
+                    "Leave out --state, or restore one snapshot to one state.",
+                )
+            return [[RestorePoint(next(iter(self.named.values())), events[0])]]
+        shared = {event.name.transaction for event in events if len(event.entry.writes) > 1}
+        if not is_undo and shared:
+            alone = [event for event in events if event.name.transaction not in shared]
+            together = read_events(self.store, self.names, lambda name: name.transaction in shared)
+            events = sorted([*alone, *together], key=lambda event: event.name.stamp)
+        by_state: defaultdict[str, list[Event]] = defaultdict(list)
+        for event in events:
+            by_state[event.name.state].append(event)
+        roots = connected([state_key(w.state.identity) for w in e.entry.writes] for e in events)
+        wanted = {roots[key] for key in by_state if key in self.named or not self.is_narrowed}
+        groups: defaultdict[str, Group] = defaultdict(list)
+        for key, found in sorted(by_state.items(), key=lambda item: _undo_order(item[1][-1])):
+            if roots[key] in wanted:
+                state = found[-1].write.state
+                target = self.named.get(key) or Target(self.session.locator.reopen(state))
+                snapshot, undoes = (found[0], tuple(found)) if is_undo else (found[-1], ())
+                groups[roots[key]].append(RestorePoint(target, snapshot, undoes))
+        if left := len(by_state) - sum(map(len, groups.values())):
+            hint = f"`statekit rollback {events[0].entry.run}` with no --state restores them all."
+            self.session.notes.append(warning(f"the run has {plural(left, 'other state')}", hint))
+        return list(groups.values())
+
+
+def _undo_order(event: Event) -> tuple[int, str]:
+    return -event.entry.writes.index(event.write), event.write.state.location
+
+
+def events_of_run(session: Session, names: list[RecordName], run: str) -> list[Event]:
+    mine = [name for name in names if name.run == run]
+    if not mine:
+        hint = "`statekit history` and `statekit snapshots list` show the IDs. Check --store too."
+        raise StatekitError(
+            f"the store {session.store.location} has no run or snapshot {without_secrets(run)}",
+            f"{hint} A state goes after --state, and a kept version after --to-version.",
+        )
+    refuse_unfinished(mine)
+    return read_events(session.store, mine)

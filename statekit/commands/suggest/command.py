@@ -1,0 +1,55 @@
+"""From a plan, read or run, to a playbook's text."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from statekit.commands.suggest.folding import to_steps
+from statekit.commands.suggest.pairing import match
+from statekit.edit.draft import Draft
+from statekit.errors import located, note, plural, some, warning
+from statekit.files import read_bytes
+from statekit.playbook.writer import write_playbook
+from statekit.results import Result, StateResult
+from statekit.terraform.plan import Plan
+from statekit.transaction.context import Session
+from statekit.transaction.stored_state import StoredState, to_stored
+from statekit.verify.scratch_workspace import ScratchWorkspace, TerraformOptions
+from statekit.verify.verifier import scrubbing
+
+
+def suggest(
+    session: Session,
+    location: str,
+    tools: TerraformOptions,
+    plan_file: Path | None,
+    identities: Mapping[str, str],
+) -> tuple[str, Result]:
+    if plan_file:
+        with located(name := str(plan_file)):
+            plan = Plan(read_bytes(plan_file, "plan", 1024))
+    else:
+        name, plan = _run_plan(session, location, tools)
+    found = match(plan, identities)
+    paired = len(found.moves) + len(found.reimports)
+    findings = [note(f"paired {paired:,} of {plural(len(found.doomed), 'object')} to be destroyed")]
+    if paired < len(found.doomed):
+        findings.append(
+            warning("some would still be destroyed", "The comments at the end say why.")
+        )
+    if unused := identities.keys() - {address.resource.type for address in found.doomed}:
+        findings.append(
+            warning(f"--identity names {some(sorted(unused))}, of which none is destroyed")
+        )
+    header = ["Suggested from a plan. Review it, then run `statekit plan FILE --verify`."]
+    text = write_playbook("Follow the configuration", to_steps(found), header, found.remarks)
+    return text, Result([StateResult(name, findings=findings)])
+
+
+def _run_plan(session: Session, location: str, tools: TerraformOptions) -> tuple[str, Plan]:
+    backend = session.locator.open(location)
+    with located(backend.location), ScratchWorkspace(session, backend, tools) as stage:
+        live = StoredState.read(backend)
+        with scrubbing(Draft(backend.location, live.state)):
+            session.workers.announce(f"Planning {stage.mirror.folder}")
+            stage.mirror.load(to_stored(live.state, live.seal))
+            return backend.location, Plan(stage.mirror.plan())

@@ -1,0 +1,40 @@
+"""`versions`: the earlier contents that a backend has kept."""
+
+from itertools import islice
+from typing import Any
+
+from statekit.backends.base import versions_of
+from statekit.errors import note, warning
+from statekit.locate.targets import Selection, Target
+from statekit.results import Listing, Result, StateResult
+from statekit.transaction.context import Session
+from statekit.transaction.outcomes import for_each
+from statekit.transaction.stored_state import StoredState
+
+
+def versions(session: Session, selection: Selection, limit: int) -> Result:
+    def work(target: Target) -> StateResult:
+        backend, rows = target.backend, list[dict[str, Any]]()
+        kept, current = versions_of(backend), backend.read()
+        for version in islice(kept.newest_first(), limit):
+            live = StoredState(backend, version.data)
+            rows.append(
+                {
+                    "version": version.id,
+                    "time": version.time,
+                    "serial": live.summary.serial,
+                    "terraform_version": live.sound_state and live.state.terraform_version,
+                    "size": len(version.data),
+                    "current": (not rows and version.data == current) or None,
+                }
+            )
+        if not rows:
+            StoredState(backend, current).require()
+        result = Listing(backend.location, details={"versions": rows})
+        if kept.are_enabled() is False:
+            result.findings.append(warning("the bucket does not keep versions", "Turn them on."))
+        if len(rows) == limit:
+            result.findings.append(note(f"these are the newest {limit}", "--limit shows more."))
+        return result
+
+    return for_each(session, session.targets(selection), work, "Reading")

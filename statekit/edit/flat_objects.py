@@ -1,0 +1,104 @@
+"""The part of an upgrade that turns flat attributes into typed ones."""
+
+from collections import defaultdict
+from typing import Any
+
+from msgspec import Raw
+from msgspec.structs import replace
+
+from statekit.address.model import InstanceAddress, ResourceAddress
+from statekit.edit.spec import Scope
+from statekit.errors import Problems, StatekitError, plural, some
+from statekit.state.objects import flat_attributes, is_flat
+from statekit.state.schemas import Schema
+from statekit.state.text import decode_fields, decode_value, encode, with_field
+from statekit.state.typed import UntypeableError, to_typed
+
+
+def type_flat_objects(scope: Scope) -> bool:
+    """Whether any object changed."""
+    draft, state = scope.draft, scope.draft.state
+    flat = [address for address, instance in state.instances() if is_flat(state, instance)]
+    schemas = draft.configuration_source.schemas() if flat else None
+    if schemas is None:
+        if flat:
+            draft.warn(
+                f"attributes stay flat in {plural(len(flat), 'instance')}, and some of today's "
+                "providers reject that",
+                "Give provider schemas: --dir FOLDER with --binary PROGRAM, or --schemas FILE.",
+                scope.where,
+            )
+        return False
+    converter, problems = _Converter(), Problems()
+    for address in flat:
+        schema = schemas.find(state.provider(address).source, address.resource)
+        if schema is None:
+            problems.add(
+                f"the provider schemas lack the type of {address.resource}",
+                "Use provider versions that still have it, or `remove` the resource first.",
+            )
+            continue
+        with problems:
+            instance = state[address]
+            entries = tuple(converter.convert(address, entry, schema) for entry in instance.entries)
+            state.edit(address.resource).instances[address.key] = replace(instance, entries=entries)
+            draft.rewritten.add(address)
+    problems.raise_any()
+    converter.report(scope)
+    return converter.count > 0
+
+
+class _Converter:
+    def __init__(self) -> None:
+        self.count = 0
+        self.dropped: defaultdict[ResourceAddress, set[str]] = defaultdict(set)
+        self.left_flat: defaultdict[str, list[InstanceAddress]] = defaultdict(list)
+
+    def convert(self, address: InstanceAddress, entry: Raw, schema: Schema) -> Raw:
+        stored = decode_value(entry)
+        if stored.get("attributes") is not None:
+            return entry
+        try:
+            attributes = self._attributes(address, stored, schema)
+        except UntypeableError as reason:
+            self.left_flat[str(reason)].append(address)
+            return entry
+        except StatekitError as error:
+            cause = error.diagnostics[0]
+            raise StatekitError(f"{address}: {cause.message}", cause.hint) from None
+        self.count += 1
+        fields = with_field(decode_fields(entry), "attributes", attributes, "attributes_flat")
+        return Raw(encode(with_field(fields, "attributes_flat", None)))
+
+    def _attributes(self, address: InstanceAddress, stored: Any, schema: Schema) -> dict[str, Any]:
+        flat = flat_attributes(stored.get("attributes_flat"))
+        version = stored.get("schema_version") or 0
+        differs = version != schema.version and address.resource.mode == "managed"
+        # An optional id marks the older plugin SDK, whose migrations run only on flat data.
+        reads_flat = "id" in schema.block.attributes and schema.block.attributes["id"].optional
+        mismatch = f"its schema version is {version}, and the provider's is {schema.version}"
+        if differs and (reads_flat or version > schema.version):
+            raise UntypeableError(mismatch)
+        attributes, homeless = to_typed(flat, schema.block)
+        if differs and homeless:
+            raise UntypeableError(f"{mismatch}, whose migration may need {some(homeless)}")
+        if attributes.get("id") != flat.get("id"):
+            raise UntypeableError("the schema has no place for its id")
+        if homeless:
+            self.dropped[address.resource].update(homeless)
+        return attributes
+
+    def report(self, scope: Scope) -> None:
+        draft = scope.draft
+        if self.count:
+            draft.note(f"{plural(self.count, 'object')} typed from the provider schemas")
+        for resource, paths in self.dropped.items():
+            draft.warn(
+                f"{resource} loses {some(sorted(paths))}, which its schema has no place for",
+                "The snapshot keeps the old values.",
+            )
+        for reason, addresses in self.left_flat.items():
+            draft.warn(
+                f"left flat: {some(addresses)}: {reason}",
+                "If the provider rejects that, use the schemas of the version that wrote it.",
+            )

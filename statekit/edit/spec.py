@@ -1,0 +1,75 @@
+"""A step as written, with its variables; and what every step can do."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from statekit.address.pattern import Pattern
+from statekit.address.tokens import whole_number
+from statekit.edit.draft import Draft
+from statekit.edit.templates import Template
+from statekit.errors import StatekitError
+
+_FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+
+
+@dataclass(frozen=True, slots=True)
+class Spec:
+    """The fields have passed the playbook's schema, and every scalar is the text as typed."""
+
+    fields: Mapping[str, Any]
+    variables: Mapping[str, Any]
+    from_command_line: bool = False
+
+    def wrap(self, source: str) -> Template:
+        return Template(source, self.variables, self.from_command_line)
+
+    def template(self, name: str) -> Template | None:
+        return self.wrap(self.fields[name]) if name in self.fields else None
+
+    def text(self, name: str) -> str | None:
+        return self.wrap(self.fields[name]).text() if name in self.fields else None
+
+    def pattern(self, name: str) -> Pattern:
+        return self.wrap(self.fields[name]).pattern()
+
+    def patterns(self, name: str) -> list[Pattern]:
+        given = self.fields.get(name, [])
+        return [
+            self.wrap(text).pattern() for text in ([given] if isinstance(given, str) else given)
+        ]
+
+    def target(self, source: str) -> Template:
+        """An address that may read the state, checked now as far as it can be."""
+        template = self.wrap(source)
+        template.shape()
+        return template
+
+    def flag(self, name: str) -> bool:
+        text = (self.text(name) or "false").lower()
+        if text not in _FLAGS:
+            raise StatekitError(f"`{name}` is {text!r}", "Write true or false.")
+        return _FLAGS[text]
+
+    def number(self, name: str) -> int | None:
+        text = self.text(name)
+        if text is not None and whole_number(text) is None:
+            raise StatekitError(f"`{name}` is {text!r}", "Write a whole number.")
+        return None if text is None else int(text)
+
+
+@dataclass(frozen=True, slots=True)
+class Scope:
+    """What a step runs against."""
+
+    draft: Draft
+    where: str | None
+    receiver: Callable[[str], Draft]
+
+    def already_applied(self, reason: str) -> None:
+        self.draft.note(f"already applied: {reason}", self.where)
+
+
+class Step(Protocol):
+    def run(self, scope: Scope) -> None:
+        """Change the draft, or raise every independent error and leave it as it was."""

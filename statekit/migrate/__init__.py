@@ -1,0 +1,1 @@
+"""Playbooks on states: what is pending, planning, applying and saved plans."""

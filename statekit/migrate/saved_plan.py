@@ -1,0 +1,101 @@
+"""Saved plans: the playbooks, the states' hashes and the reviewed changes, but no attributes."""
+
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from statekit.diff.compare import Values
+from statekit.errors import StatekitError
+from statekit.files import read_text, write_private
+from statekit.locate.locator import reference_to
+from statekit.locate.targets import Target
+from statekit.migrate.playbook_run import PlaybookRun, Request
+from statekit.playbook.document import Document
+from statekit.playbook.model import Playbook
+from statekit.playbook.schema import check_schema
+from statekit.results import Result
+from statekit.store.records import StateRef, StateSummary, Versioned, decode
+from statekit.transaction.context import Session
+from statekit.transaction.model import PlannedWrite
+from statekit.transaction.stored_state import StoredState
+from statekit.verify.verifier import VerifyOptions
+
+_PLAN_AGAIN = "Run `statekit plan --out` again, and review the new plan."
+
+
+class PlannedState(Struct):
+    state: StateRef
+    before: StateSummary
+    changes: list[list[str | None]]
+    variables: dict[str, Any] | None = None  # None for a state that only receives objects.
+    wave: int = 0
+    needs: list[str] = []
+
+
+class SavedPlan(Versioned):
+    playbooks: list[Playbook]
+    is_series: bool
+    again: bool
+    states: list[PlannedState]
+
+
+def _changes(proposal: PlannedWrite) -> list[list[str | None]]:
+    return [[c.action, c.address, c.source, c.target] for c in proposal.result.changes]
+
+
+def plan_and_save(
+    session: Session, request: Request, targets: list[Target], shard: str | None, path: Path
+) -> Result:
+    if path.is_file() and b'"playbooks"' not in path.read_bytes()[:64] and path.stat().st_size:
+        raise StatekitError(
+            "this file exists, and is not a saved plan", "Choose another.", str(path)
+        )
+    planned: dict[str, PlannedState] = {}
+
+    def remember(live: StoredState, proposal: PlannedWrite | None) -> None:
+        if proposal:
+            ref = reference_to(live.backend)
+            planned[ref.identity] = PlannedState(ref, live.summary, _changes(proposal))
+
+    result = PlaybookRun(session, request, targets, shard, remember).run()
+    if result.exit_code:
+        return result
+    used = [playbook.variables_used() for playbook in request.playbooks]
+    for target in targets:
+        if state := planned.get(target.backend.identity):
+            given = {**target.variables, **request.variables}.items()
+            state.variables = {k: v for k, v in given if any(u is None or k in u for u in used)}
+            state.wave, state.needs = target.wave, target.needs
+    order = {target.backend.identity: number for number, target in enumerate(targets)}
+    states = sorted(planned.values(), key=lambda state: order.get(state.state.identity, -1))
+    saved = SavedPlan(list(request.playbooks), request.is_series, request.again, states)
+    write_private(path, msgspec.json.encode(saved) + b"\n")
+    return result
+
+
+def apply_saved(session: Session, path: Path, rehearsal: VerifyOptions, values: Values) -> Result:
+    """The changes are computed afresh, and must be those that were reviewed."""
+    text = read_text(path, "saved plan", 1024)
+    saved = decode(text.encode(), SavedPlan, str(path), "Name a file from `statekit plan --out`.")
+    for playbook in saved.playbooks:
+        steps = [{step.kind: step.fields} for step in playbook.steps]
+        written = {"version": "1", "steps": steps, "verify": {"allow": playbook.allow}}
+        check_schema(Document(str(path), written), "playbook")
+    planned = {state.state.identity: state for state in saved.states}
+
+    def hold_to_plan(live: StoredState, proposal: PlannedWrite | None) -> None:
+        state = planned.get(live.backend.identity)
+        if state is None or not live.is_same_as(state.before):
+            raise StatekitError("the state has changed since the plan was saved", _PLAN_AGAIN)
+        if proposal and _changes(proposal) != state.changes:
+            raise StatekitError("the changes are no longer those in the saved plan", _PLAN_AGAIN)
+
+    targets = [
+        Target(session.locator.reopen(state.state), state.variables, state.wave, state.needs)
+        for state in saved.states
+        if state.variables is not None
+    ]
+    request = Request(saved.playbooks, saved.is_series, {}, saved.again, rehearsal, values)
+    return PlaybookRun(session, request, targets, check=hold_to_plan).run()

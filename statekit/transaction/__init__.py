@@ -1,0 +1,1 @@
+"""The write protocol: locks, the conservation check, the commit, and fleets."""

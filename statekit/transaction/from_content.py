@@ -1,0 +1,57 @@
+"""Putting other bytes in a state's place, as `rollback` and `copy` do."""
+
+from contextlib import suppress
+from itertools import islice
+
+from statekit.backends.base import has_stale_digest
+from statekit.diff.compare import Values, compare
+from statekit.errors import StatekitError, note
+from statekit.state.codec import new_state
+from statekit.state.model import State
+from statekit.state.text import compact, to_utf8
+from statekit.transaction.model import PlannedWrite, Restored
+from statekit.transaction.stored_state import CurrentState, StoredState
+
+VERSIONS_ASKED = 20
+
+
+def refuse_other_lineage(live: StoredState, old: State) -> None:
+    if live.summary.lineage and old.lineage and live.summary.lineage != old.lineage:
+        raise StatekitError(
+            f"the live state has the lineage {live.summary.lineage}, and the restored {old.lineage}",
+            "They are different states. If that is meant, pass --other-lineage.",
+        )
+
+
+def propose_restore(
+    live: CurrentState, source: StoredState, restored: Restored, values: Values = Values.HIDDEN
+) -> PlannedWrite:
+    """The source's bytes with only the serial changed, to one above every serial known."""
+    if live.is_undecrypted:
+        _ = live.state  # Raises: what cannot be read must not be replaced.
+    old, now = source.state, live.sound_state
+    proposal = PlannedWrite.unchanged(live)
+    is_stale = has_stale_digest(live.backend, live.data)
+    if now and not is_stale and _is_equal(live, source):
+        proposal.result.findings.append(note("the state already has that content"))
+        return proposal
+    known = [old.serial, live.summary.serial or 0, live.history.latest.highest_serial]
+    if now is None and live.backend.versions:
+        with suppress(StatekitError):  # Listing them may be denied.
+            kept = islice(live.backend.versions.newest_first(), VERSIONS_ASKED)
+            known += [
+                StoredState(live.backend, version.data).summary.serial or 0 for version in kept
+            ]
+    serial = max(known) + 1
+    proposal.write(source.with_serial(serial), serial, old.lineage, live.seal or source.seal)
+    proposal.restored = restored
+    proposal.result.changes = compare(now or new_state(old, old.lineage), old, values)
+    return proposal
+
+
+def _is_equal(live: StoredState, source: StoredState) -> bool:
+    if not live.backend.keeps_exact_bytes:
+        return live.is_same_as(StoredState(live.backend, source.plain).summary)
+    if to_utf8(live.plain) != live.plain:
+        return False
+    return compact(source.with_serial(live.state.serial)) == compact(live.plain)

@@ -1,0 +1,61 @@
+"""Turning what happened to each state into one result and one exit code."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from statekit.errors import LockedError, StatekitError, UnfinishedError, warning
+from statekit.locate.targets import Target
+from statekit.results import Result, StateResult
+from statekit.transaction.context import Session
+from statekit.transaction.stored_state import MissingStateError
+
+
+@dataclass
+class Outcome:
+    states: list[StateResult]
+    exit_code: int = 0
+
+
+def failure(targets: Sequence[Target], error: StatekitError) -> Outcome:
+    locations = [target.backend.location for target in targets]
+    if isinstance(error, MissingStateError) and all(t.is_discovered for t in targets):
+        hint = (
+            "It was never applied, or its key changed: `statekit copy` moves a state to a new key."
+        )
+        return skipped(targets, "there is no state here", hint)
+    states = {name: StateResult(name, "failed") for name in locations}
+    for found in error.diagnostics:
+        states.get(found.where or "", states[locations[0]]).findings.append(found)
+    return Outcome(list(states.values()), error.exit_code)
+
+
+def skipped(targets: Sequence[Target], reason: str, hint: str | None = None) -> Outcome:
+    why = warning(reason, hint)
+    return Outcome([StateResult(t.backend.location, "skipped", findings=[why]) for t in targets])
+
+
+def combine(session: Session, outcomes: Sequence[Outcome], *, is_partial: bool) -> Result:
+    """`is_partial` says that the states which did not fail had their work done."""
+    states = [state for outcome in outcomes for state in outcome.states]
+    codes = {outcome.exit_code for outcome in outcomes} - {0}
+    if UnfinishedError.exit_code in codes or (codes and is_partial):
+        code = UnfinishedError.exit_code
+    else:
+        code = LockedError.exit_code if codes == {LockedError.exit_code} else int(bool(codes))
+    run = session.run if any(state.snapshot for state in states) else None
+    return Result(states, run, session.notes, code)
+
+
+def for_each(
+    session: Session, targets: Sequence[Target], work: Callable[[Target], StateResult], label: str
+) -> Result:
+    """For work on states that do not depend on each other: a failure does not stop the rest."""
+
+    def attempt(target: Target) -> Outcome:
+        try:
+            return Outcome([work(target)])
+        except StatekitError as error:
+            return failure([target], error)
+
+    outcomes = session.workers.map(attempt, targets, label)
+    return combine(session, outcomes, is_partial=any(not each.exit_code for each in outcomes))

@@ -1,0 +1,128 @@
+"""Bringing an object back must not double it, so the states that it may have gone to are read."""
+
+from collections import deque
+from collections.abc import Collection, Iterator, Mapping, Sequence
+
+from statekit.backends.base import Backend
+from statekit.errors import Diagnostic, StatekitError, some
+from statekit.state.identity import Identity, tracked
+from statekit.store.events import unfinished
+from statekit.store.history import StateHistory
+from statekit.store.records import RecordName
+from statekit.transaction.conservation import MOST_NAMED
+from statekit.transaction.context import Session
+from statekit.transaction.model import PlannedWrite
+from statekit.transaction.stored_state import CurrentState, StoredState
+
+
+class PartnerSearch:
+    """KeySources are read without a lock. `named` are the command's own states, by identity: they
+    may carry credentials that a record does not. Those in `skipped` are known not to matter."""
+
+    def __init__(
+        self, session: Session, named: Mapping[str, Backend], skipped: Collection[str] = ()
+    ) -> None:
+        self.session, self.named, self.skipped = session, named, skipped
+
+    def doubles(
+        self,
+        proposal: PlannedWrite,
+        lives: Sequence[CurrentState],
+        proposals: Sequence[PlannedWrite],
+    ) -> Iterator[Diagnostic]:
+        if not proposal.brings_back:
+            return
+        own = {live.backend.identity: live for live in lives}
+        planned = {each.backend.identity: each for each in proposals if each.after}
+        histories = self._partners(proposal, own)
+        for identity, history in histories.items():
+            if identity in self.skipped:
+                continue
+            location = identity
+            try:
+                backend = (
+                    own[identity].backend if identity in own else self._open(identity, history)
+                )
+                location = backend.location
+                if identity in planned:
+                    held = _held(StoredState(backend, planned[identity].fetch()))
+                else:
+                    held = _held(own.get(identity) or self._read(backend, history))
+            except StatekitError as error:
+                yield _unknown(proposal, location, error)
+                continue
+            if both := [each for each in proposal.brings_back if each.identity in held]:
+                ours = some((each.address for each in both), MOST_NAMED)
+                theirs = some((held[each.identity] for each in both), MOST_NAMED)
+                yield Diagnostic(
+                    f"the restore would bring back {ours}, which {location} holds as {theirs}",
+                    "Two states would manage the same real object. Undo the move between them, or "
+                    "restore a backup that has both states.",
+                    addresses=tuple(str(each.address) for each in both),
+                )
+        self._refuse_if_any_was_written(histories.keys() - own.keys(), histories)
+
+    def _partners(
+        self, proposal: PlannedWrite, own: Mapping[str, CurrentState]
+    ) -> dict[str, StateHistory]:
+        """At any distance, since an object may have moved on."""
+        start, restored = proposal.backend.identity, proposal.restored
+        assert restored is not None
+        direct = own[start].history.latest.partners
+        waiting, found = deque([*direct, *restored.partners]), {}
+        while waiting:
+            if (identity := waiting.popleft()) not in found and identity != start:
+                is_own, store = identity in own, self.session.store
+                history = own[identity].history if is_own else StateHistory.of(store, identity)
+                found[identity] = history
+                waiting += history.latest.partners
+        if restored.copied_from not in direct:  # A copy doubles its source's objects on purpose.
+            found.pop(restored.copied_from or "", None)
+        return found
+
+    def _open(self, identity: str, history: StateHistory) -> Backend:
+        if identity in self.named:
+            return self.named[identity]
+        event = history.newest_event()
+        if event is None:
+            raise StatekitError("the store has no record of it", "Back it up, so that it has one.")
+        return self.session.locator.reopen(event.write.state)
+
+    def _read(self, backend: Backend, history: StateHistory) -> StoredState:
+        for name in unfinished(self._of_others(history.names)):
+            raise StatekitError(
+                f"run {name.run} began to write it and has not ended",
+                "Wait for that run. If it is dead, run `statekit recover`.",
+            )
+        return StoredState.read(backend)
+
+    def _of_others(self, names: Sequence[RecordName]) -> list[RecordName]:
+        return [name for name in names if name.run != self.session.run]
+
+    def _refuse_if_any_was_written(
+        self, identities: Collection[str], histories: Mapping[str, StateHistory]
+    ) -> None:
+        """An object that moved between two of them meanwhile may have been seen in neither."""
+        for identity in identities:
+            now = self._of_others(self.session.store.record_names(identity))
+            if {name for name in now if name.kind == "commit"} - set(histories[identity].names):
+                raise StatekitError(
+                    f"{identity} was written while it was being checked", "Run the command again."
+                )
+
+
+def _held(live: StoredState) -> dict[Identity, object]:
+    if live.is_unsupported:
+        _ = live.state  # Raises the cause.
+    return dict(tracked(live.readable_state)) if live.readable_state else {}
+
+
+def _unknown(proposal: PlannedWrite, location: str, error: StatekitError) -> Diagnostic:
+    cause = error.diagnostics[0]
+    addresses = [str(each.address) for each in proposal.brings_back]
+    return Diagnostic(
+        f"the restore would bring back {some(addresses, MOST_NAMED)}. That may have moved to "
+        f"{location}, which cannot be checked: {cause.message}",
+        cause.hint,
+        addresses=tuple(addresses),
+    )

@@ -1,0 +1,191 @@
+"""A state's bytes as they were read, and what follows from them."""
+
+import re
+import zlib
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cached_property
+
+import msgspec
+
+from statekit.backends.base import Backend, has_stale_digest
+from statekit.errors import StatekitError
+from statekit.interrupts import pause
+from statekit.state import codec
+from statekit.state.encryption import Seal, unseal
+from statekit.state.model import State
+from statekit.state.objects import objects_of, outputs_of
+from statekit.state.text import Fields, compact, decode_fields, to_utf8
+from statekit.store.history import StateHistory
+from statekit.store.records import InEffect, StateSummary
+from statekit.store.store import sha256
+
+_SERIAL = re.compile(rb'("serial"\s*:\s*)[0-9]+')
+
+
+class MissingStateError(StatekitError):
+    pass
+
+
+def missing(backend: Backend, advice: str | None = None) -> MissingStateError:
+    hint = backend.kind.hint_if_missing
+    return MissingStateError("there is no state here", f"{hint} {advice or ''}".strip())
+
+
+class StoredState:
+    def __init__(self, backend: Backend, data: bytes | None, state: State | None = None) -> None:
+        self.backend, self.data = backend, data
+        self._state = state
+
+    @classmethod
+    def read(cls, backend: Backend) -> "StoredState":
+        return cls(backend, backend.read())
+
+    @classmethod
+    def read_checked(cls, backend: Backend) -> "StoredState":
+        """As Terraform does, give the digest a moment to catch up with a write."""
+        for wait in (0, 0.5, 1):
+            pause(wait)
+            live = cls.read(backend)
+            if not has_stale_digest(backend, live.data):
+                return live
+        raise StatekitError(
+            "the state does not match its digest in DynamoDB, so Terraform refuses it too",
+            "`statekit doctor` says why. `doctor --fix` mends the digest; `rollback` works too.",
+        )
+
+    @property
+    def exists(self) -> bool:
+        return self.data is not None and (bool(self.data) or not self.backend.empty_means_missing)
+
+    def require(self) -> bytes:
+        if not self.exists:
+            raise missing(self.backend)
+        return self.data or b""
+
+    @cached_property
+    def _opened(self) -> tuple[bytes, Seal | None]:
+        return unseal(self.require())
+
+    @property
+    def plain(self) -> bytes:
+        return self._opened[0]
+
+    @property
+    def seal(self) -> Seal | None:
+        return self._opened[1] if self.data else None
+
+    @property
+    def state(self) -> State:
+        self._state = self._state or codec.load(self.plain)
+        return self._state
+
+    @cached_property
+    def sound_state(self) -> State | None:
+        """None where it is missing, damaged or cannot be decrypted."""
+        with suppress(StatekitError):
+            return self.state
+        return None
+
+    @cached_property
+    def readable_state(self) -> State | None:
+        """As much of it as can be read, to count its objects by. Never write the result."""
+        with suppress(StatekitError):
+            return self.sound_state or codec.load_leniently(self.plain)[0]
+        return None
+
+    @property
+    def is_unsupported(self) -> bool:
+        """It may well be a sound state, in a format or under a key that statekit cannot read."""
+        is_a_state = self.readable_state or self._fields().keys() & {
+            "version",
+            "encryption_version",
+        }
+        return bool(is_a_state) and self.readable_state is None
+
+    def _fields(self) -> Fields:
+        if self._state:
+            return self._state.fields
+        attempts: list[Callable[[], bytes]] = [lambda: self.plain, self.require]
+        for attempt in attempts:  # An envelope shows its serial too.
+            with suppress(StatekitError, ValueError, RecursionError):
+                return decode_fields(to_utf8(attempt()))
+        return {}
+
+    @property
+    def is_undecrypted(self) -> bool:
+        return "encryption_version" in self._fields()
+
+    @cached_property
+    def summary(self) -> StateSummary:
+        if self.data is None:
+            return StateSummary()
+        content, fields = self._content(), self._fields()
+        serial = lineage = None
+        with suppress(msgspec.DecodeError):
+            serial = msgspec.json.decode(fields.get("serial", b"null"), type=int | None)
+            lineage = msgspec.json.decode(fields.get("lineage", b"null"), type=str | None)
+        return StateSummary(sha256(self.data), len(self.data), serial, lineage, content)
+
+    def _content(self) -> str | None:
+        if self.sound_state is None:
+            return None
+        return _checksum(self.state) if self.backend.keeps_exact_bytes else _meaning(self.state)
+
+    def is_same_as(self, summary: StateSummary) -> bool:
+        if not self.data or not summary.size:
+            return not self.data and not summary.size
+        if self.backend.keeps_exact_bytes:
+            return sha256(self.data) == summary.sha256
+        return (self.summary.content, self.summary.lineage) == (summary.content, summary.lineage)
+
+    def with_serial(self, serial: int) -> bytes:
+        """The plain bytes as UTF-8, with nothing else changed."""
+        data = to_utf8(self.plain)
+        for found in _SERIAL.finditer(data):
+            changed = b"%s%d%s" % (data[: found.end(1)], serial, data[found.end() :])
+            if compact(decode_fields(changed).get("serial", b"null")) == b"%d" % serial:
+                return changed  # Else it was an attribute of that name.
+        renumbered = self.state.copy()
+        renumbered.serial = serial
+        return codec.dump(renumbered)
+
+
+class CurrentState(StoredState):
+    """A state that a transaction works on, with its history as it was just before the read."""
+
+    def __init__(self, live: StoredState, history: StateHistory) -> None:
+        super().__init__(live.backend, live.data)
+        self.history = history
+
+    @cached_property
+    def in_effect(self) -> InEffect:
+        return self.history.in_effect_for(self.summary)
+
+
+def to_stored(state: State, seal: Seal | None) -> bytes:
+    plain = codec.dump(state)
+    return seal.close(plain, state.serial, state.lineage) if seal else plain
+
+
+def _checksum(state: State) -> str:
+    """Of the resources and outputs alone. It tells history whether old content is back; what
+    guards a write is the SHA-256 of the whole."""
+    parts = [state.fields[name] for name in ("outputs", "modules") if name in state.fields]
+    parts += [entry for _, entry in state.stored]
+    checksum = 0
+    for part in parts:
+        checksum = zlib.crc32(part, checksum)
+    return f"{checksum:08x}-{sum(map(len, parts))}"
+
+
+def _meaning(state: State) -> str:
+    """A hash that survives the rewriting which `state pull` and `state push` do."""
+    found = [
+        [str(address), str(state.provider(address)), o.deposed or "", o.tainted, o.attributes]
+        for address, instance in state.instances()
+        for o in objects_of(state, instance)
+    ]
+    found.sort(key=lambda item: item[:3])
+    outputs = {name: output.get("value") for name, output in outputs_of(state).items()}
+    return sha256(msgspec.json.encode([found, outputs], order="sorted"))

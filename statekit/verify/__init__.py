@@ -1,0 +1,1 @@
+"""Real plans and imports, in a scratch copy of the configuration."""

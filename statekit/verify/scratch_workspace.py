@@ -1,0 +1,126 @@
+"""The configuration that belongs to one state, and the scratch mirror in which it can be run."""
+
+import tempfile
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+from statekit.address.model import ModulePath, ResourceAddress
+from statekit.address.provider import Source
+from statekit.backends.base import Backend
+from statekit.edit.configuration_source import ConfigurationSource
+from statekit.errors import StatekitError, located
+from statekit.files import read_bytes
+from statekit.interrupts import uninterrupted
+from statekit.state.schemas import Schemas
+from statekit.terraform import terragrunt
+from statekit.terraform.binary import find_binary
+from statekit.terraform.configuration import Configuration
+from statekit.terraform.mirror import Mirror
+from statekit.terraform.workdir import Workdir, configuration_files
+from statekit.transaction.context import Session
+
+
+@dataclass(frozen=True)
+class TerraformOptions:
+    """What the user gave for running Terraform. The program is the locator's."""
+
+    folder: Path | None = None
+    arguments: Sequence[str] = ()
+    schemas_file: Path | None = None
+
+    def __post_init__(self) -> None:
+        if self.folder and not holds_configuration(self.folder):
+            raise StatekitError(
+                "--dir names no folder with .tf files", "Check it.", str(self.folder)
+            )
+
+    @cached_property
+    def schemas(self) -> Schemas | None:
+        if self.schemas_file is None:
+            return None
+        with located(str(self.schemas_file)):
+            return Schemas(read_bytes(self.schemas_file, "schemas file", 1024))
+
+
+def holds_configuration(folder: Path) -> bool:
+    return folder.is_dir() and (terragrunt.is_unit(folder) or bool(configuration_files(folder)))
+
+
+class ScratchWorkspace(ConfigurationSource):
+    """Nothing is read or made until it is asked for. Leaving the block removes the mirror."""
+
+    def __init__(
+        self,
+        session: Session,
+        backend: Backend,
+        tools: TerraformOptions,
+        runs_binary: bool = False,
+        is_legacy: bool = False,
+    ) -> None:
+        self.session, self.backend, self.tools = session, backend, tools
+        self._is_legacy = is_legacy
+        self.is_requested = bool(tools.folder or tools.schemas_file)
+        self._runs_binary = runs_binary or session.locator.program is not None
+        self._scratch: tempfile.TemporaryDirectory[str] | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._scratch:
+            with uninterrupted():  # It holds a state.
+                self._scratch.cleanup()
+
+    @cached_property
+    def folder(self) -> Path | None:
+        named = Path(self.backend.folder) if self.backend.folder else None
+        return self.tools.folder or (named if named and holds_configuration(named) else None)
+
+    @cached_property
+    def mirror(self) -> Mirror:
+        if self.folder is None:
+            raise StatekitError(
+                "this takes a provider, and no folder with a configuration named the state",
+                "Name the initialised Terraform folder with --dir.",
+            )
+        self._scratch = tempfile.TemporaryDirectory(prefix="statekit-")
+        program, scratch = self.session.locator.program, Path(self._scratch.name).resolve()
+        return Mirror(self.folder, self.backend.workspace, program, self.tools.arguments, scratch)
+
+    @cached_property
+    def configuration(self) -> Configuration | None:
+        if self.folder is None:
+            return None
+        return Configuration(self.mirror.twin if terragrunt.is_unit(self.folder) else self.folder)
+
+    def source(self, name: str, module: ModulePath) -> Source | None:
+        return self.configuration.source(name, module) if self.configuration else None
+
+    def is_counted(self, resource: ResourceAddress) -> bool:
+        return bool(self.configuration and self.configuration.is_counted(resource))
+
+    def schemas(self) -> Schemas | None:
+        return self.tools.schemas or self._from_binary
+
+    @cached_property
+    def _from_binary(self) -> Schemas | None:
+        if self.folder is None or not (self._runs_binary or self._is_ready()):
+            return None
+        self.allow_downloads()
+        self.session.workers.announce(f"Reading the provider schemas of {self.folder}")
+        return Schemas(self.mirror.schemas())
+
+    def allow_downloads(self) -> None:
+        """A legacy state makes a later `init` fail, so its folder cannot hold the new providers."""
+        self.mirror.may_download |= self._is_legacy
+
+    def _is_ready(self) -> bool:
+        """--dir alone is enough where the folder is initialised and a binary is on the path."""
+        if self.tools.folder and (Workdir(self.tools.folder).data_dir / "providers").is_dir():
+            with suppress(StatekitError):
+                return bool(find_binary(None, "terraform", "tofu"))
+        return False

@@ -1,0 +1,114 @@
+"""Terraform's part in a run: imports into the candidate state, and a plan against it."""
+
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from statekit.backends.base import Backend
+from statekit.edit.draft import Draft
+from statekit.errors import StatekitError, located, note, warning
+from statekit.files import write_private
+from statekit.playbook.model import Allowance
+from statekit.terraform.binary import BinaryError
+from statekit.terraform.mirror import Mirror
+from statekit.terraform.plan import Plan
+from statekit.transaction.context import Session
+from statekit.transaction.model import PlannedWrite
+from statekit.transaction.stored_state import StoredState, to_stored
+from statekit.verify.importing import Importer, requests_of, scrubbed
+from statekit.verify.scratch_workspace import ScratchWorkspace, TerraformOptions
+from statekit.verify.verdict import judge
+
+
+@dataclass(frozen=True)
+class VerifyOptions:
+    tools: TerraformOptions = field(default_factory=TerraformOptions)
+    verify: bool = False
+    only_touched: bool = False
+    plan_file: Path | None = None
+
+
+class PlanFile:
+    """The text of each state's plan, for reviewers. Saved before any state is written."""
+
+    def __init__(self, path: Path | None) -> None:
+        self.path = path
+        self._plans: dict[str, str] = {}
+        self._guard = threading.Lock()
+
+    def add(self, location: str, text: str) -> None:
+        assert self.path is not None
+        with self._guard:
+            self._plans[location] = text
+            parts = [f"# {name}\n{plan}" for name, plan in sorted(self._plans.items())]
+            write_private(self.path, "\n".join(parts).encode(errors="replace"))
+
+
+class Verifier(ExitStack):
+    """For one transaction."""
+
+    def __init__(self, session: Session, options: VerifyOptions, plans: PlanFile) -> None:
+        super().__init__()
+        self.session, self.options, self.plans = session, options, plans
+        self.stages: dict[Draft, ScratchWorkspace] = {}
+
+    def attach_workspace(self, draft: Draft, backend: Backend, *, is_named: bool) -> None:
+        """--dir belongs to the states that were named, and not to one that only receives."""
+        tools = self.options.tools if is_named else replace(self.options.tools, folder=None)
+        is_legacy = draft.before.writer < (0, 13)
+        stage = ScratchWorkspace(self.session, backend, tools, self.options.verify, is_legacy)
+        draft.configuration_source = self.stages[draft] = self.enter_context(stage)
+        self.callback(draft.close)
+
+    def run_imports(self, draft: Draft, live: StoredState) -> None:
+        if requests_of(draft) and not self.leaves_imports_pending:
+            with scrubbing(draft):
+                Importer(draft, self._mirror(draft), live.seal).run(self.session.workers.announce)
+
+    def _mirror(self, draft: Draft) -> Mirror:
+        if draft.upgraded and draft.state.writer >= (0, 13):
+            self.stages[draft].allow_downloads()
+        return self.stages[draft].mirror
+
+    @property
+    def leaves_imports_pending(self) -> bool:
+        return self.session.dry_run and not self.options.verify
+
+    def verify(
+        self,
+        proposal: PlannedWrite,
+        draft: Draft,
+        live: StoredState,
+        allowances: Sequence[Allowance],
+        *,
+        is_named: bool,
+    ) -> None:
+        stage, result = self.stages[draft], proposal.result
+        if stage.folder is None and not is_named:
+            hint = "Name its folder in `into` to have it verified too."
+            result.findings.append(warning("not verified: its configuration is unknown", hint))
+            return
+        with scrubbing(draft), located(None if is_named else draft.location):
+            mirror = self._mirror(draft)
+            self.session.workers.announce(f"Verifying {draft.location} with a real plan")
+            mirror.load(proposal.fetch() if proposal.after else to_stored(draft.state, live.seal))
+            plan = Plan(mirror.plan())
+            if self.options.plan_file:
+                self.plans.add(draft.location, scrubbed(draft, mirror.plan_text()))
+            touched = result.changes if self.options.only_touched else None
+            findings = list(judge(plan, draft.state, allowances, touched))
+            if errors := [found for found in findings if found.severity == "error"]:
+                raise StatekitError.of(errors)
+        verdict = "nothing forbidden" if findings else "no changes"
+        result.findings += [*findings, note(f"verified: a real plan shows {verdict}")]
+
+
+@contextmanager
+def scrubbing(draft: Draft) -> Iterator[None]:
+    try:
+        yield
+    except BinaryError as error:
+        cleaned = (replace(d, hint=scrubbed(draft, d.hint or "")) for d in error.diagnostics)
+        raise BinaryError.of(cleaned) from None
