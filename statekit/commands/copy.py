@@ -79,6 +79,9 @@ def _propose(
             (each.name, each.fingerprint) for each in restored.in_effect.playbooks
         )
         proposal.playbooks = [Applied(*each) for each in theirs if each not in known]
+        proposal.doubtful = [
+            each for each in restored.in_effect.doubtful if each not in live.in_effect.doubtful
+        ]
     return [proposal]
 
 

@@ -6,9 +6,9 @@ from typing import Any
 
 _NOUNS = (
     r"password|passwd|passphrase|secret|token|credential|plaintext|connection_?string"
-    r"|kube_?(admin_)?config|secret_(string|binary|data|value)|(^|_)(pass|pwd|psk)"
+    r"|kube_?(admin_)?config|secret_(string|binary|data|value)|(^|_|db)(pass|pwd|psk)"
     r"|(private|secret|api|access|auth|master|primary|secondary|shared|account|client|license"
-    r"|encryption|signing|customer|instrumentation)_?key"
+    r"|encryption|signing|customer|jwt|hmac|instrumentation)_?key"
 )
 _FORMS = r"wo|raw|pem|openssh|pkcs8|json|data|b64|base64|hash|value|v?[0-9]+"
 _VARIANTS = r"base|prod|production|prd|live|stag(e|ing)|stg|dev|test|qa|uat|old|new|ro|rw"
@@ -29,16 +29,32 @@ _LABELS = ("name", "key", "parameterkey", "header_name", "headername")
 _VALUES = ("value", "parametervalue", "header_value", "headervalue")
 
 _PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z0-9 ]{0,40}PRIVATE KEY")
-_URL_PASSWORD = re.compile(r"://[^\s/:@\"']{0,200}:(?![$<{])[^\s/@\"']{1,500}@")
-_NAME = r"(?<![\w.-])-{0,2}(?P<name>[A-Za-z_][\w.-]{0,80})"
-# NAME=value, `name: value` and "name": "value". A bare colon is part of an ARN or an action.
-_SEPARATOR = r"""(\\?["']?[ \t]{0,8}(=>?|:=)|\\?["'][ \t]{0,8}:|:[ \t])"""
-_ASSIGNMENT = re.compile(
-    rf"""{_NAME}{_SEPARATOR}(?=[ \t]{{0,20}}\\?["']?(?P<value>[^\s"'\\,;&]{{1,80}}))"""
+_URL_PASSWORD = re.compile(
+    r"://[^\s/:\"']{0,200}:(?![$<{]|[0-9]+/)[^\s@\"']{1,500}@|(?<![\w.-])[\w.-]+:[^\s@]{1,200}@tcp\("
 )
-# The two lines of a YAML entry such as Kubernetes has for a variable.
-_YAML_PAIR = re.compile(r"""\bname:[ \t]+["']?(?P<name>[\w.-]{1,80})["']?,?\s{1,80}value:[ \t]""")
-_NO_VALUE = re.compile(r"\$[({A-Za-z_]|\{\{|[\[{]|(true|false|null|none|yes|no)\W*$|arn:", re.I)
+_NAME = r"(?P<name>[A-Za-z_][\w.-]{0,80})"
+_VALUE = r"""(?=[ \t]{0,20}\\?(?P<quote>["']?)(?P<value>[^\s"'\\,;&]{1,80}))"""
+_ASSIGNMENTS = [
+    re.compile(pattern + _VALUE)
+    for pattern in (
+        # NAME=value, `name: value` and "name": "value". A bare colon belongs to an ARN.
+        rf"(?<![\w.-])-{{0,2}}{_NAME}"
+        r"""(\\?["']?[ \t]{0,8}(=>?|:=)|\\?["'][ \t]{0,8}:|:[ \t])""",
+        rf"(?<![\w.-]){_NAME}:\r?\n[ \t]{{1,80}}(?![ \t]|-[ \t]|[\w.-]+:)",  # YAML, a line below.
+        rf"(?<![\w-])(--|ENV[ \t]){_NAME}[ \t](?![ \t]*-)",  # A flag, or a Dockerfile.
+        rf"<{_NAME}>(?!<)",  # XML.
+    )
+]
+# An entry such as Kubernetes has for a variable, in YAML or JSON, and in either order.
+_LABEL = r"""\bname["']?:[ \t]*["']?(?P<name>[\w.-]{1,80})"""
+_PAIRS = [
+    re.compile(rf"""{_LABEL}["']?,?\s{{0,80}}["']?value["']?:"""),
+    re.compile(
+        rf"""(-[ \t]|\{{\s{{0,80}})["']?value["']?:[^\n]{{1,300}}?\s{{0,80}}["']?{_LABEL}"""
+    ),
+]
+_REFERENCE = re.compile(r"\$[({A-Za-z_]|[\[{]")  # Between single quotes it is no reference.
+_NO_VALUE = re.compile(r"\$\{|\{\{|(true|false|null|none|yes|no)\W*$|arn:", re.I)
 
 
 @lru_cache(maxsize=4096)
@@ -56,7 +72,8 @@ def is_secret_entry(name: str, value: Any) -> bool:
     if name[-13:].lower() == "authorization":
         is_text = isinstance(value, str) and not re.fullmatch("[A-Z_]*", value)
         return is_text or (isinstance(value, list) and any(isinstance(v, str) for v in value))
-    return has_secret_name(name) and not isinstance(value, bool)
+    is_setting = isinstance(value, bool) or value in ("required", "optional")  # `http_tokens`.
+    return has_secret_name(name) and not is_setting
 
 
 def secret_value_keys(entry: dict[str, Any]) -> list[str]:
@@ -74,7 +91,12 @@ def shows_a_secret(text: str) -> bool:
     """A private key, a URL with a password, or a script or a document that sets a secret."""
     if _PRIVATE_KEY.search(text) or _URL_PASSWORD.search(text):
         return True
-    return any(has_secret_name(pair["name"]) for pair in _YAML_PAIR.finditer(text)) or any(
-        is_secret_entry(found["name"], found["value"]) and not _NO_VALUE.match(found["value"])
-        for found in _ASSIGNMENT.finditer(text)
-    )
+    if any(has_secret_name(pair["name"]) for each in _PAIRS for pair in each.finditer(text)):
+        return True
+    return any(_sets_a_secret(found) for each in _ASSIGNMENTS for found in each.finditer(text))
+
+
+def _sets_a_secret(found: re.Match[str]) -> bool:
+    value = found["value"]
+    is_reference = _NO_VALUE.match(value) or (found["quote"] != "'" and _REFERENCE.match(value))
+    return is_secret_entry(found["name"], value) and not is_reference

@@ -153,7 +153,7 @@ class Secrets:
         return any(
             isinstance(leaf, str)
             and (
-                (leaf and path in named and not leaf.startswith("arn:"))
+                (leaf and (path in named or path[:-1] in named) and not leaf.startswith("arn:"))
                 or self.is_revealed_by(leaf)
             )
             for path, leaf in leaves(document)

@@ -236,6 +236,8 @@ class PlaybookRun:
         history = StateHistory.of(self.session.store, target.backend.identity)
         live = CurrentState(StoredState.read(target.backend), history)
         done = {Applied(each.name, each.fingerprint) for each in live.in_effect.playbooks}
+        if not live.exists and history.latest.version.lineage:
+            done = set()  # Those belong to a state that is gone, and this mark is for the next one.
         playbooks = [
             Applied(b.name or "", b.fingerprint) for b in self.bound[live.backend.identity]
         ]

@@ -71,10 +71,14 @@ def _id_or_hash(found: Object) -> str | bytes:
         return text
     if isinstance(attributes.get("result"), str):
         # A random_password stays itself when a newer provider adds attributes.
-        attributes = {"result": attributes["result"]}
+        return f"result {attributes['result']}"
     # Spelt as format 3 spells them, so that an object is the same flat and typed.
     values = sorted((str(path), flat_spelling(value)) for path, value in leaves(attributes))
     return hashlib.sha256(msgspec.json.encode([pair for pair in values if pair[1]])).digest()
+
+
+def is_by_attributes(identity: Identity) -> bool:
+    return isinstance(identity[1], bytes)
 
 
 def tracked(state: State, addresses: Iterable[InstanceAddress] | None = None) -> list[Tracked]:

@@ -24,9 +24,11 @@ def after_going_back(earlier: InEffect, serial: int, stamp: int) -> InEffect:
     return replace(earlier, rolled_back=(*kept, RolledBack(serial, stamp)))
 
 
-def after_copying(source: InEffect, stamp: int) -> InEffect:
-    """Another state's content brings its playbooks along, and undoes every write of this one."""
-    return after_going_back(InEffect(source.playbooks, source.doubtful), -1, stamp)
+def after_copying(source: InEffect, own: InEffect, shared_serial: int, stamp: int) -> InEffect:
+    """Another state's content brings its playbooks along. It undoes this state's writes, except
+    those up to `shared_serial`, which it has too because it began as a copy of this one."""
+    brought = InEffect(source.playbooks, source.doubtful, own.rolled_back, own.reverted)
+    return after_going_back(brought, shared_serial, stamp)
 
 
 def after_reverting(now: InEffect, run: str, found: InEffect, left: InEffect) -> InEffect:

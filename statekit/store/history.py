@@ -5,6 +5,7 @@ release 0.1 wrote it or because it overlapped with another, is replayed on the r
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -22,7 +23,9 @@ from statekit.store.records import (
     Version,
     Write,
 )
-from statekit.store.store import Store
+from statekit.store.store import DamagedSnapshotError, Store
+
+RECENT_CONTENTS = 30
 
 
 class _Point(NamedTuple):
@@ -38,7 +41,7 @@ class StateHistory:
 
     def __init__(self, store: Store, names: Sequence[RecordName]) -> None:
         self.names, self._present = names, set(names)
-        self._reader = EventReader(store)
+        self.store, self._reader = store, EventReader(store)
         self._records = [  # Those that took effect, or may have.
             name
             for name in names
@@ -75,6 +78,20 @@ class StateHistory:
     def newest_event(self, kinds: Sequence[str] = ENTRY_KINDS) -> Event | None:
         newest = next((name for name in reversed(self.names) if name.kind in kinds), None)
         return self.event(newest) if newest else None
+
+    def commit_of(self, run: str | None) -> Event | None:
+        found = (
+            name for name in reversed(self._records) if (name.run, name.kind) == (run, "commit")
+        )
+        return next(map(self.event, found), None)
+
+    def last_sound_content(self) -> bytes | None:
+        """What the state held when it was last seen whole, if that snapshot is still there."""
+        events = (self.event(name) for name in reversed(self._records) if name.kind != "mark")
+        last = next((event for event in events if event and event.result.content), None)
+        with suppress(DamagedSnapshotError):
+            return self.store.read_blob(last.result.sha256 or "") if last else None
+        return None
 
     def in_effect_for(self, summary: StateSummary) -> InEffect:
         """For any content of this state: the live one, or a version that its backend kept."""
@@ -159,6 +176,14 @@ class StateHistory:
         if version.content is None:
             return history.in_effect  # A missing or damaged state says nothing about it.
         points = [p for p in _points(history) if _same_lineage(p.version, version)]
+        if all(point.version.content != version.content for point in points):
+            # A content that came back under a new serial has its place at its old one.
+            alike = (
+                v
+                for v in history.recent
+                if (v.content, v.lineage) == (version.content, version.lineage)
+            )
+            version = next(alike, version)
         older = [p for p in points if (p.version.serial or 0) <= (version.serial or 0)]
         equal = [p for p in (*older, *points) if p.version.content == version.content]
         point = next(iter(equal or older), None)
@@ -211,6 +236,10 @@ def _advanced(
     if len({replace(each, newest_run=None) for each in (previous.in_effect, before, after)}) > 1:
         left = Version.of(write.after) if write.after else None
         checkpoints += (Checkpoint(name.transaction, Version.of(write.before), left),)
+    recent: dict[str, Version] = {}
+    for each in (Version.of(write.result), Version.of(write.before), *previous.recent):
+        if each.content:
+            recent.setdefault(each.content, each)
     is_unreadable_backup = name.kind == "backup" and write.before.content is None
     is_edit = write.after is not None and entry.command != "rollback"
     return History(
@@ -221,6 +250,7 @@ def _advanced(
         tuple(sorted({*previous.partners, *partners})),
         name.run if is_edit else previous.last_edit,
         checkpoints,
+        tuple(recent.values())[:RECENT_CONTENTS],
     )
 
 

@@ -129,6 +129,7 @@ class History(Struct, frozen=True, omit_defaults=True):
     partners: tuple[str, ...] = ()  # The identities of the states that it exchanged objects with.
     last_edit: str | None = None  # The newest run that wrote it, rollbacks aside.
     checkpoints: tuple[Checkpoint, ...] = ()  # They lead to what was in effect for older content.
+    recent: tuple[Version, ...] = ()  # Newest first, to recognise one that comes back.
     # How many commits and marks it accounts for. Backups and marks take no lock, so one of them
     # and a run can overlap; then the later record counts too few, and is worked out afresh.
     covers: int = 0

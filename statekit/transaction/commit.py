@@ -27,7 +27,7 @@ def commit(locks: Locks, proposals: Sequence[PlannedWrite], lives: Sequence[Curr
     if writing:
         _write_states(locks, writing, old)
     for proposal in proposals:
-        if proposal.playbooks and not proposal.after:
+        if proposal.is_mark:
             try:
                 file_mark(locks.session, proposal, old[proposal.backend.identity].history)
             except StatekitError as error:

@@ -12,7 +12,7 @@ from statekit.errors import Diagnostic, StatekitError, note, plural, some, warni
 from statekit.state.identity import Identity, Tracked, differing, identities_at, tracked
 from statekit.state.model import State
 from statekit.transaction.model import PlannedWrite
-from statekit.transaction.stored_state import CurrentState, StoredState
+from statekit.transaction.stored_state import CurrentState, StoredState, last_recorded
 
 MOST_NAMED = 30
 
@@ -120,6 +120,8 @@ def _judge_restore(
         text = "statekit cannot read this state, so it cannot tell which objects would be forgotten"
         proposal.objections.append(Diagnostic(text, "`statekit validate` says why."))
     lost = balance.lost(total)
+    if not live.readable_state:
+        lost = _lost_since_last_record(live, balance, total)
     may_go = proposal.restored.brought_in() if lost else Counter()
     taken_back, others = list[InstanceAddress](), list[InstanceAddress]()
     for identity, address in lost:
@@ -128,12 +130,37 @@ def _judge_restore(
     if taken_back:
         text = f"this forgets what the run brought in: {some(taken_back, MOST_NAMED)}"
         proposal.result.findings.append(_naming(note(text), taken_back))
-    if others:
+    if others and not live.readable_state:
+        _report_incomplete_restore(live, proposal, others)
+    elif others:
         text = f"would forget {plural(len(others), 'live object')}: {some(others, MOST_NAMED)}"
         hint = "The real objects would go on existing, and Terraform would not know of them."
         proposal.objections.append(_naming(Diagnostic(f"the restore {text}", hint), others))
     if live.history.latest.partners or proposal.restored.partners:
         proposal.brings_back = balance.gained(total)
+
+
+def _lost_since_last_record(
+    live: CurrentState, balance: Balance, total: Counter[Identity]
+) -> list[Tracked]:
+    """What a missing or damaged state last held, and no state of the transaction gets back."""
+    recorded = Balance(last_recorded(live.backend, live.history), balance.new)
+    counts = Counter(total)
+    counts.subtract(balance.counts)
+    counts.update(recorded.counts)
+    return recorded.lost(counts)
+
+
+def _report_incomplete_restore(
+    live: CurrentState, proposal: PlannedWrite, lacking: list[InstanceAddress]
+) -> None:
+    """If it has partners, those objects may be another state's half of a move."""
+    text = f"the restored content lacks {some(lacking, MOST_NAMED)}, which the state last held"
+    hint = "`statekit history` shows its later runs and snapshots."
+    if live.history.latest.partners:
+        proposal.objections.append(_naming(Diagnostic(text, hint), lacking))
+    else:
+        proposal.result.findings.append(_naming(warning(text, hint), lacking))
 
 
 def _naming(finding: Diagnostic, addresses: Iterable[InstanceAddress]) -> Diagnostic:

@@ -18,7 +18,8 @@ VERSIONS_ASKED = 20
 def refuse_other_lineage(live: StoredState, old: State) -> None:
     if live.summary.lineage and old.lineage and live.summary.lineage != old.lineage:
         raise StatekitError(
-            f"the live state has the lineage {live.summary.lineage}, and the restored {old.lineage}",
+            f"the state has the lineage {live.summary.lineage}, and the content to restore has "
+            f"{old.lineage}",
             "They are different states. If that is meant, pass --other-lineage.",
         )
 

@@ -18,7 +18,7 @@ from statekit.results import StateResult
 from statekit.state.encryption import Seal
 from statekit.state.identity import Identity, Tracked
 from statekit.state.model import State
-from statekit.store.records import Applied, InEffect, StateSummary
+from statekit.store.records import Applied, AppliedInRun, InEffect, StateSummary
 from statekit.transaction.stored_state import CurrentState, StoredState
 
 
@@ -55,12 +55,18 @@ class PlannedWrite:
     intent: Intent = Intent()
     objections: list[Diagnostic] = field(default_factory=list)  # Only --force overrules these.
     playbooks: list[Applied] = field(default_factory=list)
+    doubtful: list[AppliedInRun] = field(default_factory=list)  # Playbooks to mark as in doubt.
     restored: Restored | None = None
     reverted: str | None = None
     applied_in: str | None = None  # The run that already did to this state all that is asked.
     # The conservation check finds these two.
     partners: set[str] = field(default_factory=set)
     brings_back: list[Tracked] = field(default_factory=list)
+
+    @property
+    def is_mark(self) -> bool:
+        """It changes what is recorded as applied, and leaves the state alone."""
+        return not self.after and bool(self.playbooks or self.doubtful)
 
     @classmethod
     def unchanged(cls, live: StoredState) -> "PlannedWrite":

@@ -3,16 +3,17 @@
 from collections import deque
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
+from statekit.address.model import InstanceAddress
 from statekit.backends.base import Backend
 from statekit.errors import Diagnostic, StatekitError, some
-from statekit.state.identity import Identity, tracked
+from statekit.state.identity import Tracked, is_by_attributes, tracked
 from statekit.store.events import unfinished
 from statekit.store.history import StateHistory
 from statekit.store.records import RecordName
 from statekit.transaction.conservation import MOST_NAMED
 from statekit.transaction.context import Session
 from statekit.transaction.model import PlannedWrite
-from statekit.transaction.stored_state import CurrentState, StoredState
+from statekit.transaction.stored_state import CurrentState, StoredState, last_recorded
 
 
 class PartnerSearch:
@@ -45,21 +46,17 @@ class PartnerSearch:
                 )
                 location = backend.location
                 if identity in planned:
-                    held = _held(StoredState(backend, planned[identity].fetch()))
+                    content = StoredState(backend, planned[identity].fetch())
                 else:
-                    held = _held(own.get(identity) or self._read(backend, history))
+                    content = own.get(identity) or self._read(backend, history)
+                held = _objects(
+                    content if content.readable_state else last_recorded(backend, history)
+                )
             except StatekitError as error:
                 yield _unknown(proposal, location, error)
                 continue
-            if both := [each for each in proposal.brings_back if each.identity in held]:
-                ours = some((each.address for each in both), MOST_NAMED)
-                theirs = some((held[each.identity] for each in both), MOST_NAMED)
-                yield Diagnostic(
-                    f"the restore would bring back {ours}, which {location} holds as {theirs}",
-                    "Two states would manage the same real object. Undo the move between them, or "
-                    "restore a backup that has both states.",
-                    addresses=tuple(str(each.address) for each in both),
-                )
+            if both := _in_both(proposal.brings_back, held):
+                yield _double(both, content)
         self._refuse_if_any_was_written(histories.keys() - own.keys(), histories)
 
     def _partners(
@@ -94,7 +91,10 @@ class PartnerSearch:
                 f"run {name.run} began to write it and has not ended",
                 "Wait for that run. If it is dead, run `statekit recover`.",
             )
-        return StoredState.read(backend)
+        content = StoredState.read(backend)
+        if content.is_unsupported:
+            _ = content.state  # Raises the cause.
+        return content
 
     def _of_others(self, names: Sequence[RecordName]) -> list[RecordName]:
         return [name for name in names if name.run != self.session.run]
@@ -111,10 +111,35 @@ class PartnerSearch:
                 )
 
 
-def _held(live: StoredState) -> dict[Identity, object]:
-    if live.is_unsupported:
-        _ = live.state  # Raises the cause.
-    return dict(tracked(live.readable_state)) if live.readable_state else {}
+def _objects(content: StoredState) -> list[Tracked]:
+    return tracked(content.readable_state) if content.readable_state else []
+
+
+def _in_both(ours: list[Tracked], theirs: list[Tracked]) -> dict[InstanceAddress, InstanceAddress]:
+    """An object with no ID changes its identity with every update, so its name counts too."""
+
+    def marks(each: Tracked) -> list[object]:
+        name = each.address.resource.local, each.address.key
+        return [each.identity, name] if is_by_attributes(each.identity) else [each.identity]
+
+    held = {mark: each.address for each in theirs for mark in marks(each)}
+    return {each.address: held[mark] for each in ours for mark in marks(each)[::-1] if mark in held}
+
+
+def _double(both: dict[InstanceAddress, InstanceAddress], partner: StoredState) -> Diagnostic:
+    """A partner that is missing holds nothing, but it may only have been moved."""
+    if partner.readable_state:
+        holds = "holds"
+    else:
+        holds = f"held, before it was {'damaged' if partner.exists else 'deleted or moved'},"
+    return Diagnostic(
+        f"the restore would bring back {some(both, MOST_NAMED)}, which {partner.backend.location} "
+        f"{holds} as {some(both.values(), MOST_NAMED)}",
+        "Two states would manage the same real object, unless these only share an ID. Undo the "
+        "move between the states, or restore a backup that has both.",
+        severity="error" if partner.exists else "warning",
+        addresses=tuple(map(str, both)),
+    )
 
 
 def _unknown(proposal: PlannedWrite, location: str, error: StatekitError) -> Diagnostic:

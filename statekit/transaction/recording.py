@@ -25,10 +25,9 @@ def commit_records(
     last_stamp = max(live.history.last_stamp for live in old.values())
     names, records = names_for(entry, "commit", transaction, last_stamp), {}
     for name, write, proposal in zip(names, entry.writes, writing, strict=True):
-        restored = _in_effect_after(proposal.restored, name.stamp) if proposal.restored else None
-        history = old[write.state.identity].history.continued_by(
-            name, entry, write, restored, proposal.partners
-        )
+        earlier = old[write.state.identity].history
+        restored = _restored_effect(proposal.restored, earlier.latest, name.stamp)
+        history = earlier.continued_by(name, entry, write, restored, proposal.partners)
         version = 2 if _would_mislead_release_0_1(proposal, history) else 1
         records[name] = replace(entry, history=history, format_version=version)
     return records
@@ -38,7 +37,13 @@ def file_mark(session: Session, proposal: PlannedWrite, history: StateHistory) -
     """Record playbooks as applied, with no write."""
     entry = session.entry([write := _write_of(proposal, {})])
     (name,) = names_for(entry, "mark", new_transaction_id(), history.last_stamp)
-    session.store.file(replace(entry, history=history.continued_by(name, entry, write)), name)
+    after = history.continued_by(name, entry, write)
+    if proposal.doubtful:
+        in_effect = replace(
+            after.in_effect, doubtful=(*after.in_effect.doubtful, *proposal.doubtful)
+        )
+        after = history.continued_by(name, entry, write, in_effect)
+    session.store.file(replace(entry, history=after), name)
 
 
 def _write_of(proposal: PlannedWrite, identities: dict[str, str]) -> Write:
@@ -53,10 +58,14 @@ def _write_of(proposal: PlannedWrite, identities: dict[str, str]) -> Write:
     )
 
 
-def _in_effect_after(restored: Restored, stamp: int) -> InEffect:
-    if restored.copied_from:
-        return after_copying(restored.in_effect, stamp)
-    return after_going_back(restored.in_effect, restored.summary.serial or 0, stamp)
+def _restored_effect(restored: Restored | None, own: History, stamp: int) -> InEffect | None:
+    if restored is None:
+        return None
+    serial = restored.summary.serial or 0
+    if not restored.copied_from:
+        return after_going_back(restored.in_effect, serial, stamp)
+    is_related = restored.summary.lineage == own.version.lineage
+    return after_copying(restored.in_effect, own.in_effect, serial if is_related else -1, stamp)
 
 
 def _would_mislead_release_0_1(proposal: PlannedWrite, history: History) -> bool:

@@ -53,7 +53,9 @@ def _plan(
     proposals = job.compute(lives)
     check_conservation(lives, proposals)
     for proposal in proposals:
-        proposal.objections += partners.doubles(proposal, lives, proposals)
+        for found in partners.doubles(proposal, lives, proposals):
+            is_error = found.severity == "error"
+            (proposal.objections if is_error else proposal.result.findings).append(found)
         if job.is_forced:
             proposal.result.findings += [
                 replace(o, severity="warning") for o in proposal.objections
@@ -83,7 +85,8 @@ def _check_partners_again(
     """They are not locked, and the question may have been open for long."""
     if not job.is_forced:
         for proposal in proposals:
-            proposal.objections += partners.doubles(proposal, lives, proposals)
+            doubles = partners.doubles(proposal, lives, proposals)
+            proposal.objections += [found for found in doubles if found.severity == "error"]
         _refuse_objections(proposals)
 
 
@@ -196,7 +199,7 @@ class _Fleet:
             self.revisions |= {live.backend.identity: live.history.revision for live in lives}
             proposals = _plan(job, lives, PartnerSearch(session, self.named))
             # A dry run refuses what its real run would. `plan` has no real run, nor its flags.
-            is_locked = len(self.jobs) == 1 or any(p.after or p.playbooks for p in proposals)
+            is_locked = len(self.jobs) == 1 or any(p.after or p.is_mark for p in proposals)
             for proposal in proposals:
                 if is_locked and session.command != "plan":
                     with located(proposal.backend.location if len(proposals) > 1 else None):
@@ -215,7 +218,7 @@ class _Fleet:
 
     def _has_work(self, number: int) -> bool:
         proposals = self.proposals.get(number, ())
-        return number not in self.blocked and any(p.after or p.playbooks for p in proposals)
+        return number not in self.blocked and any(p.after or p.is_mark for p in proposals)
 
     def _skip_if_blocked(self, number: int) -> None:
         failed = [

@@ -97,11 +97,7 @@ class StoredState:
     @property
     def is_unsupported(self) -> bool:
         """It may well be a sound state, in a format or under a key that statekit cannot read."""
-        is_a_state = self.readable_state or self._fields().keys() & {
-            "version",
-            "encryption_version",
-        }
-        return bool(is_a_state) and self.readable_state is None
+        return not self.readable_state and ("version" in self._fields() or self.is_undecrypted)
 
     def _fields(self) -> Fields:
         if self._state:
@@ -161,6 +157,11 @@ class CurrentState(StoredState):
     @cached_property
     def in_effect(self) -> InEffect:
         return self.history.in_effect_for(self.summary)
+
+
+def last_recorded(backend: Backend, history: StateHistory) -> StoredState:
+    """Stands in for a state that is missing or damaged. It too is missing if the store has none."""
+    return StoredState(backend, history.last_sound_content())
 
 
 def to_stored(state: State, seal: Seal | None) -> bytes:

@@ -11,6 +11,17 @@ MARK = [[{"type": "get_attr", "value": "result"}], [{"type": "get_attr", "value"
 HIDDEN = {
     "url": "postgres://app:LEAK@db.internal:5432/shop",
     "url_without_user": "redis://:LEAK@cache",
+    "azure_login": "postgres://me@corp:LEAK/x@db/shop",
+    "go_dsn": "root:LEAK@tcp(db:3306)/shop",
+    "dollar": "DB_PASSWORD='$LEAK'",
+    "flag": "mysql --password LEAK",
+    "dockerfile": "ENV DB_PASSWORD LEAK",
+    "yaml_below": "password:\n  LEAK\n",
+    "yaml_reversed": "- value: LEAK\n  name: DB_PASSWORD\n",
+    "heredoc": 'cat <<E\n[{"name": "DB_PASSWORD", "value": "LEAK"}]\nE',
+    "nested": json.dumps({"secrets": {"db": "LEAK"}}),
+    "xml": "<password>LEAK</password>",
+    "names": {"DBPASS": "LEAK8", "JWT_KEY": "LEAK9"},
     "query": "https://example.com/hook?x=1&token=LEAK",
     "script": "#!/bin/sh\nexport DB_PASSWORD=LEAK\n",
     "quoted": "run --db-password='LEAK'",
@@ -36,6 +47,7 @@ HIDDEN = {
 SHOWN = {
     "site": "https://user@example.com:8443/a:b@c?page=2",
     "authorization": "NONE",
+    "http_tokens": "required",
     "policy": json.dumps(
         {
             "Action": ["secretsmanager:GetSecretValue"],

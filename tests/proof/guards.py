@@ -28,7 +28,8 @@ GUARDS = [
     # Conservation.
     ("    check_conservation(lives, proposals)\n", "", "faulty_writer_is_caught"),
     ("if any(total.values()) and not any(", "if False and not any(", "faulty_writer_is_caught"),
-    ("    if others:\n        text = f\"would forget", "    if False:\n        text = f\"would forget", "objects_are_counted"),
+    ("    elif others:\n", "    elif False:\n", "objects_are_counted"),
+    ("lost = _lost_since_last_record(live, balance, total)", "pass", "its_half_of_a_move"),
     ("    if live.is_unsupported:\n        text", "    if False:\n        text", "not_taken_for_a_damaged_one"),
     ("proposals.sort(key=lambda proposal: order.get(proposal.backend.identity, len(order)))", "pass", "kill_at_any_step_leaves_each_object and move"),
     ("if not proposal.brings_back:", "if True:", "does_not_double_what_moved_away"),

@@ -133,6 +133,10 @@ def test_a_swap_whose_run_was_abandoned_needs_again(sk, estate, swapping):
     sk("recover", run, "--abandon", "--yes")
     estate.back_up("a")
     assert "--again" in sk.refuses(*APPLY, "--yes")
+    shutil.copy(estate.path("a"), estate.path("b"))
+    for name in "bc":
+        estate.run("copy", "a.tfstate", f"{name}.tfstate")
+        assert "--again" in sk.refuses("apply", "migrations", *estate.flags(name), "--yes")
     sk(*APPLY, "--mark-applied")
     assert not is_pending()
 
@@ -211,6 +215,34 @@ def test_a_backup_is_taken_though_the_history_is_damaged(sk, sample):
     done = sk.one("backup")
     assert "history cannot be read" in done["findings"][0]["message"]
     assert sk("pull", f"snapshot:{done['snapshot']}").stdout.encode() == BEFORE
+
+
+def test_a_backups_content_that_is_pushed_from_outside_has_the_backups_playbooks(
+    sk, estate, swapping
+):
+    def push(data, serial):
+        estate.path("a").write_bytes(with_serial(data, serial))
+
+    backup, unswapped = estate.back_up("a"), estate.path("a").read_bytes()
+    estate.add("a", "x")
+    estate.run(*APPLY)
+    estate.add("a", "y")
+    estate.back_up("a")
+    swapped = estate.path("a").read_bytes()
+    push(unswapped, 10)
+    assert is_pending()
+    push(swapped, 11)
+    assert "no longer count as applied: 1.yaml" in sk("rollback", backup, "--force", "--yes").stdout
+    push(swapped, 20)
+    assert not is_pending()
+
+
+def test_a_rebuilt_environment_can_be_marked(sk, estate, swapping):
+    estate.run(*APPLY)
+    estate.path("a").unlink()
+    sk(*APPLY, "--mark-applied")
+    estate.path("a").write_bytes(state(resource("t.pair", 0, 1), lineage="new"))
+    assert not is_pending()
 
 
 def test_history_takes_a_limit(sk, estate, swapping):

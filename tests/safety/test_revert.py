@@ -96,3 +96,43 @@ def test_it_is_whole_or_refused(estate):
     run = estate.move("x", "a", "b")
     estate.run("rollback", backup, "--force")
     assert "already undone in a.tfstate alone" in estate.refuses("revert", run)
+
+
+def test_an_object_that_was_destroyed_in_its_new_state_does_not_block_the_rest(sk, estate):
+    estate.create(a="own x", b="y")
+    estate.back_up("b")
+    book = sk.playbook(
+        "move: {from: t.own, to: t.renamed}", "move: {from: t.x, to: t.x, into: b.tfstate}"
+    )
+    run = estate.run("apply", book, "-s", "a.tfstate")
+    estate.edit("b", lambda found: found.pop(0))
+    estate.back_up("b")
+    assert "t.x is gone" in sk("revert", run, "--yes").stderr
+    assert estate.ids("a") == {"t.own": "own"}
+
+
+def test_a_new_object_does_not_stand_in_for_one_that_was_forgotten(estate):
+    estate.create(a="db")
+    run, later = estate.rename("a", "db", "main"), estate.forget("a", "main")
+    estate.add("a", "main")
+    assert later in estate.refuses("revert", run)
+
+
+def test_without_its_snapshot_it_says_what_it_cannot_see(sk, estate):
+    estate.create(a="db")
+    run = estate.rename("a", "db", "main")
+    estate.add("a", "other")
+    estate.back_up("a")
+    sk("snapshots", "prune", "--keep-last", "1", "--yes")
+    assert "moves made outside statekit are not seen" in sk("revert", run, "--yes").stderr
+
+
+def test_a_run_can_be_reverted_after_its_state_was_copied_away_and_back(estate):
+    estate.create(a="db")
+    run = estate.rename("a", "db", "main")
+    estate.run("copy", "a.tfstate", "b.tfstate")
+    estate.path("a").unlink()
+    estate.run("copy", "b.tfstate", "a.tfstate")
+    estate.add("a", "other")
+    estate.run("revert", run)
+    assert estate.ids("a") == {"t.db": "db", "t.other": "other"}

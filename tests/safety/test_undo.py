@@ -269,6 +269,61 @@ def test_a_missing_or_damaged_state_counts_as_holding_what_the_run_left(sk, esta
     assert estate.holds("a", "b") == ["own x", "y"]
 
 
+@pytest.mark.parametrize("damage", [None, b"junk"])
+def test_restoring_a_lost_state_does_not_take_back_its_half_of_a_move(sk, estate, damage):
+    estate.create(a="x own", b="y", c="z")
+    backup = estate.back_up("bc")
+    run = estate.move("x", "a", "b")
+    estate.add("c", "db")
+    estate.back_up("c")
+    for name in "bc":
+        estate.path(name).write_bytes(damage) if damage else estate.path(name).unlink()
+    assert "lacks t.x, which the state last held" in estate.refuses(
+        "rollback", backup, "-s", "b.tfstate"
+    )
+    assert (
+        "lacks t.db" in sk("rollback", backup, "-s", "c.tfstate", "--yes").stderr
+    )  # It has no partner.
+    estate.run("rollback", run)
+    assert estate.holds("a", "b", "c") == ["own x", "y", "z"]
+
+
+def test_a_partner_that_is_damaged_or_missing_is_judged_by_its_last_record(sk, estate):
+    estate.create(a="x", b="own")
+    backup = estate.back_up("a")
+    estate.move("x", "a", "b")
+    estate.path("b").write_bytes(estate.path("b").read_bytes() + b"<<<<<<< HEAD")
+    assert "b.tfstate held, before it was damaged, as t.x" in estate.refuses("rollback", backup)
+    estate.path("b").unlink()
+    assert "before it was deleted or moved" in sk("rollback", backup, "--yes").stderr
+
+
+def test_an_object_with_no_id_is_not_doubled_after_an_update(estate):
+    estate.create(a=[resource("t.x", instance(None, {"id": None, "revision": 1}))], b="own")
+    backup = estate.back_up("a")
+    estate.move("x", "a", "b")
+    estate.edit("b", lambda found: found[1]["instances"][0]["attributes"].update(revision=2))
+    assert "b.tfstate holds as t.x" in estate.refuses("rollback", backup)
+
+
+def test_a_run_is_not_called_undone_in_a_state_of_another_lineage(estate):
+    estate.create(a="x")
+    run = estate.rename("a", "x", "y")
+    estate.path("a").write_bytes(state(tracked("y", "x"), tracked("db"), lineage="other"))
+    assert "--other-lineage" in estate.refuses("rollback", run)
+
+
+def test_advice_names_only_a_run_that_can_be_undone(sk, estate):
+    estate.create(a="x")
+    run = estate.rename("a", "x", "y")
+    later = estate.run("revert", run)
+    assert later not in sk("rollback", run, "--yes").text
+    run, later = estate.rename("a", "x", "y"), estate.rename("a", "y", "z")
+    assert later in estate.refuses("rollback", run)
+    estate.add("a", "db")
+    assert later not in estate.refuses("rollback", run)
+
+
 def test_ordinary_undos_need_no_force(sk, estate):
     estate.create(a="x y z", b="own", c="z")
     original = [estate.path(name).read_bytes() for name in "abc"]

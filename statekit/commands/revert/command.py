@@ -61,15 +61,20 @@ def revert(session: Session, selection: Selection, run: str) -> Result:
 
 def _compute(store: Store, events: list[Event], lives: list[CurrentState]) -> list[PlannedWrite]:
     run, pairs = events[0].entry.run, list(zip(events, lives, strict=True))
-    undone = [live.backend.location for event, live in pairs if _is_undone(event, live)]
+    undone = [(event, live) for event, live in pairs if _is_undone(event, live)]
     if len(undone) == len(lives):
         proposals = [PlannedWrite.unchanged(live) for live in lives]
         proposals[0].result.findings.append(note(f"run {run} is already undone"))
         return proposals
-    if undone:
+    # Where objects only arrived, Terraform may simply have destroyed them since.
+    if sources := [
+        live.backend.location
+        for event, live in undone
+        if any(change.to_state for change in event.write.changes)
+    ]:
         raise StatekitError(
-            f"run {run} cannot be reverted whole: it is already undone in {some(undone)} alone",
-            "`statekit history` shows what undid it there. Roll that back first.",
+            f"run {run} cannot be reverted whole: it is already undone in {some(sources)} alone",
+            "Its objects may be in two states. `statekit doctor` on both shows which.",
         )
     drafts = {live.backend.identity: Draft(live.backend.location, live.state) for live in lives}
     moves: dict[Origin, Origin] = {}
@@ -79,6 +84,11 @@ def _compute(store: Store, events: list[Event], lives: list[CurrentState]) -> li
         with problems, located(draft.location if len(lives) > 1 else None):
             _revert_providers(event.write, follower, draft)
             moves |= _backward_moves(event.write, follower, draft, drafts)
+        if not follower.knows_what_the_run_left:
+            draft.warn(
+                f"the snapshot of run {run} is gone, so moves made outside statekit are not seen",
+                "Check that each of these addresses still holds the object that the run put there.",
+            )
     problems.raise_any()
     move_together(moves)
     for draft in drafts.values():

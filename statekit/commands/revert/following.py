@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from statekit.address.model import InstanceAddress
 from statekit.errors import StatekitError
-from statekit.state.identity import Identity, identities_at, tracked
+from statekit.state.identity import Identity, identities_at
 from statekit.state.model import State
 from statekit.store.effects import is_rolled_back
 from statekit.store.events import Event
@@ -35,7 +35,7 @@ class Follower:
         self.store, self.event, self.live = store, event, live
         self.trips: dict[str, _Trip] = {}  # By the address that the object has now.
         self.departed: dict[str, str] = {}  # Starts, with the run that took each to another state.
-        self.vacated: set[str] = set()
+        self.vacated: dict[str, str] = {}  # With the run that last moved or removed their object.
         for later in live.history.events(after_stamp=event.name.stamp):
             is_edit = later.outcome == "written" and not later.write.restored
             if is_edit and not is_rolled_back(later, live.in_effect):
@@ -50,7 +50,7 @@ class Follower:
             if not change.from_state:
                 first = None if source in self.vacated else source
                 trip = self.trips.pop(source, _Trip(first, run, None))
-                self.vacated.add(source)
+                self.vacated[source] = run
             if change.to_state and trip.start:
                 self.departed[trip.start] = run
             elif change.target and not change.to_state:
@@ -64,13 +64,21 @@ class Follower:
         return {str(address): address for address, _ in self.live.state.instances()}
 
     @cached_property
-    def _left(self) -> dict[str, Identity]:
-        """What the run left at each address. Empty if its snapshot was deleted."""
+    def _state_left(self) -> State | None:
         with suppress(StatekitError):
             data = self.store.read_blob(self.event.result.sha256 or "")
-            objects = reversed(tracked(StoredState(self.live.backend, data).state))
-            return {str(address): identity for identity, address in objects}
-        return {}
+            return StoredState(self.live.backend, data).state
+        return None
+
+    @property
+    def knows_what_the_run_left(self) -> bool:
+        return self._state_left is not None
+
+    @cached_property
+    def _left(self) -> dict[str, Identity]:
+        """What the run left at each address. Empty if its snapshot was deleted."""
+        objects = _current_objects(self._state_left) if self._state_left else ()
+        return {address: identity for identity, address in objects}
 
     @cached_property
     def _left_at(self) -> dict[Identity, list[str]]:
@@ -111,7 +119,7 @@ class Follower:
             return self._now_at[identity][0]
         if address in self.ends:
             now = self.ends[address]
-        elif address in self.trips:
+        elif address in self.trips or address in self.vacated:
             return None
         else:
             now = address
@@ -129,6 +137,12 @@ class Follower:
     def _conflict(self, problem: str, address: str) -> StatekitError:
         trip = self.trips.get(address)
         later = trip.run if trip else self.departed.get(address)
+        if not later and address in self.vacated:
+            return StatekitError(
+                f"run {self.event.entry.run} cannot be reverted: {address} holds a new object, "
+                f"since run {self.vacated[address]} took the first one away",
+                "Put each object in place with `statekit mv`.",
+            )
         head = f"run {self.event.entry.run} cannot be reverted: {problem}"
         if later:
             return StatekitError(f"{head}, in run {later}", f"Revert run {later} first.")

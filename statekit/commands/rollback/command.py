@@ -10,7 +10,7 @@ from statekit.backends.base import versions_of
 from statekit.commands.rollback.refusals import judge_undo
 from statekit.commands.rollback.restore_points import Group, PointFinder, RestorePoint
 from statekit.diff.compare import Values
-from statekit.errors import StatekitError, located, note, warning
+from statekit.errors import StatekitError, located, note, some, warning
 from statekit.locate.targets import Selection, connected
 from statekit.results import Result
 from statekit.state import codec
@@ -93,10 +93,11 @@ def _compute(
 
 def _already_undone(point: RestorePoint, live: CurrentState) -> PlannedWrite:
     proposal, run = PlannedWrite.unchanged(live), point.undoes[-1].entry.run
-    earlier = live.in_effect.newest_run
-    hint = (
-        f"To go further back: statekit rollback {earlier}" if earlier not in (None, run) else None
-    )
+    earlier, hint = live.history.commit_of(live.in_effect.newest_run), None
+    if earlier and earlier.name.stamp < point.undoes[0].name.stamp:
+        hint = f"To go further back: statekit rollback {earlier.entry.run}"
+    if names := [each.name for each in live.in_effect.playbooks if each.run == run]:
+        hint = f"A later edit undid it, so {some(names)} still counts as applied. --again runs it."
     proposal.result.findings.append(note(f"run {run} is already undone", hint))
     return proposal
 
@@ -110,7 +111,12 @@ def _propose(
     last = point.undoes[-1] if point.undoes else None
     if not options.other_lineage and not (last and live.summary.lineage == last.result.lineage):
         refuse_other_lineage(live, old)
-    proposal = propose_restore(live, source, _restored(store, point, source, live), options.values)
+    restored = _restored(store, point, source, live)
+    proposal = propose_restore(live, source, restored, options.values)
+    kept = {each.name for each in restored.in_effect.playbooks}
+    if proposal.after and (gone := {each.name for each in live.in_effect.playbooks} - kept):
+        text = f"these playbooks no longer count as applied: {some(sorted(gone))}"
+        proposal.result.findings.append(note(text))
     newest = live.in_effect.newest_run if last and not live.sound_state else None
     if last and newest not in (None, last.entry.run):
         text = f"run {newest} wrote this state later, and the snapshot lacks its changes"

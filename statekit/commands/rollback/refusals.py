@@ -62,7 +62,8 @@ class _Place:
         if self._content is None:
             return not before.size and not self.live.data
         is_emptied = not before.size and not self.later and state is not None and not state.count()
-        is_recorded = is_undone(self.event, self.live.in_effect)
+        is_related = self.live.summary.lineage == self.event.result.lineage
+        is_recorded = is_related and is_undone(self.event, self.live.in_effect)
         return self._content == before.content or is_emptied or is_recorded
 
     def objection(self) -> Diagnostic:
@@ -76,7 +77,8 @@ class _Place:
         if self.is_back:
             return Diagnostic(
                 f"run {run} is already undone in this state, but not in all that it wrote",
-                "`statekit history` shows what undid it. Roll that back first.",
+                "`statekit history` shows what has happened to each state. To put single objects "
+                "back, use `statekit mv --into`.",
             )
         if self.later:
             following = self.later[-1]
@@ -92,8 +94,14 @@ class _Place:
         )
 
     def _next_step(self) -> str:
-        run, newest = self.event.entry.run, self.live.in_effect.newest_run
-        advice = [f"Undo the later run {newest} first."] if newest and newest != run else []
+        run, advice = self.event.entry.run, []
+        newest = self.live.history.commit_of(self.live.in_effect.newest_run)
+        if (
+            newest
+            and newest.name.stamp > self.event.name.stamp
+            and newest.result.content == self._content
+        ):
+            advice.append(f"Undo the later run {newest.entry.run} first.")
         actions = {change.action for change in self.event.write.changes}
         if not self.event.write.restored and actions <= {"move", "replace_provider"}:
             advice.append(f"`statekit revert {run}` undoes the moves and keeps what came since.")
