@@ -16,12 +16,13 @@ from statekit.edit.selection import nearest
 from statekit.errors import StatekitError, located
 from statekit.locate.locator import Locator, open_store
 from statekit.locate.targets import Selection
-from statekit.migrate.playbook_run import PlaybookRun, Request
+from statekit.migrate.playbook_run import run_request
+from statekit.migrate.request import BoundRequest, Request
 from statekit.playbook.loader import load_playbooks
 from statekit.results import Result
 from statekit.state import model
 from statekit.state.objects import main_object
-from statekit.transaction.context import Session
+from statekit.transaction.context import Run, Services, WriteOptions
 from statekit.transaction.stored_state import StoredState
 from statekit.verify.scratch_workspace import TerraformOptions
 from statekit.verify.verifier import VerifyOptions
@@ -70,7 +71,7 @@ class State:
 
 def load(state: Location = ".", *, store: Location | None = None) -> State:
     """Read a state from any location."""
-    backend = _session("load", store).locator.open(os.fspath(state))
+    backend = _services(store).locator.open(os.fspath(state))
     with located(backend.location):
         return State(backend.location, StoredState.read(backend).state)
 
@@ -79,8 +80,8 @@ def backup(
     state: Locations = ".", *, tag: str | None = None, store: Location | None = None
 ) -> Result:
     """Store the exact bytes. `rollback(result.run)` restores them."""
-    session = replace(_session("backup", store), tags=[tag] if tag else [])
-    return _checked(backing_up.backup(session, _selection(state)))
+    run = Run("backup", [tag] if tag else [])
+    return _checked(backing_up.backup(_services(store), run, _selection(state)))
 
 
 def plan(
@@ -95,8 +96,9 @@ def plan(
     store: Location | None = None,
 ) -> Result:
     """What `apply` would change. Takes no lock and writes nothing."""
-    session = replace(_session("plan", store, binary), dry_run=True)
-    return _run(session, playbook, state, variables, again, verify, dir)
+    request = _request(playbook, variables, again, verify, dir)
+    options = WriteOptions(dry_run=True, accepts_read_only=True)
+    return _run(_services(store, binary), options, Run("plan"), request, state)
 
 
 def apply(
@@ -112,10 +114,10 @@ def apply(
     lock_timeout: float = 0,
     allow_unlocked: bool = False,
 ) -> Result:
-    """Run a playbook as one transaction a state. `rollback(result.run)` undoes it."""
-    session = _session("apply", store, binary)
-    session.lock_timeout, session.allow_unlocked = lock_timeout, allow_unlocked
-    return _run(session, playbook, state, variables, again, verify, dir)
+    """Run a playbook, with one write for each state. `rollback(result.run)` undoes it."""
+    request = _request(playbook, variables, again, verify, dir)
+    options = WriteOptions(lock_timeout=lock_timeout, allow_unlocked=allow_unlocked)
+    return _run(_services(store, binary), options, Run("apply"), request, state)
 
 
 def rollback(
@@ -128,15 +130,16 @@ def rollback(
     allow_unlocked: bool = False,
 ) -> Result:
     """Restore a run, a backup or a snapshot; with no ID, undo the last run on `state`."""
-    session = _session("rollback", store)
-    session.lock_timeout, session.allow_unlocked = lock_timeout, allow_unlocked
-    options = rolling_back.RollbackOptions(force)
-    return _checked(rolling_back.rollback(session, _selection(state), options, id))
+    services, choices = _services(store), rolling_back.RollbackOptions(force)
+    options = WriteOptions(lock_timeout=lock_timeout, allow_unlocked=allow_unlocked)
+    return _checked(
+        rolling_back.rollback(services, options, Run("rollback"), _selection(state), choices, id)
+    )
 
 
-def _session(command: str, store: Location | None, binary: Location | None = None) -> Session:
+def _services(store: Location | None, binary: Location | None = None) -> Services:
     place, program = (None if given is None else os.fspath(given) for given in (store, binary))
-    return Session(command, Locator(open_store(place), program))
+    return Services(Locator(open_store(place), program))
 
 
 def _selection(state: Locations) -> Selection:
@@ -145,19 +148,24 @@ def _selection(state: Locations) -> Selection:
 
 
 def _run(
-    session: Session,
+    services: Services, options: WriteOptions, run: Run, request: Request, state: Locations
+) -> Result:
+    targets = services.unsharded_targets(_selection(state), run.notes)
+    bound = BoundRequest(services.locator, request, targets)
+    return _checked(run_request(services, options, run, bound))
+
+
+def _request(
     playbook: Location,
-    state: Locations,
     variables: Mapping[str, Any] | None,
     again: bool,
     verify: bool,
     folder: Location | None,
-) -> Result:
+) -> Request:
     playbooks, is_series = load_playbooks(os.fspath(playbook))
-    rehearsal = VerifyOptions(TerraformOptions(None if folder is None else Path(folder)), verify)
+    verification = VerifyOptions(TerraformOptions(None if folder is None else Path(folder)), verify)
     values = _as_text(msgspec.to_builtins(dict(variables or {}), enc_hook=str))
-    request = Request(playbooks, is_series, values, again, rehearsal)
-    return _checked(PlaybookRun(session, request, session.all_targets(_selection(state))).run())
+    return Request(playbooks, is_series, values, again, verification)
 
 
 def _as_text(value: Any) -> Any:

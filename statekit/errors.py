@@ -60,7 +60,7 @@ class LockedError(StatekitError):
 
 
 class UnfinishedError(StatekitError):
-    """A run passed its commit point and did not end: `recover` is needed."""
+    """A run was interrupted while writing, so `recover` is needed."""
 
     exit_code = 4
 

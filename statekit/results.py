@@ -16,6 +16,8 @@ class AttributeChange:
     path: str
     before: str | None = None
     after: str | None = None
+    # For a string that holds JSON, the changes inside it. Empty if only its white space changed.
+    within: "tuple[AttributeChange, ...] | None" = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -47,8 +47,8 @@ def suggest(
     from statekit.verify.scratch_workspace import TerraformOptions
 
     identities = read_assignments(identity or (), "--identity")
-    location, tools = state or str(dir or "."), TerraformOptions(dir, tf_arg or ())
-    text, result = suggest(console.session(), location, tools, plan_json, identities)
+    location, terraform_options = state or str(dir or "."), TerraformOptions(dir, tf_arg or ())
+    text, result = suggest(console.services(), location, terraform_options, plan_json, identities)
     return _print_playbook(console, text, result)
 
 

@@ -2,9 +2,9 @@
 
 import sys
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any, TextIO
+from typing import TYPE_CHECKING, TextIO
 
-from statekit.cli.options import Common, Format, States, Writing
+from statekit.cli.options import Common, Format, States, Texts, Writing
 from statekit.cli.progress import Meter
 from statekit.cli.streams import is_closed_pipe, output_failure
 from statekit.errors import Diagnostic, StatekitError, warning
@@ -12,7 +12,7 @@ from statekit.results import Result
 from statekit.views.style import Pen
 
 if TYPE_CHECKING:
-    from statekit.transaction.context import Session
+    from statekit.transaction.context import Run, Services, WriteOptions
 
 
 def write(lines: Iterable[str], stream: TextIO) -> None:
@@ -35,26 +35,34 @@ class Console:
         if self.format == Format.hcl and self.command != "plan":
             raise StatekitError("only `plan` has --format hcl", "Use text, json or markdown.")
 
-    def session(
-        self, states: States | None = None, writing: Writing | None = None, **more: Any
-    ) -> "Session":
+    def services(self, states: States | None = None, *, yes: bool = False) -> "Services":
         from statekit.locate.locator import Locator, open_store
         from statekit.parallel import Workers
-        from statekit.transaction.context import Session
+        from statekit.transaction.context import Services
 
-        self.has_lasting_effect |= writing is not None and not more.get("dry_run")
-        meter, writing = Meter(), writing or Writing()
-        return Session(
-            self.command,
+        meter = Meter()
+        return Services(
             Locator(open_store(self.options.store), self.options.binary),
             Workers((states or States()).jobs, meter.update, meter.announce),
-            lambda result: self._confirm(result, writing.yes),
-            lock_timeout=writing.lock_timeout or 0,
-            allow_unlocked=writing.allow_unlocked,
-            during_freeze=writing.during_freeze,
-            keep_going=writing.keep_going,
-            **more,
+            lambda result: self._confirm(result, yes),
         )
+
+    def start(
+        self, states: States, writing: Writing, *, dry_run: bool = False, tags: Texts = None
+    ) -> tuple["Services", "WriteOptions", "Run"]:
+        """For a command that locks a state or files a record."""
+        from statekit.transaction.context import Run, WriteOptions
+
+        self.has_lasting_effect = not dry_run
+        options = WriteOptions(
+            dry_run,
+            writing.lock_timeout or 0,
+            writing.allow_unlocked,
+            writing.during_freeze,
+            writing.keep_going,
+            accepts_read_only=self.command == "plan",
+        )
+        return self.services(states, yes=writing.yes), options, Run(self.command, tags or ())
 
     def _confirm(self, result: Result, is_approved: bool) -> bool:
         from statekit.views.text import closing
@@ -145,17 +153,17 @@ class Console:
         if closing:
             write(["", *map(pen, closing)], sys.stdout)
 
-    def report_write(self, session: "Session", result: Result, detailed: bool = False) -> int:
+    def report_write(self, options: "WriteOptions", result: Result, detailed: bool = False) -> int:
         from statekit.views.text import closing
 
-        verb = "Plan" if session.dry_run else "Done"
-        lines = [closing(result, verb, is_done=not session.dry_run)]
+        verb = "Plan" if options.dry_run else "Done"
+        lines = [closing(result, verb, is_done=not options.dry_run)]
         if result.run and result.changed:
-            lines.append(f"To undo: {self.rollback_command(session, result.run)}")
+            lines.append(f"To undo: {self.rollback_command(options, result.run)}")
         code = self.report(result, lines)
         return code or (2 if detailed and result.changed else 0)
 
-    def rollback_command(self, session: "Session", run: str) -> str:
+    def rollback_command(self, options: "WriteOptions", run: str) -> str:
         import shlex
 
         from statekit.backends.kinds import without_secret_options
@@ -164,8 +172,8 @@ class Console:
         words += (
             ["--store", without_secret_options(self.options.store)] if self.options.store else []
         )
-        words += ["--allow-unlocked"] * session.allow_unlocked
-        return shlex.join(words + ["--during-freeze"] * session.during_freeze)
+        words += ["--allow-unlocked"] * options.allow_unlocked
+        return shlex.join(words + ["--during-freeze"] * options.during_freeze)
 
     def exit_code(self, code: int) -> int:
         """1 says that nothing was written, so lost output never gives it after a write."""

@@ -23,8 +23,9 @@ from statekit.cli.options import (
 from statekit.errors import StatekitError
 
 if TYPE_CHECKING:
-    from statekit.migrate.playbook_run import Request
-    from statekit.transaction.context import Session
+    from statekit.migrate.request import BoundRequest, Request
+    from statekit.results import Result
+    from statekit.transaction.context import Run, Services
 
 _PLAYBOOK = "A file, a folder of them, or a ready playbook's name."
 Again = Annotated[bool, flag("--again", "Run it even if history says that it was applied.")]
@@ -33,13 +34,20 @@ Again = Annotated[bool, flag("--again", "Run it even if history says that it was
 def _request(
     name: str, variables: Variables, again: bool, verifying: Verifying, showing: Showing
 ) -> "Request":
-    from statekit.migrate.playbook_run import Request
+    from statekit.migrate.request import Request
     from statekit.playbook.loader import load_playbooks
 
     playbooks, is_series = load_playbooks(name)
     return Request(
-        playbooks, is_series, variables.read(), again, verifying.rehearsal(), showing.values()
+        playbooks, is_series, variables.read(), again, verifying.verify_options(), showing.values()
     )
+
+
+def _bound(services: "Services", run: "Run", request: "Request", states: States) -> "BoundRequest":
+    from statekit.migrate.request import BoundRequest
+
+    targets = services.unsharded_targets(states.selection(), run.notes)
+    return BoundRequest(services.locator, request, targets, states.shard)
 
 
 def plan(
@@ -60,34 +68,32 @@ def plan(
 
     Example: statekit plan rekey.yaml --state envs/prod --verify
     """
-    from statekit.migrate.playbook_run import PlaybookRun
+    from statekit.migrate.playbook_run import run_request
 
     request = _request(playbook, variables, again, verifying, showing)
-    session = console.session(states, Writing(keep_going=keep_going), dry_run=True)
+    if out and console.format == Format.hcl:
+        raise StatekitError("--out does not go with --format hcl", "Redirect the output instead.")
+    services, options, run = console.start(states, Writing(keep_going=keep_going), dry_run=True)
+    bound = _bound(services, run, request, states)
     if console.format == Format.hcl:
-        if out:
-            raise StatekitError(
-                "--out does not go with --format hcl", "Redirect the output instead."
-            )
-        return _print_blocks(console, session, request, states, detailed_exitcode)
-    targets = session.all_targets(states.selection())
+        from statekit.migrate.export import export_blocks
+
+        result, blocks = export_blocks(services, options, run, bound)
+        return _print_blocks(console, result, blocks, detailed_exitcode)
     if out:
         from statekit.migrate.saved_plan import plan_and_save
 
-        result = plan_and_save(session, request, targets, states.shard, out)
+        result = plan_and_save(services, options, run, bound, out)
     else:
-        result = PlaybookRun(session, request, targets, states.shard).run()
-    return console.report_write(session, result, detailed_exitcode)
+        result = run_request(services, options, run, bound)
+    return console.report_write(options, result, detailed_exitcode)
 
 
 def _print_blocks(
-    console: Console, session: "Session", request: "Request", states: States, detailed: bool
+    console: Console, result: "Result", blocks: dict[str, list[str]], detailed: bool
 ) -> int:
-    from statekit.migrate.export import export_blocks
     from statekit.views.style import printable
 
-    targets = session.all_targets(states.selection())
-    result, blocks = export_blocks(session, request, targets, states.shard)
     for state in result.states:
         if blocks.get(state.location):
             write([f"# {printable(state.location)}", *blocks[state.location]], sys.stdout)
@@ -114,11 +120,11 @@ def apply(
 
     Example: statekit apply rekey.yaml --state envs/prod --verify
     """
-    from statekit.migrate.playbook_run import PlaybookRun
+    from statekit.migrate.playbook_run import run_request
 
     if (playbook is None) == (plan is None):
         raise StatekitError("apply takes either a playbook or --plan FILE", "Give one of them.")
-    session = console.session(states, writing, tags=tag or ())
+    services, options, run = console.start(states, writing, tags=tag)
     if plan:
         from statekit.migrate.saved_plan import apply_saved
 
@@ -127,15 +133,17 @@ def apply(
                 "a saved plan already fixes its states and variables",
                 "Leave those flags out, or plan again with them.",
             )
-        result = apply_saved(session, plan, verifying.rehearsal(), showing.values())
-        return console.report_write(session, result)
+        result = apply_saved(
+            services, options, run, plan, verifying.verify_options(), showing.values()
+        )
+        return console.report_write(options, result)
     request = _request(playbook or "", variables, again, verifying, showing)
-    application = PlaybookRun(
-        session, request, session.all_targets(states.selection()), states.shard
-    )
+    bound = _bound(services, run, request, states)
     if mark_applied:
-        return console.report(application.mark_applied())
-    return console.report_write(session, application.run())
+        from statekit.migrate import marking
+
+        return console.report(marking.mark_applied(services, run, bound))
+    return console.report_write(options, run_request(services, options, run, bound))
 
 
 @dataclass(frozen=True)
@@ -145,14 +153,14 @@ class OneStep(States, Writing, Verifying):
     tag: Tags = None
 
     def run(self, console: Console, kind: str, fields: dict[str, Any]) -> int:
-        from statekit.migrate.playbook_run import PlaybookRun, Request
+        from statekit.migrate.playbook_run import run_request
+        from statekit.migrate.request import Request
         from statekit.playbook.model import Playbook
 
-        request = Request([Playbook.of_command(kind, fields)], rehearsal=self.rehearsal())
-        session = console.session(self, self, dry_run=self.dry_run, tags=self.tag or ())
-        targets = session.all_targets(self.selection())
-        result = PlaybookRun(session, request, targets, self.shard).run()
-        return console.report_write(session, result, self.detailed_exitcode and self.dry_run)
+        request = Request([Playbook.of_command(kind, fields)], verification=self.verify_options())
+        services, options, run = console.start(self, self, dry_run=self.dry_run, tags=self.tag)
+        result = run_request(services, options, run, _bound(services, run, request, self))
+        return console.report_write(options, result, self.detailed_exitcode and self.dry_run)
 
 
 def mv(

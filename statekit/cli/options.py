@@ -12,7 +12,7 @@ from typer import Argument, Option
 from statekit.errors import StatekitError
 
 if TYPE_CHECKING:
-    from statekit.diff.compare import Values
+    from statekit.diff.secrets import Values
     from statekit.locate.targets import Selection
     from statekit.verify.scratch_workspace import TerraformOptions
     from statekit.verify.verifier import VerifyOptions
@@ -155,7 +155,7 @@ class Terraform:
         Path | None, flag("--schemas", "The output of `providers schema -json`.", metavar="FILE")
     ] = None
 
-    def tools(self) -> "TerraformOptions":
+    def terraform_options(self) -> "TerraformOptions":
         from statekit.verify.scratch_workspace import TerraformOptions
 
         return TerraformOptions(self.dir, self.tf_arg or (), self.schemas)
@@ -171,7 +171,7 @@ class Verifying(Terraform):
         Path | None, flag("--verify-out", "Save that plan as text.", metavar="FILE")
     ] = None
 
-    def rehearsal(self) -> "VerifyOptions":
+    def verify_options(self) -> "VerifyOptions":
         from statekit.verify.verifier import VerifyOptions
 
         if self.verify_out and self.verify_out.suffix in (".tfstate", ".tf", ".yaml", ".yml"):
@@ -179,7 +179,9 @@ class Verifying(Terraform):
                 f"--verify-out would overwrite {self.verify_out}", "Name a .txt file."
             )
         verify = self.verify or bool(self.verify_scope or self.verify_out)
-        return VerifyOptions(self.tools(), verify, self.verify_scope == "touched", self.verify_out)
+        return VerifyOptions(
+            self.terraform_options(), verify, self.verify_scope == "touched", self.verify_out
+        )
 
 
 ShowSecrets = Annotated[bool, flag("--show-secrets", "Show values, secrets too.")]
@@ -191,7 +193,7 @@ class Showing:
     show_secrets: ShowSecrets = False
 
     def values(self) -> "Values":
-        from statekit.diff.compare import Values
+        from statekit.diff.secrets import Values
 
         return (
             Values.PLAIN

@@ -39,7 +39,7 @@ def list_(
     """
     from statekit.commands.list_addresses import list_addresses
 
-    result = list_addresses(console.session(states), states.selection(locations), match or ())
+    result = list_addresses(console.services(states), states.selection(locations), match or ())
     state = result.states[0] if len(result.states) == 1 else None
     if console.format != Format.text or not isinstance(state, Listing):
         return console.report(result)
@@ -60,8 +60,8 @@ def show(
     """
     from statekit.commands.show import show
 
-    session = console.session(states)
-    return console.report(show(session, states.selection(), address, with_secrets=show_secrets))
+    services = console.services(states)
+    return console.report(show(services, states.selection(), address, with_secrets=show_secrets))
 
 
 def pull(
@@ -78,7 +78,7 @@ def pull(
     """
     from statekit.commands.pull import pull
 
-    location, data = pull(console.session(states), states.selection(locations), output)
+    location, data = pull(console.services(states), states.selection(locations), output)
     if output:
         return console.report(
             Result([StateResult(location, findings=[note(f"saved as {output}")])])
@@ -106,7 +106,7 @@ def diff(
     sides = [*(places or ()), *(state or ())]
     if len(sides) != 2:
         raise StatekitError("diff takes two states", "Write `statekit diff A B`.")
-    result = diff(console.session(), sides[0], sides[1], showing.values())
+    result = diff(console.services().locator, sides[0], sides[1], showing.values())
     console.report(result, [closing(result, "Differences", is_done=True)])
     return 2 if detailed_exitcode and result.changed else 0
 
@@ -123,7 +123,7 @@ def versions(
     """
     from statekit.commands.versions import versions
 
-    return console.report(versions(console.session(states), states.selection(locations), limit))
+    return console.report(versions(console.services(states), states.selection(locations), limit))
 
 
 def validate(
@@ -139,7 +139,7 @@ def validate(
     from statekit.commands.validate import validate
 
     return console.report(
-        validate(console.session(states), states.selection(names), variables.read())
+        validate(console.services(states), states.selection(names), variables.read())
     )
 
 
@@ -148,7 +148,7 @@ def doctor(
     states: States,
     terraform: Terraform,
     locations: StateArguments = None,
-    fix: Annotated[bool, flag("--fix", "Mend a stale S3 digest.")] = False,
+    fix: Annotated[bool, flag("--fix", "Repair a stale S3 digest.")] = False,
     yes: Yes = False,
     lock_timeout: LockTimeout = None,
     during_freeze: Annotated[
@@ -161,9 +161,12 @@ def doctor(
     """
     from statekit.commands.doctor.examination import examine
 
-    session = console.session(states, Writing(yes, lock_timeout, during_freeze=during_freeze))
-    console.findings_are_results, console.has_lasting_effect = True, fix
-    result = examine(session, states.selection(locations), terraform.tools(), fix=fix)
+    writing = Writing(yes, lock_timeout, during_freeze=during_freeze)
+    services, options, run = console.start(states, writing, dry_run=not fix)
+    console.findings_are_results = True
+    result = examine(
+        services, options, run, states.selection(locations), terraform.terraform_options(), fix=fix
+    )
     found = [finding.severity for state in result.states for finding in state.findings]
     counts = [plural(found.count(kind), kind) for kind in ("error", "warning") if kind in found]
     return console.report(result, [f"Found {' and '.join(counts) or 'no problems'}."])

@@ -41,15 +41,16 @@ def rollback(
     """
     from statekit.commands.rollback.command import RollbackOptions, rollback
 
-    session = console.session(states, writing, dry_run=dry_run)
-    options = RollbackOptions(force, other_lineage, showing.values())
-    result = rollback(session, states.selection(), options, identifier, tag, to_version)
-    return console.report_write(session, result)
+    services, options, run = console.start(states, writing, dry_run=dry_run)
+    choices = RollbackOptions(force, other_lineage, showing.values())
+    selection = states.selection()
+    result = rollback(services, options, run, selection, choices, identifier, tag, to_version)
+    return console.report_write(options, result)
 
 
 def revert(
     console: Console,
-    run: Annotated[str, argument("RUN", "From `statekit history`.")],
+    run_id: Annotated[str, argument("RUN", "From `statekit history`.")],
     states: States,
     writing: Writing,
     dry_run: DryRun = False,
@@ -60,14 +61,14 @@ def revert(
     """
     from statekit.commands.revert.command import revert
 
-    session = console.session(states, writing, dry_run=dry_run)
-    return console.report_write(session, revert(session, states.selection(), run))
+    services, options, run = console.start(states, writing, dry_run=dry_run)
+    return console.report_write(options, revert(services, options, run, states.selection(), run_id))
 
 
 def recover(
     console: Console,
     states: States,
-    run: Annotated[str | None, argument("[RUN]", "Default: every run known to be dead.")] = None,
+    run_id: Annotated[str | None, argument("[RUN]", "Default: every run known to be dead.")] = None,
     abandon: Annotated[bool, flag("--abandon", "Close a run that cannot be finished.")] = False,
     yes: Yes = False,
     lock_timeout: LockTimeout = None,
@@ -78,8 +79,10 @@ def recover(
     """
     from statekit.commands.recover import recover
 
-    session = console.session(states, Writing(yes, lock_timeout))
-    return console.report(recover(session, states.selection(), run, abandon=abandon))
+    services, options, run = console.start(states, Writing(yes, lock_timeout))
+    return console.report(
+        recover(services, options, run, states.selection(), run_id, abandon=abandon)
+    )
 
 
 def copy(
@@ -99,8 +102,10 @@ def copy(
     selection = states.selection(places[:-1])
     if len(selection.locations) != 1 or selection.fleet:
         raise StatekitError("copy takes one source and one destination", "For many, name a prefix.")
-    session = console.session(states, writing, dry_run=dry_run)
-    return console.report_write(session, copy(session, selection, places[-1], force=force))
+    services, options, run = console.start(states, writing, dry_run=dry_run)
+    return console.report_write(
+        options, copy(services, options, run, selection, places[-1], force=force)
+    )
 
 
 def freeze(
@@ -117,8 +122,10 @@ def freeze(
     """
     from statekit.commands.freeze import freeze
 
-    session = console.session(states, Writing(yes, lock_timeout))
-    return console.report(freeze(session, states.selection(locations), reason))
+    services, options, _ = console.start(states, Writing(yes, lock_timeout))
+    return console.report(
+        freeze(services, states.selection(locations), reason, options.lock_timeout)
+    )
 
 
 def unfreeze(
@@ -130,9 +137,8 @@ def unfreeze(
     """
     from statekit.commands.freeze import unfreeze
 
-    return console.report(
-        unfreeze(console.session(states, Writing(yes)), states.selection(locations))
-    )
+    services, _, _ = console.start(states, Writing(yes))
+    return console.report(unfreeze(services, states.selection(locations)))
 
 
 def unlock(
@@ -148,5 +154,5 @@ def unlock(
     """
     from statekit.commands.freeze import unlock
 
-    session = console.session(states, Writing(yes))
-    return console.report(unlock(session, states.selection(locations), lock_id))
+    services, _, _ = console.start(states, Writing(yes))
+    return console.report(unlock(services, states.selection(locations), lock_id))

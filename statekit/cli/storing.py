@@ -30,14 +30,13 @@ def backup(
     """
     from statekit.commands.backup import backup
 
-    session = console.session(states, tags=tag or ())
-    console.has_lasting_effect = True
-    result = backup(session, states.selection(locations))
+    services, options, run = console.start(states, Writing(), tags=tag)
+    result = backup(services, run, states.selection(locations))
     closing = []
     if result.run and len(result.states) == 1:
-        closing.append(f"Stored snapshot {result.states[0].snapshot} in {session.store.location}")
+        closing.append(f"Stored snapshot {result.states[0].snapshot} in {services.store.location}")
     if result.run:
-        closing.append(f"To restore: {console.rollback_command(session, result.run)}")
+        closing.append(f"To restore: {console.rollback_command(options, result.run)}")
     return console.report(result, closing)
 
 
@@ -53,7 +52,7 @@ def history(
     """
     from statekit.commands.history import history
 
-    return console.report(history(console.session(states), states.selection(locations), limit))
+    return console.report(history(console.services(states), states.selection(locations), limit))
 
 
 def list_(console: Console, states: States, locations: AnyStates = None) -> int:
@@ -63,7 +62,7 @@ def list_(console: Console, states: States, locations: AnyStates = None) -> int:
     """
     from statekit.commands.snapshots import list_snapshots
 
-    return console.report(list_snapshots(console.session(states), states.selection(locations)))
+    return console.report(list_snapshots(console.services(states), states.selection(locations)))
 
 
 def verify(console: Console, states: States, locations: AnyStates = None) -> int:
@@ -73,7 +72,7 @@ def verify(console: Console, states: States, locations: AnyStates = None) -> int
     """
     from statekit.commands.snapshots import verify_snapshots
 
-    return console.report(verify_snapshots(console.session(states), states.selection(locations)))
+    return console.report(verify_snapshots(console.services(states), states.selection(locations)))
 
 
 def prune(
@@ -102,9 +101,9 @@ def prune(
     from statekit.commands.snapshots import prune
     from statekit.store.retention import Policy
 
-    session = console.session(states, Writing(yes), dry_run=dry_run)
+    services, _, _ = console.start(states, Writing(yes), dry_run=dry_run)
     policy = Policy(keep_last, keep_within, keep_tag or ())
-    return console.report(prune(session, states.selection(locations), policy))
+    return console.report(prune(services, states.selection(locations), policy, dry_run=dry_run))
 
 
 def delete(
@@ -118,4 +117,5 @@ def delete(
     """
     from statekit.commands.snapshots import delete
 
-    return console.report(delete(console.session(writing=Writing(yes)), identifiers))
+    services, _, _ = console.start(States(), Writing(yes))
+    return console.report(delete(services, identifiers))

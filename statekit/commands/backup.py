@@ -7,22 +7,25 @@ from statekit.locate.locator import reference_to
 from statekit.locate.targets import Selection, Target
 from statekit.results import Result, StateResult
 from statekit.store.history import StateHistory
-from statekit.store.records import Write
-from statekit.store.store import names_for, new_transaction_id
-from statekit.transaction.commit import warn_of_weaker_store
-from statekit.transaction.context import Session
+from statekit.store.records import RecordKind, Write
+from statekit.store.store import Store, names_for, new_transaction_id
+from statekit.transaction.commit import weaker_store_warning
+from statekit.transaction.context import Run, Services
 from statekit.transaction.outcomes import for_each
 from statekit.transaction.stored_state import StoredState
 
 
-def backup(session: Session, selection: Selection) -> Result:
-    session.notes += session.store.warnings()
-    return for_each(session, session.targets(selection), partial(_store, session), "Backing up")
+def backup(services: Services, run: Run, selection: Selection) -> Result:
+    run.notes += services.store.warnings()
+    targets, work = services.targets(selection, run.notes), partial(_back_up, services.store, run)
+    result = for_each(services.workers, targets, work, "Backing up", run.notes)
+    result.run = run.id if any(state.snapshot for state in result.states) else None
+    return result
 
 
-def _store(session: Session, target: Target) -> StateResult:
+def _back_up(store: Store, run: Run, target: Target) -> StateResult:
     """No lock is taken, so that it works during an apply or a freeze."""
-    backend, history = target.backend, _history(session, target)
+    backend, history = target.backend, StateHistory.of(store, target.backend.identity)
     live = StoredState.read(backend)
     data = live.require()
     result = StateResult(backend.location)
@@ -32,22 +35,23 @@ def _store(session: Session, target: Target) -> StateResult:
         if not live.is_undecrypted:
             problem = error.diagnostics[0].message
             result.findings.append(warning(f"stored as it is, but {problem}"))
-    warn_of_weaker_store(session, backend)
+    run.note_once(weaker_store_warning(store, backend))
     write = Write(reference_to(backend), live.summary)
-    entry, transaction = session.entry([write]), new_transaction_id()
+    record, transaction = run.record([write]), new_transaction_id()
     # Listed again: the record must come after any run whose result it may have read.
-    (name,) = names_for(entry, "backup", transaction, _history(session, target).last_stamp)
+    (name,) = names_for(
+        record,
+        RecordKind.BACKUP,
+        transaction,
+        StateHistory.of(store, target.backend.identity).last_stamp,
+    )
     try:
-        entry.history = history.continued_by(name, entry, write)
+        record.history = history.continued_by(name, record, write)
     except StatekitError as error:  # A backup is worth having whatever else is wrong.
         cause = error.diagnostics[0]
         problem = f"stored, but the state's history cannot be read: {cause.message}"
         result.findings.append(warning(problem, cause.hint, cause.where))
-    with session.store.keeping(transaction, {live.summary.sha256 or "": data}):
-        session.store.file(entry, name)
+    with store.storing_blobs(transaction, {live.summary.sha256 or "": data}):
+        store.file(record, name)
     result.snapshot, result.serial = name.snapshot_id, live.summary.serial
     return result
-
-
-def _history(session: Session, target: Target) -> StateHistory:
-    return StateHistory.of(session.store, target.backend.identity)

@@ -15,79 +15,87 @@ from statekit.state.text import to_utf8
 from statekit.store.events import refuse_unfinished
 from statekit.store.history import StateHistory
 from statekit.store.records import Applied
-from statekit.transaction.context import Session
+from statekit.store.store import Store
+from statekit.transaction.context import Run, Services, WriteOptions
+from statekit.transaction.execute import execute
 from statekit.transaction.from_content import propose_restore
 from statekit.transaction.model import PlannedWrite, Restored, Transaction
-from statekit.transaction.runner import execute
 from statekit.transaction.stored_state import CurrentState, StoredState
 
 
-def copy(session: Session, selection: Selection, destination: str, *, force: bool) -> Result:
+def copy(
+    services: Services,
+    options: WriteOptions,
+    run: Run,
+    selection: Selection,
+    destination: str,
+    *,
+    force: bool,
+) -> Result:
     pairs = [
         (source.backend, kind_of_location(destination).open_beneath(destination, source.name))
         if source.is_discovered
-        else (source.backend, session.locator.open(destination))
-        for source in session.targets(selection)
+        else (source.backend, services.locator.open(destination))
+        for source in services.targets(selection, run.notes)
     ]
     if {target.identity for _, target in pairs} & {source.identity for source, _ in pairs}:
         raise StatekitError("the source and the destination overlap", "Choose another destination.")
-    jobs = [
+    transactions = [
         Transaction(
             [Target(target)],
-            partial(_propose, session, source, force),
+            partial(_propose, services.store, source, force),
             {target.identity},
             overwrites=True,
             is_forced=force,
         )
         for source, target in pairs
     ]
-    return execute(session, jobs)
+    return execute(services, options, run, transactions)
 
 
 def _propose(
-    session: Session, origin: Backend, force: bool, lives: list[CurrentState]
+    store: Store, origin: Backend, force: bool, states: list[CurrentState]
 ) -> list[PlannedWrite]:
-    (live,) = lives
+    (live,) = states
     with located(origin.location):
-        source, restored = _read_source(session, origin)
+        source, restored = _read_source(store, origin)
         # An envelope can go to a new place unopened; replacing a state needs its serial changed.
         state = (
             None
             if source.is_undecrypted and (not live.data or live.data == source.data)
             else source.state
         )
-    proposal = PlannedWrite.unchanged(live)
+    planned = PlannedWrite.unchanged(live)
     if live.data == source.data:
-        proposal.result.findings.append(note("the state already has that content"))
+        planned.result.findings.append(note("the state already has that content"))
     elif live.data:
-        proposal = propose_restore(live, source, restored)
-        if proposal.after and not force:
+        planned = propose_restore(live, source, restored)
+        if planned.after and not force:
             hint = "It would be replaced, after a snapshot is taken."
-            proposal.objections.append(Diagnostic("there is a state here already", hint))
+            planned.objections.append(Diagnostic("there is a state here already", hint))
     else:
         summary = source.summary
-        proposal.write(
+        planned.write(
             to_utf8(source.require()), summary.serial or 0, summary.lineage or "", None, state
         )
-        proposal.restored = restored
-        proposal.result.changes = compare(new_state(state, state.lineage), state) if state else []
+        planned.restored = restored
+        planned.result.changes = compare(new_state(state, state.lineage), state) if state else []
         size = f", {plural(state.count(), 'instance')}" if state else ""
-        proposal.result.findings.append(note(f"a copy of {origin.location}{size}"))
-    if not proposal.after:  # It was copied by other means, and its history follows now.
+        planned.result.findings.append(note(f"a copy of {origin.location}{size}"))
+    if not planned.after:  # It was copied by other means, and its history follows now.
         known = {(each.name, each.fingerprint) for each in live.in_effect.playbooks}
         theirs = dict.fromkeys(
             (each.name, each.fingerprint) for each in restored.in_effect.playbooks
         )
-        proposal.playbooks = [Applied(*each) for each in theirs if each not in known]
-        proposal.doubtful = [
+        planned.playbooks = [Applied(*each) for each in theirs if each not in known]
+        planned.doubtful = [
             each for each in restored.in_effect.doubtful if each not in live.in_effect.doubtful
         ]
-    return [proposal]
+    return [planned]
 
 
-def _read_source(session: Session, origin: Backend) -> tuple[StoredState, Restored]:
+def _read_source(store: Store, origin: Backend) -> tuple[StoredState, Restored]:
     """With the playbooks in effect for it. A snapshot or a kept version has those of its time."""
-    store = session.store
     if isinstance(origin, SnapshotBackend):
         source, identity = StoredState.read(origin), origin.event.write.state.identity
         in_effect = StateHistory.of(store, identity).in_effect_for_snapshot(origin.event)

@@ -1,14 +1,15 @@
 """`diff`: the changes between two states."""
 
-from statekit.diff.compare import Values, compare
+from statekit.diff.compare import compare
+from statekit.diff.secrets import Values
 from statekit.errors import located, note
+from statekit.locate.locator import Locator
 from statekit.results import Result, StateResult
-from statekit.transaction.context import Session
 from statekit.transaction.stored_state import StoredState
 
 
-def diff(session: Session, first: str, second: str, values: Values) -> Result:
-    backends, states = [session.locator.open(text) for text in (first, second)], []
+def diff(locator: Locator, first: str, second: str, values: Values) -> Result:
+    backends, states = [locator.open(text) for text in (first, second)], []
     for backend in backends:
         with located(backend.location):
             states.append(StoredState.read(backend).state)

@@ -9,14 +9,13 @@ from statekit.locate.targets import Selection, Target
 from statekit.results import Listing, Result, StateResult
 from statekit.store.effects import is_undone
 from statekit.store.events import (
-    ENTRY_KINDS,
     NO_HISTORY,
     Event,
 )
 from statekit.store.history import StateHistory
-from statekit.store.records import InEffect, RecordName
-from statekit.transaction.context import Session
-from statekit.transaction.outcomes import for_each
+from statekit.store.records import RUN_RECORD_KINDS, InEffect, RecordName, RunOutcome
+from statekit.transaction.context import Services
+from statekit.transaction.outcomes import for_each_selected
 from statekit.transaction.stored_state import missing
 
 
@@ -27,38 +26,38 @@ def require_known(backend: Backend, names: Sequence[RecordName]) -> None:
         raise missing(backend, "The store has no record of it either.")
 
 
-def history(session: Session, selection: Selection, limit: int | None = None) -> Result:
+def history(services: Services, selection: Selection, limit: int | None = None) -> Result:
     def work(target: Target) -> StateResult:
-        names = session.store.record_names(target.backend.identity)
+        names = services.store.record_names(target.backend.identity)
         require_known(target.backend, names)
-        entries = [name.transaction for name in names if name.kind in ENTRY_KINDS]
+        entries = [name.transaction for name in names if name.kind in RUN_RECORD_KINDS]
         shown = set(entries[-limit:] if limit else entries)
         # Only a later record can undo a run, so those that are shown tell all that is needed.
-        recent = StateHistory(session.store, [name for name in names if name.transaction in shown])
+        recent = StateHistory(services.store, [name for name in names if name.transaction in shown])
         rows = [_run_row(event, recent.latest.in_effect) for event in reversed(recent.events())]
         result = Listing(target.backend.location, details={"runs": rows})
         if not rows:
-            text = f"the store {session.store.location} has no run for it"
+            text = f"the store {services.store.location} has no run for it"
             result.findings.append(note(text, NO_HISTORY))
         elif len(shown) < len(entries):
             text = f"these are the newest {len(shown):,} of {len(entries):,}"
             result.findings.append(note(text, "A higher --limit shows more."))
         return result
 
-    return for_each(session, session.targets(selection), work, "Reading")
+    return for_each_selected(services, selection, work, "Reading")
 
 
 def _run_row(event: Event, in_effect: InEffect) -> dict[str, Any]:
-    is_edit = event.outcome == "written" and not event.write.restored
+    is_edit = event.outcome == RunOutcome.WRITTEN and not event.write.restored
     return {
-        "run": event.entry.run,
-        "time": event.entry.time,
-        "command": event.entry.command,
+        "run": event.record.run,
+        "time": event.record.time,
+        "command": event.record.command,
         "outcome": "undone" if is_edit and is_undone(event, in_effect) else event.outcome,
         "serial": event.result.serial,
         "changes": len(event.write.changes) or None,
         "snapshot": event.name.snapshot_id if event.has_snapshot else None,
-        "who": event.entry.who,
+        "who": event.record.who,
         "playbooks": [playbook.name for playbook in event.write.playbooks] or None,
-        "tags": event.entry.tags or None,
+        "tags": event.record.tags or None,
     }

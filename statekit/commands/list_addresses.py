@@ -6,12 +6,12 @@ from statekit.address.model import listing_order
 from statekit.address.pattern import parse_pattern
 from statekit.locate.targets import Selection, Target
 from statekit.results import Listing, Result, StateResult
-from statekit.transaction.context import Session
-from statekit.transaction.outcomes import for_each
+from statekit.transaction.context import Services
+from statekit.transaction.outcomes import for_each_selected
 from statekit.transaction.stored_state import StoredState
 
 
-def list_addresses(session: Session, selection: Selection, match: Sequence[str]) -> Result:
+def list_addresses(services: Services, selection: Selection, match: Sequence[str]) -> Result:
     patterns = [parse_pattern(text, bare_keys=True) for text in match]
 
     def work(target: Target) -> StateResult:
@@ -23,4 +23,4 @@ def list_addresses(session: Session, selection: Selection, match: Sequence[str])
             target.backend.location, serial=state.serial, details={"addresses": addresses}
         )
 
-    return for_each(session, session.targets(selection), work, "Reading")
+    return for_each_selected(services, selection, work, "Reading")

@@ -5,12 +5,12 @@ from pathlib import Path
 from statekit.errors import StatekitError, located
 from statekit.files import write_private
 from statekit.locate.targets import Selection
-from statekit.transaction.context import Session
+from statekit.transaction.context import Services
 from statekit.transaction.stored_state import StoredState
 
 
-def pull(session: Session, selection: Selection, output: Path | None) -> tuple[str, bytes]:
-    targets = session.targets(selection)
+def pull(services: Services, selection: Selection, output: Path | None) -> tuple[str, bytes]:
+    targets = services.targets(selection, [])
     if len(targets) != 1:
         raise StatekitError("pull takes one state", "For many, use `statekit backup` or `copy`.")
     backend = targets[0].backend

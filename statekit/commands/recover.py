@@ -1,4 +1,4 @@
-"""`recover`: settles interrupted transactions by the live states' hashes, and frees their locks."""
+"""`recover`: finishes or closes interrupted transactions, and frees their locks."""
 
 from collections import Counter
 from dataclasses import dataclass, field, replace
@@ -15,109 +15,124 @@ from statekit.state.identity import Identity, tracked
 from statekit.store.events import unfinished
 from statekit.store.records import (
     ENDINGS,
-    Freeze,
     OpenTransaction,
+    RecordKind,
     RecordName,
     RunRecord,
     StateRef,
     Write,
 )
+from statekit.store.store import Store
 from statekit.transaction.commit import write_and_read_back
-from statekit.transaction.context import Session
-from statekit.transaction.locks import Locks, freeze_name, opening_name, release_claim
+from statekit.transaction.context import Notes, Run, Services, WriteOptions
+from statekit.transaction.locks import Locks, release_claim
 from statekit.transaction.outcomes import Outcome, combine, failure
 from statekit.transaction.stored_state import StoredState
 
 
 @dataclass
-class _Case:
-    """A transaction that left an opening, a commit with no end, or both."""
+class _Interrupted:
+    """A transaction that left an open marker, a commit with no end, or both."""
 
     transaction: str
     run: str
-    opening: OpenTransaction | None = None
+    opened: OpenTransaction | None = None
     commits: list[RecordName] = field(default_factory=list)
-    entry: RunRecord | None = None
+    record: RunRecord | None = None
 
     @property
     def states(self) -> list[StateRef]:
-        if self.opening:
-            return self.opening.states
-        return [write.state for write in self.entry.writes] if self.entry else []
+        if self.opened:
+            return self.opened.states
+        return [write.state for write in self.record.writes] if self.record else []
 
 
-def recover(session: Session, selection: Selection, run: str | None, *, abandon: bool) -> Result:
-    if abandon and not run:
+def recover(
+    services: Services,
+    options: WriteOptions,
+    run: Run,
+    selection: Selection,
+    run_id: str | None,
+    *,
+    abandon: bool,
+) -> Result:
+    if abandon and not run_id:
         raise StatekitError("--abandon needs the run's ID", "`statekit recover` shows it.")
-    named = session.named_targets(selection)
-    everything = _find_cases(session)
-    _refuse_unknown_names(session, everything, run, named)
+    named = services.named_targets(selection, run.notes)
+    everything = _find_cases(services.store)
+    _refuse_unknown_names(services.store, everything, run_id, named)
     cases = [
         case
         for case in everything
-        if run in (None, case.run) and (not named or any(s.identity in named for s in case.states))
+        if run_id in (None, case.run)
+        and (not named or any(s.identity in named for s in case.states))
     ]
-    held = [case for case in cases if not _may_recover(session, case, is_named=bool(run))]
-    cases = [case for case in cases if case not in held]
+    maybe_running = [
+        case for case in cases if not _may_recover(case, run.notes, is_named=bool(run_id))
+    ]
+    cases = [case for case in cases if case not in maybe_running]
     if cases:
-        session.ask([state for case in cases for state in _preview(case, abandon)])
-    elif not held:
-        session.notes.append(note("there is nothing to recover"))
+        services.ask([state for case in cases for state in _preview(case, abandon)], run.notes)
+    elif not maybe_running:
+        run.notes.append(note("there is nothing to recover"))
 
-    def settle(case: _Case) -> Outcome:
-        targets = [named.get(s.identity) or Target(session.locator.reopen(s)) for s in case.states]
+    def finish_or_close(case: _Interrupted) -> Outcome:
+        targets = [named.get(s.identity) or Target(services.locator.reopen(s)) for s in case.states]
         try:
-            return Outcome(_Recovery(session, case, targets, abandon).settle())
+            return Outcome(
+                _Recovery(services.store, options, run, case, targets, abandon).finish_or_close()
+            )
         except StatekitError as error:
             return failure(targets, error)
 
-    result = combine(session, [settle(case) for case in cases], is_partial=False)
-    is_unknown = any(case.opening and case.opening.process.is_alive() is None for case in held)
+    result = combine([finish_or_close(case) for case in cases], run.notes, is_partial=False)
+    is_unknown = any(
+        case.opened and case.opened.process.is_alive() is None for case in maybe_running
+    )
     if result.exit_code == 1 or (is_unknown and not result.exit_code):
         result.exit_code = UnfinishedError.exit_code
-    elif run and held and not result.exit_code:
+    elif run_id and maybe_running and not result.exit_code:
         result.exit_code = 3
     return result
 
 
 def _refuse_unknown_names(
-    session: Session, cases: list[_Case], run: str | None, named: dict[str, Target]
+    store: Store, cases: list[_Interrupted], run_id: str | None, named: dict[str, Target]
 ) -> None:
     interrupted = {state.identity for case in cases for state in case.states}
     for identity, target in named.items():
         if identity not in interrupted and not target.is_discovered:
             with located(target.backend.location):
-                require_known(target.backend, session.store.record_names(identity))
-    if run is None or any(case.run == run for case in cases):
+                require_known(target.backend, store.record_names(identity))
+    if run_id is None or any(case.run == run_id for case in cases):
         return
-    if all(name.run != run for name in session.store.record_names()):
+    if all(name.run != run_id for name in store.record_names()):
         raise StatekitError(
-            f"the store {session.store.location} has no run {without_secrets(run)}",
+            f"the store {store.location} has no run {without_secrets(run_id)}",
             "`statekit recover` with no ID finds every interrupted run. Check --store too.",
         )
 
 
-def _find_cases(session: Session) -> list[_Case]:
-    store = session.store
-    # In this order: a transaction that is running has its opening before it has a commit.
+def _find_cases(store: Store) -> list[_Interrupted]:
+    # In this order: a transaction that is running is open before it has a commit.
     commits = unfinished(store.record_names())
     cases = {
-        o.transaction: _Case(o.transaction, o.run, o) for o in store.all("open", OpenTransaction)
+        o.transaction: _Interrupted(o.transaction, o.run, o) for o in store.open_transactions.all()
     }
     for name in commits:
-        case = cases.setdefault(name.transaction, _Case(name.transaction, name.run))
+        case = cases.setdefault(name.transaction, _Interrupted(name.transaction, name.run))
         case.commits.append(name)
-        case.entry = case.entry or store.get(str(name), RunRecord)
+        case.record = case.record or store.read_record(name)
     return sorted(cases.values(), key=lambda case: (bool(case.commits), case.run))
 
 
-def _may_recover(session: Session, case: _Case, *, is_named: bool) -> bool:
-    process = case.opening.process if case.opening else None
+def _may_recover(case: _Interrupted, notes: Notes, *, is_named: bool) -> bool:
+    process = case.opened.process if case.opened else None
     alive = process.is_alive() if process else False
     if process and alive:
-        session.notes.append(note(f"run {case.run} is still running, as process {process.pid}"))
+        notes.append(note(f"run {case.run} is still running, as process {process.pid}"))
     elif process and alive is None and not is_named:
-        session.notes.append(
+        notes.append(
             warning(
                 f"run {case.run} is open on {process.host}, and may still be running",
                 f"Once you are sure that it is dead, run `statekit recover {case.run}`.",
@@ -126,45 +141,54 @@ def _may_recover(session: Session, case: _Case, *, is_named: bool) -> bool:
     return alive is False or (alive is None and is_named)
 
 
-def _preview(case: _Case, abandon: bool) -> list[StateResult]:
+def _preview(case: _Interrupted, abandon: bool) -> list[StateResult]:
     plan = "finish it, or close it if nothing was written" if case.commits else "free its locks"
     text = f"run {case.run} was interrupted: {'abandon it' if abandon else plan}"
     return [StateResult(state.location, findings=[note(text)]) for state in case.states]
 
 
 class _Recovery:
-    def __init__(self, session: Session, case: _Case, targets: list[Target], abandon: bool) -> None:
-        self.session, self.case, self.abandon = session, case, abandon
+    def __init__(
+        self,
+        store: Store,
+        options: WriteOptions,
+        run: Run,
+        case: _Interrupted,
+        targets: list[Target],
+        abandon: bool,
+    ) -> None:
+        self.store, self.options, self.run = store, options, run
+        self.case, self.abandon = case, abandon
         self.backends = {s.identity: t.backend for s, t in zip(case.states, targets, strict=True)}
         self.results = {identity: StateResult(b.location) for identity, b in self.backends.items()}
 
-    def settle(self) -> list[StateResult]:
-        case, store = self.case, self.session.store
-        for identity, backend in self.backends.items() if case.opening else ():
-            release_claim(self.session, identity, case.transaction)
-            if case.opening and backend.can_lock:
-                backend.force_unlock(case.opening.lock_id)
+    def finish_or_close(self) -> list[StateResult]:
+        case, store = self.case, self.store
+        for identity, backend in self.backends.items() if case.opened else ():
+            release_claim(store, identity, case.transaction)
+            if case.opened and backend.can_lock:
+                backend.force_unlock(case.opened.lock_id)
         verdict = "had written nothing, or had ended; its locks are free"
-        if case.entry:
-            verdict = self._conclude(case.entry.writes)
-        store.storage.delete(f"storing/{case.transaction}.json")
-        store.storage.delete(opening_name(case.transaction))
+        if case.record:
+            verdict = self._conclude(case.record.writes)
+        store.storing.delete(case.transaction)
+        store.open_transactions.delete(case.transaction)
         for result in self.results.values():
             result.findings.append(note(f"run {case.run} {verdict}"))
         return list(self.results.values())
 
     def _conclude(self, writes: list[Write]) -> str:
-        store = self.session.store
+        store = self.store
         backends = [self.backends[write.state.identity] for write in writes]
-        is_frozen = any(store.get(freeze_name(b.identity), Freeze) for b in backends)
-        locks = Locks(replace(self.session, during_freeze=is_frozen), backends)
+        is_frozen = any(store.freezes.get(b.identity) for b in backends)
+        locks = Locks(store, replace(self.options, during_freeze=is_frozen), self.run, backends)
 
-        def end() -> str:
+        def end() -> RecordKind:
             # It may have ended for some of its states, or another `recover` may have been faster.
             known = [name for backend in backends for name in store.record_names(backend.identity)]
             mine = [name for name in known if name.transaction == self.case.transaction]
             ending = next((name.kind for name in mine if name.kind in ENDINGS), None)
-            is_committed = sum(name.kind == "commit" for name in mine) == len(writes)
+            is_committed = sum(name.kind == RecordKind.COMMIT for name in mine) == len(writes)
             with uninterrupted():
                 ending = ending or self._finish(writes, backends, locks, is_committed)
                 store.annotate(unfinished(mine), ending)
@@ -174,34 +198,34 @@ class _Recovery:
         if locks.left_behind:
             raise UnfinishedError.of(locks.left_behind)
         return {
-            "written": "is now finished",
-            "unwritten": "had written nothing, and is closed",
-            "abandoned": "is abandoned; its snapshots are kept",
+            RecordKind.WRITTEN: "is now finished",
+            RecordKind.UNWRITTEN: "had written nothing, and is closed",
+            RecordKind.ABANDONED: "is abandoned; its snapshots are kept",
         }[ending]
 
     def _finish(
         self, writes: list[Write], backends: list[Backend], locks: Locks, is_committed: bool
-    ) -> str:
+    ) -> RecordKind:
         pairs = [(write, StoredState.read(b)) for write, b in zip(writes, backends, strict=True)]
         places = [_classify(write, live) for write, live in pairs]
         # Nothing is written until each state has the record. One without it was free for others.
         if set(places) <= ({"before"} if is_committed else {"before", "other"}):
-            return "unwritten"
+            return RecordKind.UNWRITTEN
         if "other" in places:
             if self.abandon:
-                return "abandoned"
+                return RecordKind.ABANDONED
             raise self._conflict(pairs, places)
         for (write, live), place in zip(pairs, places, strict=True):
             assert write.after is not None
             backend, result = live.backend, self.results[live.backend.identity]
             result.serial = write.after.serial
             if place != "after":
-                data = self.session.store.read_blob(write.after.sha256 or "")
+                data = self.store.read_blob(write.after.sha256 or "")
                 write_and_read_back(backend, data, write.after, locks.held.get(backend.identity))
                 result.status = "changed"
             elif backend.digest and backend.digest.is_stale(live.data):
                 backend.digest.update(live.data)
-        return "written"
+        return RecordKind.WRITTEN
 
     def _conflict(
         self, pairs: list[tuple[Write, StoredState]], places: list[str]
@@ -209,7 +233,7 @@ class _Recovery:
         surplus: Counter[Identity] = Counter()
         addresses: dict[Identity, object] = {}
         for write, live in pairs:
-            planned = self.session.store.read_blob((write.after and write.after.sha256) or "")
+            planned = self.store.read_blob((write.after and write.after.sha256) or "")
             expected, state = tracked(StoredState(live.backend, planned).state), live.readable_state
             addresses.update(expected)
             surplus.subtract(each.identity for each in expected)

@@ -11,12 +11,12 @@ from statekit.locate.targets import Selection, Target
 from statekit.results import Listing, Result, StateResult
 from statekit.state.model import State
 from statekit.state.objects import objects_of
-from statekit.transaction.context import Session
-from statekit.transaction.outcomes import for_each
+from statekit.transaction.context import Services
+from statekit.transaction.outcomes import for_each_selected
 from statekit.transaction.stored_state import StoredState
 
 
-def show(session: Session, selection: Selection, address: str, *, with_secrets: bool) -> Result:
+def show(services: Services, selection: Selection, address: str, *, with_secrets: bool) -> Result:
     pattern = parse_pattern(address, bare_keys=True)
 
     def work(target: Target) -> StateResult:
@@ -28,7 +28,7 @@ def show(session: Session, selection: Selection, address: str, *, with_secrets: 
         objects = [found for each in addresses for found in _describe(state, each, secrets)]
         return Listing(target.backend.location, serial=state.serial, details={"objects": objects})
 
-    return for_each(session, session.targets(selection), work, "Reading")
+    return for_each_selected(services, selection, work, "Reading")
 
 
 def _describe(

@@ -14,19 +14,19 @@ from statekit.store.events import (
     refuse_unfinished,
     require_snapshot,
 )
-from statekit.store.records import RecordName
+from statekit.store.records import RecordKind, RecordName, RunOutcome
 from statekit.store.retention import Policy, Pruner
 from statekit.store.store import DamagedSnapshotError
-from statekit.transaction.context import Session
+from statekit.transaction.context import Notes, Services
 
 
-def _record_names(session: Session, selection: Selection) -> list[RecordName]:
+def _record_names(services: Services, selection: Selection, notes: Notes) -> list[RecordName]:
     """Of the named states, or of the whole store."""
     if not selection.is_given:
-        return session.store.record_names()
+        return services.store.record_names()
     names = []
-    for target in session.targets(selection):
-        found = session.store.record_names(target.backend.identity)
+    for target in services.targets(selection, notes):
+        found = services.store.record_names(target.backend.identity)
         with located(target.backend.location):
             target.backend.reference()
             if not target.is_discovered:
@@ -35,9 +35,9 @@ def _record_names(session: Session, selection: Selection) -> list[RecordName]:
     return names
 
 
-def _snapshots(session: Session, selection: Selection) -> list[Event]:
-    names = _record_names(session, selection)
-    events = read_events(session.store, names, lambda name: name.kind != "mark")
+def _snapshots(services: Services, selection: Selection) -> list[Event]:
+    names = _record_names(services, selection, [])
+    events = read_events(services.store, names, lambda name: name.kind != RecordKind.MARK)
     return [event for event in events if event.has_snapshot]
 
 
@@ -49,12 +49,12 @@ def _by_state(events: Iterable[Event]) -> list[Listing]:
         rows[event.name.state].append(
             {
                 "id": event.name.snapshot_id,
-                "time": event.entry.time,
+                "time": event.record.time,
                 "serial": event.write.before.serial,
                 "size": event.write.before.size,
-                "run": event.entry.run,
-                "command": event.entry.command,
-                "tags": event.entry.tags or None,
+                "run": event.record.run,
+                "command": event.record.command,
+                "tags": event.record.tags or None,
                 "sha256": event.write.before.sha256,
             }
         )
@@ -64,16 +64,16 @@ def _by_state(events: Iterable[Event]) -> list[Listing]:
     return sorted(listings, key=lambda listing: listing.location)
 
 
-def list_snapshots(session: Session, selection: Selection) -> Result:
-    events = _snapshots(session, selection)
-    notes = [] if events else [note(f"the store {session.store.location} has no such snapshots")]
+def list_snapshots(services: Services, selection: Selection) -> Result:
+    events = _snapshots(services, selection)
+    notes = [] if events else [note(f"the store {services.store.location} has no such snapshots")]
     return Result([*_by_state(events)], diagnostics=notes)
 
 
-def verify_snapshots(session: Session, selection: Selection) -> Result:
+def verify_snapshots(services: Services, selection: Selection) -> Result:
     def check(digest: str) -> Diagnostic | None:
         try:
-            session.store.check_blob(digest)
+            services.store.check_blob(digest)
         except DamagedSnapshotError as error:
             hint = "Remove it with `statekit snapshots delete`."
             return Diagnostic(error.diagnostics[0].message, hint)
@@ -83,9 +83,9 @@ def verify_snapshots(session: Session, selection: Selection) -> Result:
             return Diagnostic(problem, cause.hint)
         return None
 
-    events = _snapshots(session, selection)
+    events = _snapshots(services, selection)
     digests = sorted({event.write.before.sha256 or "" for event in events})
-    faults = dict(zip(digests, session.workers.map(check, digests, "Verifying"), strict=True))
+    faults = dict(zip(digests, services.workers.map(check, digests, "Verifying"), strict=True))
     states: list[StateResult] = []
     for listing in _by_state(events):
         rows = listing.details["snapshots"]
@@ -98,32 +98,35 @@ def verify_snapshots(session: Session, selection: Selection) -> Result:
         states.append(
             StateResult(listing.location, "failed" if found else "ok", findings=[*found, sound])
         )
-    notes = [] if events else [note(f"the store {session.store.location} has no such snapshots")]
+    notes = [] if events else [note(f"the store {services.store.location} has no such snapshots")]
     return Result(states, diagnostics=notes, exit_code=int(any(faults.values())))
 
 
-def prune(session: Session, selection: Selection, policy: Policy) -> Result:
-    named = set(_record_names(session, selection)) if selection.is_given else None
-    pruner = Pruner(session.store, session.workers)
+def prune(services: Services, selection: Selection, policy: Policy, *, dry_run: bool) -> Result:
+    notes: Notes = []
+    named = set(_record_names(services, selection, notes)) if selection.is_given else None
+    pruner = Pruner(services.store, services.workers)
     events = [event for event in pruner.events if named is None or event.name in named]
-    if unused := set(policy.keep_tags) - {tag for event in events for tag in event.entry.tags}:
+    if unused := set(policy.keep_tags) - {tag for event in events for tag in event.record.tags}:
         text = f"no snapshot has the tag {some(sorted(unused))}, so that rule keeps nothing"
-        session.notes.append(warning(text, "Check its spelling."))
-    return _delete(session, pruner, pruner.expired(policy, events))
+        notes.append(warning(text, "Check its spelling."))
+    return _delete(services, pruner, pruner.expired(policy, events), notes, dry_run=dry_run)
 
 
-def delete(session: Session, identifiers: Sequence[str]) -> Result:
-    pruner = Pruner(session.store, session.workers)
-    events = [require_snapshot(session.store, pruner.names, prefix) for prefix in identifiers]
-    refuse_unfinished(event.name for event in events if event.outcome == "unfinished")
-    return _delete(session, pruner, events)
+def delete(services: Services, identifiers: Sequence[str]) -> Result:
+    pruner = Pruner(services.store, services.workers)
+    events = [require_snapshot(services.store, pruner.names, prefix) for prefix in identifiers]
+    refuse_unfinished(event.name for event in events if event.outcome == RunOutcome.UNFINISHED)
+    return _delete(services, pruner, events, [])
 
 
-def _delete(session: Session, pruner: Pruner, events: list[Event]) -> Result:
+def _delete(
+    services: Services, pruner: Pruner, events: list[Event], notes: Notes, *, dry_run: bool = False
+) -> Result:
     states: list[StateResult] = [*_by_state(events)]
-    if events and not session.dry_run:
-        session.ask(states)
+    if events and not dry_run:
+        services.ask(states, notes)
         pruner.delete(events)
-    verb = "would delete" if session.dry_run else "deleted"
+    verb = "would delete" if dry_run else "deleted"
     done = note(f"{verb} {plural(len(events), 'snapshot')}")
-    return Result(states, diagnostics=[*session.notes, done])
+    return Result(states, diagnostics=[*notes, done])

@@ -11,17 +11,17 @@ from statekit.locate.targets import Selection, Target
 from statekit.playbook.loader import SUFFIXES, load_playbooks, ready_playbooks
 from statekit.results import Result, StateResult
 from statekit.terraform.workdir import configuration_files
-from statekit.transaction.context import Session
-from statekit.transaction.outcomes import for_each
+from statekit.transaction.context import Services
+from statekit.transaction.outcomes import for_each_selected
 from statekit.transaction.stored_state import StoredState
 
 
-def validate(session: Session, selection: Selection, variables: Mapping[str, Any]) -> Result:
+def validate(services: Services, selection: Selection, variables: Mapping[str, Any]) -> Result:
     playbooks = [text for text in selection.locations if _is_playbook(text, selection.recursive)]
     states = replace(selection, locations=[t for t in selection.locations if t not in playbooks])
     result = Result()
     if states.locations or states.fleet or not playbooks:
-        result = for_each(session, session.targets(states), _check_state, "Validating")
+        result = for_each_selected(services, states, _check_state, "Validating")
     result.states += [_check_playbooks(name, variables) for name in playbooks]
     statuses = {state.status for state in result.states}
     if "failed" in statuses and playbooks:

@@ -7,12 +7,12 @@ from statekit.backends.base import versions_of
 from statekit.errors import note, warning
 from statekit.locate.targets import Selection, Target
 from statekit.results import Listing, Result, StateResult
-from statekit.transaction.context import Session
-from statekit.transaction.outcomes import for_each
+from statekit.transaction.context import Services
+from statekit.transaction.outcomes import for_each_selected
 from statekit.transaction.stored_state import StoredState
 
 
-def versions(session: Session, selection: Selection, limit: int) -> Result:
+def versions(services: Services, selection: Selection, limit: int) -> Result:
     def work(target: Target) -> StateResult:
         backend, rows = target.backend, list[dict[str, Any]]()
         kept, current = versions_of(backend), backend.read()
@@ -37,4 +37,4 @@ def versions(session: Session, selection: Selection, limit: int) -> Result:
             result.findings.append(note(f"these are the newest {limit}", "--limit shows more."))
         return result
 
-    return for_each(session, session.targets(selection), work, "Reading")
+    return for_each_selected(services, selection, work, "Reading")

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from enum import Enum
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import Any
@@ -20,6 +21,15 @@ from statekit.state.objects import Object, Path, leaves, objects_of, outputs_of
 from statekit.state.text import go_escaped
 
 MASK = "(sensitive)"
+
+
+class Values(Enum):
+    """How much of an attribute's value is shown."""
+
+    HIDDEN = "hidden"
+    MASKED = "masked"
+    PLAIN = "plain"
+
 
 # States before 0.14 mark nothing, and later ones only what the provider declared.
 _SECRET_BY_TYPE = {
@@ -58,6 +68,12 @@ def secret_paths(kind: str, found: Object) -> set[Path]:
     paths = {_locate(found.attributes, mark) for mark in found.sensitive}
     paths.update(_secret_attributes(kind))
     _add_named(found.attributes, (), paths)
+    return paths
+
+
+def named_secret_paths(value: Any) -> set[Path]:
+    paths: set[Path] = set()
+    _add_named(value, (), paths)
     return paths
 
 
@@ -129,6 +145,9 @@ class Secrets:
         if len(value) >= _SHORTEST_INSIDE_TEXT:
             self._lengths.setdefault(value[:_SHORTEST_INSIDE_TEXT], set()).add(len(value))
 
+    def __contains__(self, value: str) -> bool:
+        return value in self._values
+
     def found_in(self, text: str) -> bool:
         if text in self._values or not self._lengths:
             return text in self._values
@@ -148,8 +167,7 @@ class Secrets:
         return False
 
     def _holds_a_secret(self, document: Any) -> bool:
-        named: set[Path] = set()
-        _add_named(document, (), named)
+        named = named_secret_paths(document)
         return any(
             isinstance(leaf, str)
             and (

@@ -1,20 +1,25 @@
 """The net changes of a group of drafts, and the proof that nothing else changed."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from statekit.address.model import (
     InstanceAddress,
     listing_order,
 )
-from statekit.diff.compare import provider_changes, upgrade_change
-from statekit.edit.draft import Draft, ImportRequest, Origin
+from statekit.diff.compare import output_changes, provider_changes, updates_of, upgrade_change
+from statekit.diff.secrets import Values
+from statekit.edit.draft import Draft, Edit, ImportRequest, Origin
 from statekit.errors import StatekitError, some
 from statekit.results import Change
 from statekit.state.model import Instance, State
-from statekit.state.objects import identities, payload
+from statekit.state.objects import identities, outputs_of, payload
+from statekit.state.text import NULL, compact
 
 
-def changes_of(draft: Draft, group: Sequence[Draft], *, imports_pending: bool) -> list[Change]:
+def changes_of(
+    draft: Draft, group: Sequence[Draft], values: Values = Values.HIDDEN, *, imports_pending: bool
+) -> list[Change]:
     found: list[tuple[InstanceAddress, Change]] = []
     stayed: dict[InstanceAddress, InstanceAddress] = {}
     for address, origin in draft.origins.items():
@@ -38,13 +43,31 @@ def changes_of(draft: Draft, group: Sequence[Draft], *, imports_pending: bool) -
             stayed |= {address: address for address in members if address not in draft.origins}
     rewired = provider_changes(draft.before, draft.state, stayed)
     upgrade = [upgrade_change(draft.before, draft.state)] if draft.upgraded else []
-    return [*upgrade, *(change for _, change in found), *rewired]
+    return [*upgrade, *(change for _, change in found), *_updates(draft, values), *rewired]
+
+
+def _updates(draft: Draft, values: Values) -> Iterator[Change]:
+    """Of objects and of outputs. One that ends as it began is none."""
+    by_source: defaultdict[Draft, dict[InstanceAddress, InstanceAddress]] = defaultdict(dict)
+    for address, edit in draft.edits.items():
+        origin = draft.origins.get(address, Origin(draft, address))
+        if Edit.UPDATED in edit and isinstance(origin, Origin):
+            by_source[origin.draft][origin.address] = address
+    for source, pairs in by_source.items():
+        yield from updates_of(source.before, draft.state, pairs, values)
+    if draft.edited_outputs:
+        yield from output_changes(draft.before, draft.state, values, draft.edited_outputs)
 
 
 def _move(
-    old: InstanceAddress, new: InstanceAddress, giver: str | None = None, taker: str | None = None
+    old: InstanceAddress,
+    new: InstanceAddress,
+    from_state: str | None = None,
+    to_state: str | None = None,
 ) -> Change:
-    return Change("move", source=str(old), target=str(new), from_state=giver, to_state=taker)
+    return Change(
+        "move", source=str(old), target=str(new), from_state=from_state, to_state=to_state
+    )
 
 
 def account_for(draft: Draft, group: Sequence[Draft], after: State) -> None:
@@ -61,19 +84,44 @@ def account_for(draft: Draft, group: Sequence[Draft], after: State) -> None:
         if isinstance(origin, ImportRequest):
             continue
         source, was_at = origin or (draft, address)
-        old = source.before.get(was_at)
+        old, edit = source.before.get(was_at), draft.edits.get(address, Edit(0))
         if old is None or (origin is None and address in left):
             faults.append(f"{address} comes from nowhere")
+        elif Edit.UPDATED in edit:
+            continue
         elif draft.upgraded or source.upgraded:
             if identities(source.before, old) != identities(after, instance):
                 faults.append(f"{address} is no longer the same object")
         elif old.entries != instance.entries and payload(old) != payload(instance):
             faults.append(f"{address} was altered")
+        elif not edit and (old.dependencies, old.depends_on) != (
+            instance.dependencies,
+            instance.depends_on,
+        ):
+            faults.append(f"the dependencies of {address} were altered")
+    faults += _unrecorded_at_the_top(draft, after)
     if faults:
         raise StatekitError(
             f"the new state does not account for every object: {some(faults, 3)}",
             "Nothing was written. This is a fault in statekit; please report it.",
         )
+
+
+def _unrecorded_at_the_top(draft: Draft, after: State) -> Iterator[str]:
+    before = draft.before
+    old, new = outputs_of(before), outputs_of(after)
+    if before.format != after.format:  # An upgrade types the outputs, and has fields of its own.
+        old, new = ({n: {"value": o.get("value")} for n, o in side.items()} for side in (old, new))
+    for name in sorted((old.keys() | new.keys()) - draft.edited_outputs):
+        if old.get(name) != new.get(name):
+            yield f"output.{name} was altered"
+    if draft.upgraded and before.format != after.format:
+        return
+    accounted = {"serial", "outputs", "resources", "modules"}
+    accounted |= {"terraform_version"} if draft.upgraded else set()
+    for name in sorted((before.fields.keys() | after.fields.keys()) - accounted):
+        if compact(before.fields.get(name, NULL)) != compact(after.fields.get(name, NULL)):
+            yield f"the field {name} was altered"
 
 
 def _possibly_changed(

@@ -1,11 +1,13 @@
 """A draft's changes as `moved`, `removed` and `import` blocks, and what those cannot say."""
 
 from collections.abc import Iterator, Sequence
+from typing import assert_never
 
 from statekit.address.model import InstanceAddress, escape
 from statekit.edit.draft import Draft, ImportRequest, Origin
 from statekit.errors import Diagnostic
 from statekit.results import Change
+from statekit.state.objects import outputs_of
 
 _ADVICE = "Apply that part with `statekit apply`."
 
@@ -41,6 +43,8 @@ def _moves(draft: Draft) -> Iterator[str | Diagnostic]:
 
 
 def _removals(draft: Draft) -> Iterator[str | Diagnostic]:
+    for name in sorted(draft.edited_outputs - outputs_of(draft.state).keys()):
+        yield _cannot(f"the removal of output.{name}")
     remaining = {address.resource.in_configuration for address, _ in draft.state.instances()}
     for _, address in draft.removed:
         name = address.resource.in_configuration
@@ -60,9 +64,15 @@ def _imports(draft: Draft) -> Iterator[str | Diagnostic]:
 
 def _the_rest(changes: Sequence[Change]) -> Iterator[Diagnostic]:
     for change in changes:
-        if change.action == "replace_provider":
-            yield _cannot(f"a provider change: {change.address} to {change.target}")
-        elif change.action == "upgrade":
-            yield _cannot("an upgrade")
-        elif change.to_state:
-            yield _cannot(f"a move to another state: {change.source} to {change.to_state}")
+        match change.action:
+            case "replace_provider":
+                yield _cannot(f"a provider change: {change.address} to {change.target}")
+            case "upgrade":
+                yield _cannot("an upgrade")
+            case "add" | "update":
+                yield _cannot(f"a change to what is stored for {change.address}")
+            case "move" | "remove" | "import":  # The draft gives their blocks.
+                if change.to_state:
+                    yield _cannot(f"a move to another state: {change.source} to {change.to_state}")
+            case _:
+                assert_never(change.action)

@@ -9,7 +9,7 @@ from msgspec import Raw
 from msgspec.structs import replace
 
 from statekit.address.model import InstanceAddress, ModulePath, ResourceAddress
-from statekit.edit.draft import Draft
+from statekit.edit.draft import Draft, Edit
 from statekit.errors import some
 from statekit.state.model import Instance
 from statekit.state.text import decode_fields, decode_value, encode, with_field
@@ -20,7 +20,7 @@ _REFERENCE = re.compile(r"((?:data\.)?[^.]+\.[^.\[]+)(.*)", re.DOTALL)
 
 def rename_dependencies(draft: Draft) -> None:
     """Call once, after a playbook's steps."""
-    if not draft.recent and not draft.moved_shells:
+    if not draft.recent and not draft.moved_empty_resources:
         return
     renames = _Renames(draft)
     if not renames.renamed:
@@ -31,19 +31,21 @@ def rename_dependencies(draft: Draft) -> None:
         if (edited := renames.apply(address, instance)) is not instance
     ]
     for address, edited in edits:
-        draft.state.edit(address.resource).instances[address.key] = edited
+        draft.update(address, edited, Edit.DEPENDENCIES_RENAMED)
 
 
 class _Renames:
     def __init__(self, draft: Draft) -> None:
         self.draft = draft
         moves = {(o.draft, o.address.resource, new.resource) for new, o in draft.recent.items()}
-        moves |= {(draft, old, new) for old, new in draft.moved_shells.items()}
+        moves |= {(draft, old, new) for old, new in draft.moved_empty_resources.items()}
         # By the state that they came from, the old name, and the module instance that they left.
         self.absolute: dict[tuple[Draft, str], dict[ModulePath, set[str]]] = defaultdict(dict)
         self.relative: dict[tuple[ModulePath, str], set[ResourceAddress]] = defaultdict(set)
-        for giver, old, new in moves:
-            targets = self.absolute[giver, old.in_configuration].setdefault(old.module, set())
+        for source_draft, old, new in moves:
+            targets = self.absolute[source_draft, old.in_configuration].setdefault(
+                old.module, set()
+            )
             targets.add(new.in_configuration)
             for reference in _references_to(old):
                 self.relative[reference].add(new)
@@ -62,15 +64,17 @@ class _Renames:
     def _has_unmoved_instance(self, resource: ResourceAddress) -> bool:
         keys = self.draft.state.resources[resource].instances
         if not keys:
-            return resource not in self.draft.moved_shells.values()
+            return resource not in self.draft.moved_empty_resources.values()
         return any(InstanceAddress(resource, key) not in self.draft.recent for key in keys)
 
     def apply(self, address: InstanceAddress, instance: Instance) -> Instance:
-        giver, start = self.draft.recent.get(address, (self.draft, address))
+        source_draft, start = self.draft.recent.get(address, (self.draft, address))
         old_module, here = start.resource.module, address.resource
         if not self.renamed.isdisjoint(instance.dependencies):
             instance = _rewrite(
-                instance, "dependencies", lambda n: self._absolute(n, giver, old_module, here)
+                instance,
+                "dependencies",
+                lambda n: self._absolute(n, source_draft, old_module, here),
             )
         if instance.depends_on:
             instance = _rewrite(
@@ -79,15 +83,15 @@ class _Renames:
         return instance
 
     def _absolute(
-        self, name: str, giver: Draft, module: ModulePath, dependant: ResourceAddress
+        self, name: str, source_draft: Draft, module: ModulePath, dependant: ResourceAddress
     ) -> Iterable[str]:
-        by_module = self.absolute.get((giver, name))
+        by_module = self.absolute.get((source_draft, name))
         if not by_module:
             return [name]
-        # Inside one module instance, a dependency means the neighbour and not its twins.
+        # Inside one module instance, a dependency means the resource in that same instance.
         homes = {module} if module in by_module else self.occupied[name]
         targets = by_module.get(module) or {new for news in by_module.values() for new in news}
-        stays = giver is self.draft and any(
+        stays = source_draft is self.draft and any(
             (home, _local(name, home)) in self.referable for home in homes
         )
         return sorted((targets | ({name} if stays else set())) - {dependant.in_configuration})
@@ -133,15 +137,22 @@ def _rewrite(instance: Instance, field: str, rename: Callable[[str], Iterable[st
     return replace(instance, entries=tuple(entries), **{field: tuple(everything)})
 
 
-def report_cuts(giver: Draft, receiver: Draft) -> None:
+def report_cuts(source_draft: Draft, destination: Draft) -> None:
     """Name the dependencies that now cross from one state to the other."""
-    arrived = {new: old.address for new, old in receiver.recent.items() if old.draft is giver}
-    remaining = {resource.in_configuration for resource in giver.state.resources}
-    present = {resource.in_configuration for resource in receiver.state.resources}
+    arrived = {
+        new: old.address for new, old in destination.recent.items() if old.draft is source_draft
+    }
+    remaining = {resource.in_configuration for resource in source_draft.state.resources}
+    present = {resource.in_configuration for resource in destination.state.resources}
     gone = {old.resource.in_configuration for old in arrived.values()} - remaining
     for draft, dependants, missing, other in (
-        (giver, giver.state.instances(), gone, receiver),
-        (receiver, ((a, receiver.state[a]) for a in arrived), remaining - present, giver),
+        (source_draft, source_draft.state.instances(), gone, destination),
+        (
+            destination,
+            ((a, destination.state[a]) for a in arrived),
+            remaining - present,
+            source_draft,
+        ),
     ):
         cuts: defaultdict[str, set[str]] = defaultdict(set)
         for address, instance in dependants:

@@ -1,8 +1,9 @@
-"""A state being edited, which remembers where each of its instances came from."""
+"""A state being edited, which records where each instance came from and what was changed."""
 
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from enum import Flag, auto
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -26,8 +27,18 @@ class ImportRequest:
     is_secret: bool
     where: str | None
     provider: str | None = None  # That of the object which it replaces.
-    stand_in: Instance | None = field(default=None, repr=False)  # That object, if its type stays.
+    replaced_instance: Instance | None = field(
+        default=None, repr=False
+    )  # That object, if its type stays.
     replaces: Origin | None = None  # Where that object was first. The two count as one.
+
+
+class Edit(Flag):
+    """Why an instance is not stored as it was. The accounting refuses any other difference."""
+
+    UPDATED = auto()  # The plan shows it as an update.
+    UPGRADED = auto()  # Its attributes were typed, which the plan shows as part of the upgrade.
+    DEPENDENCIES_RENAMED = auto()  # After a move. That goes without saying.
 
 
 class Draft:
@@ -40,12 +51,19 @@ class Draft:
         self.origins: dict[InstanceAddress, Origin | ImportRequest] = {}
         self.recent: dict[InstanceAddress, Origin] = {}
         self.removed: list[Origin] = []
-        self.rewritten: set[InstanceAddress] = set()  # A step changed these objects' attributes.
+        self.edits: dict[InstanceAddress, Edit] = {}  # By the address that each has now.
+        self.edited_outputs: set[str] = set()
         self.requested: dict[InstanceAddress, ImportRequest] = {}
-        self.moved_shells: dict[ResourceAddress, ResourceAddress] = {}
+        self.moved_empty_resources: dict[ResourceAddress, ResourceAddress] = {}
         self.upgraded = False
         self.configuration_source = ConfigurationSource()
         self.findings: list[Diagnostic] = []
+
+    @property
+    def is_touched(self) -> bool:
+        """Whether anything may differ, recorded or not."""
+        old, new = self.before, self.state
+        return (old.resources, old.fields, old.modules) != (new.resources, new.fields, new.modules)
 
     def note(self, message: str, where: str | None = None) -> None:
         self.findings.append(note(message, where=where))
@@ -58,7 +76,7 @@ class Draft:
         self.origins, self.recent, self.removed = {}, {}, []
 
     def begin_playbook(self) -> None:
-        self.start, self.recent, self.moved_shells = self.state.copy(), {}, {}
+        self.start, self.recent, self.moved_empty_resources = self.state.copy(), {}, {}
 
     def origin_of(self, address: InstanceAddress) -> Origin | None:
         """Where the object was before the run. None for one that the run imports afresh."""
@@ -76,39 +94,49 @@ class Draft:
             self.recent.pop(address, None)
             self.detach(address)
 
-    def move(self, moves: Moves, receiver: "Draft | None" = None) -> None:
-        taker = receiver or self
-        move_together({Origin(self, old): Origin(taker, new) for old, new in moves.items()})
+    def update(self, address: InstanceAddress, new: Instance, edit: Edit = Edit.UPDATED) -> None:
+        """The one way for a step to change what is stored under an address."""
+        self.state.edit(address.resource).instances[address.key] = new
+        self.edits[address] = self.edits.get(address, edit) | edit
 
-    def attach(self, address: InstanceAddress, instance: Instance, home: Resource) -> None:
-        """`home` gives a new resource its provider and its other fields."""
+    def set_output(self, name: str, output: Mapping[str, object] | None) -> None:
+        """Sets a root output as it is stored, with its `value` and `type`. None removes it."""
+        self.state.set_output(name, output)
+        self.edited_outputs.add(name)
+
+    def move(self, moves: Moves, destination: "Draft | None" = None) -> None:
+        into = destination or self
+        move_together({Origin(self, old): Origin(into, new) for old, new in moves.items()})
+
+    def attach(self, address: InstanceAddress, instance: Instance, template: Resource) -> None:
+        """`template` gives a new resource its provider and its other fields."""
         existing = self.state.resources.get(address.resource)
         if existing is None or not existing.instances:
-            self.state.put(address.resource, Resource({}, home.provider, home.entry))
+            self.state.put(address.resource, Resource({}, template.provider, template.entry))
         self.state.edit(address.resource).instances[address.key] = replace(instance, moved=True)
 
     def detach(self, address: InstanceAddress) -> Instance:
         resource = self.state.edit(address.resource)
         instance = resource.instances.pop(address.key)
-        self.rewritten.discard(address)
+        self.edits.pop(address, None)
         if not resource.instances:
             del self.state.resources[address.resource]
         return instance
 
-    def move_shells(self, modules: Mapping[ModulePath, ModulePath | None]) -> None:
+    def move_empty_parts(self, modules: Mapping[ModulePath, ModulePath | None]) -> None:
         """A module that left, or was removed (None), takes along what holds no objects:
         resources with `count = 0`, and format 3's module entries."""
         state = self.state
-        shells = {
+        empty = {
             address: (state.resources.pop(address), new and new + address.module[len(old) :])
             for old, new in modules.items()
             for address in state.beneath(old)
             if not state.resources[address].instances
         }
-        for address, (shell, module) in shells.items():
+        for address, (resource, module) in empty.items():
             if module and (target := address._replace(module=module)) not in state.resources:
-                state.put(target, Resource({}, shell.provider, shell.entry))
-                self.moved_shells[address] = target
+                state.put(target, Resource({}, resource.provider, resource.entry))
+                self.moved_empty_resources[address] = target
         entries = [
             (new and new + path[len(old) :], state.modules.pop(path))
             for old, new in modules.items()
@@ -125,44 +153,46 @@ def move_together(moves: Mapping[Origin, Origin]) -> None:
     moves = {source: target for source, target in moves.items() if source != target}
     _check_targets(moves)
     _check_providers(moves)
-    rewritten = [target for (giver, old), target in moves.items() if old in giver.rewritten]
+    edits = {new: old.draft.edits.get(old.address) for old, new in moves.items()}
     carried = [
         (
-            giver.state.resources[address.resource],
-            giver.origins.pop(address, Origin(giver, address)),
-            giver.recent.pop(address, Origin(giver, address)),
-            giver.detach(address),
+            source_draft.state.resources[address.resource],
+            source_draft.origins.pop(address, Origin(source_draft, address)),
+            source_draft.recent.pop(address, Origin(source_draft, address)),
+            source_draft.detach(address),
         )
-        for giver, address in moves
+        for source_draft, address in moves
     ]
-    for (taker, address), (home, origin, recent, instance) in zip(
+    for (destination, address), (template, origin, recent, instance) in zip(
         moves.values(), carried, strict=True
     ):
-        taker.attach(address, instance, home)
-        taker.origins[address], taker.recent[address] = origin, recent
-    for taker, address in rewritten:
-        taker.rewritten.add(address)
+        destination.attach(address, instance, template)
+        destination.origins[address], destination.recent[address] = origin, recent
+    for (destination, address), edit in edits.items():
+        if edit:
+            destination.edits[address] = edit
 
 
 def _check_targets(moves: Mapping[Origin, Origin]) -> None:
     problems = Problems()
     sources: defaultdict[Origin, list[InstanceAddress]] = defaultdict(list)
-    for (giver, old), target in moves.items():
-        taker, new = target
+    for (source_draft, old), target in moves.items():
+        destination, new = target
         sources[target].append(old)
         with problems:
             _check_same_type(old, new)
-            check_format_holds(taker.state, new)
-        if taker.state.get(new) and target not in moves:
-            there = "" if taker is giver else f" in {taker.location}"
+            check_format_holds(destination.state, new)
+        if destination.state.get(new) and target not in moves:
+            there = "" if destination is source_draft else f" in {destination.location}"
             problems.add(
                 f"cannot move {old} to {new}, which already exists{there}",
                 "Choose another address, or move or remove the existing instance first.",
             )
-    for target, rivals in sources.items():
-        if len(rivals) > 1:
+    for target, colliding in sources.items():
+        if len(colliding) > 1:
             problems.add(
-                f"{some(rivals)} would collide at {target.address}", "Give each a key of its own."
+                f"{some(colliding)} would collide at {target.address}",
+                "Give each a key of its own.",
             )
     problems.raise_any()
 
@@ -170,15 +200,15 @@ def _check_targets(moves: Mapping[Origin, Origin]) -> None:
 def _check_providers(moves: Mapping[Origin, Origin]) -> None:
     problems = Problems()
     providers: dict[tuple[Draft, ResourceAddress], object] = {}
-    for source, (taker, (resource, _)) in moves.items():
+    for source, (destination, (resource, _)) in moves.items():
         if isinstance(source.draft.origins.get(source.address), ImportRequest):
             continue  # Its provider is not known until it has been imported.
-        if (taker, resource) not in providers:
-            existing = taker.state.resources.get(resource, Resource({})).instances
-            members = (Origin(taker, InstanceAddress(resource, key)) for key in existing)
+        if (destination, resource) not in providers:
+            existing = destination.state.resources.get(resource, Resource({})).instances
+            members = (Origin(destination, InstanceAddress(resource, key)) for key in existing)
             model = next((member for member in members if member not in moves), source)
-            providers[taker, resource] = _provider_kind(model)
-        if _provider_kind(source) != providers[taker, resource]:
+            providers[destination, resource] = _provider_kind(model)
+        if _provider_kind(source) != providers[destination, resource]:
             problems.add(
                 f"{source.address} uses {source.draft.state.provider(source.address)}, and "
                 f"cannot join {resource}, which has a different provider",

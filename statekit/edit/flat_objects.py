@@ -7,6 +7,7 @@ from msgspec import Raw
 from msgspec.structs import replace
 
 from statekit.address.model import InstanceAddress, ResourceAddress
+from statekit.edit.draft import Edit
 from statekit.edit.spec import Scope
 from statekit.errors import Problems, StatekitError, plural, some
 from statekit.state.objects import flat_attributes, is_flat
@@ -41,8 +42,7 @@ def type_flat_objects(scope: Scope) -> bool:
         with problems:
             instance = state[address]
             entries = tuple(converter.convert(address, entry, schema) for entry in instance.entries)
-            state.edit(address.resource).instances[address.key] = replace(instance, entries=entries)
-            draft.rewritten.add(address)
+            draft.update(address, replace(instance, entries=entries), Edit.UPGRADED)
     problems.raise_any()
     converter.report(scope)
     return converter.count > 0
@@ -79,13 +79,13 @@ class _Converter:
         mismatch = f"its schema version is {version}, and the provider's is {schema.version}"
         if differs and (reads_flat or version > schema.version):
             raise UntypeableError(mismatch)
-        attributes, homeless = to_typed(flat, schema.block)
-        if differs and homeless:
-            raise UntypeableError(f"{mismatch}, whose migration may need {some(homeless)}")
+        attributes, dropped_paths = to_typed(flat, schema.block)
+        if differs and dropped_paths:
+            raise UntypeableError(f"{mismatch}, whose migration may need {some(dropped_paths)}")
         if attributes.get("id") != flat.get("id"):
             raise UntypeableError("the schema has no place for its id")
-        if homeless:
-            self.dropped[address.resource].update(homeless)
+        if dropped_paths:
+            self.dropped[address.resource].update(dropped_paths)
         return attributes
 
     def report(self, scope: Scope) -> None:

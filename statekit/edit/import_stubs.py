@@ -26,7 +26,7 @@ def place_requests(draft: Draft) -> None:
             continue
         stub = read_object(to_raw({"schema_version": 0, "attributes": {"id": request.id}}))
         provider = request.provider or str(_likely_provider(draft.state, known, address))
-        draft.attach(address, request.stand_in or stub, Resource({}, provider))
+        draft.attach(address, request.replaced_instance or stub, Resource({}, provider))
         is_secret = request.is_secret or secrets.found_in(request.id)
         draft.origins[address] = ImportRequest(
             request.id, is_secret, request.where, replaces=request.replaces

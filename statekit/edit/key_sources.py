@@ -24,16 +24,16 @@ class KeySources:
         self._indexes: dict[ResourceAddress, _Index] = {}
 
     def with_source_attributes(self, subject: Subject, match: Match) -> Subject:
-        """The subject, showing its partner's attributes."""
+        """The subject, showing the attributes of its `key_from` instance."""
         find = self._in_module if subject.source is None else self._of_instance
-        state, partners, relation = find(match)
-        if len(partners) != 1:
+        state, sources, relation = find(match)
+        if len(sources) != 1:
             raise StatekitError(
-                f"{subject.address}: {some(partners) or f'no instance of {self.key_from}'} "
-                f"{'all match' if partners else 'matches'} {relation}",
+                f"{subject.address}: {some(sources) or f'no instance of {self.key_from}'} "
+                f"{'all match' if sources else 'matches'} {relation}",
                 "`key_from` must lead to exactly one instance.",
             )
-        return replace(subject, state=state, source=partners[0])
+        return replace(subject, state=state, source=sources[0])
 
     def _in_module(self, match: Match) -> tuple[State, list[InstanceAddress], str]:
         start = self.draft.start_address(match.address).resource.module
@@ -42,7 +42,7 @@ class KeySources:
             steps = (*(StepPattern(*step) for step in module), *self.key_from.steps)
             if found := state.select(self.key_from._replace(steps=steps)):
                 break
-        return state, [partner.address for partner in found], "inside it"
+        return state, [source.address for source in found], "inside it"
 
     def _of_instance(self, match: Match) -> tuple[State, list[InstanceAddress], str]:
         state, resource = self._locate(match.captures)
@@ -85,7 +85,7 @@ class KeySources:
             hint = did_you_mean(step, (name for name in choices if not secrets.found_in(name)))
             raise StatekitError(
                 f"{address}: `via` names {self.via}, which is missing, null or not one value",
-                hint or "Name the attribute that holds the partner's id.",
+                hint or "Name the attribute that holds the id of the `key_from` instance.",
             )
         return str(value)
 

@@ -21,15 +21,15 @@ def moves_under(matches: list[Match], modules: ModuleMoves) -> InstanceMoves:
 
 
 def move_with_modules(
-    draft: Draft, moves: InstanceMoves, modules: ModuleMoves, receiver: Draft
+    draft: Draft, moves: InstanceMoves, modules: ModuleMoves, destination: Draft
 ) -> None:
     vacated = {
-        old: new if receiver is draft else None
+        old: new if destination is draft else None
         for old, new in modules.items()
-        if (old != new or receiver is not draft) and is_vacated(draft.state, old, moves)
+        if (old != new or destination is not draft) and is_vacated(draft.state, old, moves)
     }
-    draft.move(moves, receiver)
-    draft.move_shells(vacated)
+    draft.move(moves, destination)
+    draft.move_empty_parts(vacated)
 
 
 def is_vacated(state: State, module: ModulePath, leaving: Container[InstanceAddress]) -> bool:

@@ -51,7 +51,7 @@ class _Sandbox(ImmutableSandboxedEnvironment):
             return self.undefined(f"{name} is not defined\n{advice}")
         if isinstance(value, Secret):
             value.refuse()
-        if value is None and self.null_is_missing:  # Or a filter would turn it into "none".
+        if value is None and self.null_is_missing:  # Otherwise a filter would turn it into "none".
             return self.undefined(f"{argument} is null\nUse another attribute, or `| default`.")
         return value
 

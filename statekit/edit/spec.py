@@ -64,7 +64,7 @@ class Scope:
 
     draft: Draft
     where: str | None
-    receiver: Callable[[str], Draft]
+    destination: Callable[[str], Draft]
 
     def already_applied(self, reason: str) -> None:
         self.draft.note(f"already applied: {reason}", self.where)

@@ -102,7 +102,7 @@ def connected(links: Iterable[Sequence[str]]) -> dict[str, str]:
 
 
 def take_shard(
-    targets: list[Target], shard: str | None, receivers: Mapping[str, Sequence[Backend]]
+    targets: list[Target], shard: str | None, destinations: Mapping[str, Sequence[Backend]]
 ) -> list[Target]:
     """By a hash of each name, so that runners agree even if they do not list the same states."""
     if shard is None:
@@ -110,11 +110,11 @@ def take_shard(
     index, _, total = shard.partition("/")
     if not (index.isdecimal() and total.isdecimal() and 1 <= int(index) <= int(total)):
         raise StatekitError(f"--shard {shard} is not I/N with I from 1 to N", "Write it as 2/4.")
-    backends = [t.backend for t in targets] + [b for found in receivers.values() for b in found]
+    backends = [t.backend for t in targets] + [b for found in destinations.values() for b in found]
     # Runners check out to different folders, so a local state goes by its relative path.
     names = {b.identity: _relative(b) if b.is_named_by_path else b.identity for b in backends}
     links = [[t.backend.identity, *t.needs] for t in targets]
-    links += [[giver, *(b.identity for b in found)] for giver, found in receivers.items()]
+    links += [[source, *(b.identity for b in found)] for source, found in destinations.items()]
     groups = connected([names[identity] for identity in link] for link in links)
 
     def shard_of(target: Target) -> int:

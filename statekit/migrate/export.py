@@ -1,27 +1,37 @@
 """`plan --format hcl`: the planned changes as configuration blocks."""
 
+from dataclasses import replace
+from functools import partial
+
 from statekit.edit.blocks import as_blocks
-from statekit.edit.draft import Draft
 from statekit.errors import Diagnostic
-from statekit.locate.targets import Target
-from statekit.migrate.playbook_run import PlaybookRun, Request
+from statekit.migrate.playbook_run import transactions_of
+from statekit.migrate.request import BoundRequest
 from statekit.results import Result
-from statekit.transaction.context import Session
-from statekit.transaction.model import PlannedWrite
+from statekit.transaction.context import Run, Services, WriteOptions
+from statekit.transaction.execute import execute
+from statekit.transaction.model import PlannedWrite, Transaction
+from statekit.transaction.stored_state import CurrentState
 
 
 def export_blocks(
-    session: Session, request: Request, targets: list[Target], shard: str | None
+    services: Services, options: WriteOptions, run: Run, bound: BoundRequest
 ) -> tuple[Result, dict[str, list[str]]]:
     """The blocks are by location. What they cannot express is an error of that state."""
     blocks: dict[str, list[str]] = {}
     problems: list[Diagnostic] = []
 
-    def observe(draft: Draft, proposal: PlannedWrite) -> None:
-        blocks[draft.location], found = as_blocks(draft, proposal.result.changes)
-        proposal.result.findings += found
-        problems.extend(found)
+    def with_blocks(transaction: Transaction, states: list[CurrentState]) -> list[PlannedWrite]:
+        writes = transaction.compute(states)
+        for planned in writes:
+            if draft := planned.draft:
+                blocks[draft.location], found = as_blocks(draft, planned.result.changes)
+                planned.result.findings += found
+                problems.extend(found)
+        return writes
 
-    result = PlaybookRun(session, request, targets, shard, observe=observe).run()
+    plain = transactions_of(services, options, run, bound)
+    exporting = [replace(each, compute=partial(with_blocks, each)) for each in plain]
+    result = execute(services, options, run, exporting)
     result.exit_code = result.exit_code or int(bool(problems))
     return result, blocks

@@ -1,25 +1,29 @@
 """Saved plans: the playbooks, the states' hashes and the reviewed changes, but no attributes."""
 
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import msgspec
 from msgspec import Struct
 
-from statekit.diff.compare import Values
+from statekit.diff.secrets import Values
 from statekit.errors import StatekitError
 from statekit.files import read_text, write_private
 from statekit.locate.locator import reference_to
 from statekit.locate.targets import Target
-from statekit.migrate.playbook_run import PlaybookRun, Request
+from statekit.migrate.playbook_run import transactions_of
+from statekit.migrate.request import BoundRequest, Request
 from statekit.playbook.document import Document
 from statekit.playbook.model import Playbook
 from statekit.playbook.schema import check_schema
 from statekit.results import Result
 from statekit.store.records import StateRef, StateSummary, Versioned, decode
-from statekit.transaction.context import Session
-from statekit.transaction.model import PlannedWrite
-from statekit.transaction.stored_state import StoredState
+from statekit.transaction.context import Run, Services, WriteOptions
+from statekit.transaction.execute import execute, plan_only
+from statekit.transaction.model import PlannedWrite, Transaction
+from statekit.transaction.stored_state import CurrentState
 from statekit.verify.verifier import VerifyOptions
 
 _PLAN_AGAIN = "Run `statekit plan --out` again, and review the new plan."
@@ -41,27 +45,27 @@ class SavedPlan(Versioned):
     states: list[PlannedState]
 
 
-def _changes(proposal: PlannedWrite) -> list[list[str | None]]:
-    return [[c.action, c.address, c.source, c.target] for c in proposal.result.changes]
+def _changes(planned: PlannedWrite) -> list[list[str | None]]:
+    return [[c.action, c.address, c.source, c.target] for c in planned.result.changes]
 
 
 def plan_and_save(
-    session: Session, request: Request, targets: list[Target], shard: str | None, path: Path
+    services: Services, options: WriteOptions, run: Run, bound: BoundRequest, path: Path
 ) -> Result:
     if path.is_file() and b'"playbooks"' not in path.read_bytes()[:64] and path.stat().st_size:
         raise StatekitError(
             "this file exists, and is not a saved plan", "Choose another.", str(path)
         )
-    planned: dict[str, PlannedState] = {}
-
-    def remember(live: StoredState, proposal: PlannedWrite | None) -> None:
-        if proposal:
-            ref = reference_to(live.backend)
-            planned[ref.identity] = PlannedState(ref, live.summary, _changes(proposal))
-
-    result = PlaybookRun(session, request, targets, shard, remember).run()
+    request, targets = bound.request, bound.targets
+    result, writes = plan_only(
+        services, options, run, transactions_of(services, options, run, bound)
+    )
     if result.exit_code:
         return result
+    planned = {
+        each.backend.identity: PlannedState(reference_to(each.backend), each.before, _changes(each))
+        for each in writes
+    }
     used = [playbook.variables_used() for playbook in request.playbooks]
     for target in targets:
         if state := planned.get(target.backend.identity):
@@ -75,7 +79,14 @@ def plan_and_save(
     return result
 
 
-def apply_saved(session: Session, path: Path, rehearsal: VerifyOptions, values: Values) -> Result:
+def apply_saved(
+    services: Services,
+    options: WriteOptions,
+    run: Run,
+    path: Path,
+    verification: VerifyOptions,
+    values: Values,
+) -> Result:
     """The changes are computed afresh, and must be those that were reviewed."""
     text = read_text(path, "saved plan", 1024)
     saved = decode(text.encode(), SavedPlan, str(path), "Name a file from `statekit plan --out`.")
@@ -84,18 +95,28 @@ def apply_saved(session: Session, path: Path, rehearsal: VerifyOptions, values: 
         written = {"version": "1", "steps": steps, "verify": {"allow": playbook.allow}}
         check_schema(Document(str(path), written), "playbook")
     planned = {state.state.identity: state for state in saved.states}
-
-    def hold_to_plan(live: StoredState, proposal: PlannedWrite | None) -> None:
-        state = planned.get(live.backend.identity)
-        if state is None or not live.is_same_as(state.before):
-            raise StatekitError("the state has changed since the plan was saved", _PLAN_AGAIN)
-        if proposal and _changes(proposal) != state.changes:
-            raise StatekitError("the changes are no longer those in the saved plan", _PLAN_AGAIN)
-
     targets = [
-        Target(session.locator.reopen(state.state), state.variables, state.wave, state.needs)
+        Target(services.locator.reopen(state.state), state.variables, state.wave, state.needs)
         for state in saved.states
         if state.variables is not None
     ]
-    request = Request(saved.playbooks, saved.is_series, {}, saved.again, rehearsal, values)
-    return PlaybookRun(session, request, targets, check=hold_to_plan).run()
+    request = Request(saved.playbooks, saved.is_series, {}, saved.again, verification, values)
+    plain = transactions_of(
+        services, options, run, BoundRequest(services.locator, request, targets)
+    )
+    checked = [replace(each, compute=partial(_as_reviewed, planned, each)) for each in plain]
+    return execute(services, options, run, checked)
+
+
+def _as_reviewed(
+    reviewed: dict[str, PlannedState], transaction: Transaction, states: list[CurrentState]
+) -> list[PlannedWrite]:
+    for live in states:
+        state = reviewed.get(live.backend.identity)
+        if state is None or not live.is_same_as(state.before):
+            with transaction.naming(live.backend):
+                raise StatekitError("the state has changed since the plan was saved", _PLAN_AGAIN)
+    writes = transaction.compute(states)
+    if any(_changes(planned) != reviewed[planned.backend.identity].changes for planned in writes):
+        raise StatekitError("the changes are no longer those in the saved plan", _PLAN_AGAIN)
+    return writes

@@ -88,7 +88,7 @@ class BoundPlaybook:
     steps: list[tuple[str | None, Step]]
     allowances: list[Allowance]
 
-    def receivers(self) -> dict[str, bool]:
+    def destinations(self) -> dict[str, bool]:
         """The other states that it moves objects into, and whether each may be created."""
         found: dict[str, bool] = {}
         for where, step in self.steps:

@@ -14,8 +14,12 @@ from statekit.steps.expect import Expect
 MAX_FAILED_STEPS = 20
 
 
-def run_playbook(playbook: BoundPlaybook, draft: Draft, receiver: Callable[[str], Draft]) -> None:
-    others = list(dict.fromkeys(r for r in map(receiver, playbook.receivers()) if r is not draft))
+def run_playbook(
+    playbook: BoundPlaybook, draft: Draft, destination: Callable[[str], Draft]
+) -> None:
+    others = list(
+        dict.fromkeys(r for r in map(destination, playbook.destinations()) if r is not draft)
+    )
     for each in (draft, *others):
         each.begin_playbook()
     problems, failed = Problems(), 0
@@ -24,7 +28,7 @@ def run_playbook(playbook: BoundPlaybook, draft: Draft, receiver: Callable[[str]
             continue
         known = len(problems.found)
         with problems, located(where):
-            step.run(Scope(draft, where, receiver))
+            step.run(Scope(draft, where, destination))
         failed += len(problems.found) > known
     problems.raise_any()
     for each in (draft, *others):
@@ -35,16 +39,18 @@ def run_playbook(playbook: BoundPlaybook, draft: Draft, receiver: Callable[[str]
 
 
 def changes_its_own_result(
-    playbook: BoundPlaybook, draft: Draft, receiver: Callable[[str], Draft]
+    playbook: BoundPlaybook, draft: Draft, destination: Callable[[str], Draft]
 ) -> bool:
     """Whether a second run would change the state again, as a swap or a shift does."""
-    twins = {d: Draft(d.location, d.state) for d in (draft, *map(receiver, playbook.receivers()))}
-    twins[draft].configuration_source = draft.configuration_source
+    copies = {
+        d: Draft(d.location, d.state) for d in (draft, *map(destination, playbook.destinations()))
+    }
+    copies[draft].configuration_source = draft.configuration_source
     try:
-        run_playbook(playbook, twins[draft], lambda location: twins[receiver(location)])
-        return bool(changes_of(twins[draft], list(twins.values()), imports_pending=True))
+        run_playbook(playbook, copies[draft], lambda location: copies[destination(location)])
+        return bool(changes_of(copies[draft], list(copies.values()), imports_pending=True))
     except StatekitError:
         return False  # A second run would be refused, which is safe.
     finally:
-        for twin in twins.values():
-            twin.close()
+        for copy in copies.values():
+            copy.close()

@@ -33,21 +33,21 @@ class _Derivation(Struct, frozen=True):
 
 
 @dataclass(frozen=True)
-class Seal:
+class Encryption:
     """What is needed to encrypt a state again as it was found."""
 
     meta: dict[str, bytes]
     key: bytes = field(repr=False)
 
-    def close(self, plaintext: bytes, serial: int, lineage: str) -> bytes:
+    def encrypt(self, plaintext: bytes, serial: int, lineage: str) -> bytes:
         from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
         nonce = os.urandom(NONCE_BYTES)
-        sealed = nonce + AESGCM(self.key).encrypt(nonce, plaintext, None)
-        return msgspec.json.encode(_Envelope(serial, lineage, self.meta, sealed, "v0"))
+        ciphertext = nonce + AESGCM(self.key).encrypt(nonce, plaintext, None)
+        return msgspec.json.encode(_Envelope(serial, lineage, self.meta, ciphertext, "v0"))
 
 
-def unseal(data: bytes) -> tuple[bytes, Seal | None]:
+def decrypt(data: bytes) -> tuple[bytes, Encryption | None]:
     """Anything but an envelope comes back as it is; so does one with no passphrase set."""
     passphrase = os.environ.get("STATEKIT_PASSPHRASE")
     if not passphrase:
@@ -60,11 +60,11 @@ def unseal(data: bytes) -> tuple[bytes, Seal | None]:
     from cryptography.exceptions import InvalidTag
     from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
-    nonce, sealed = envelope.encrypted_data[:NONCE_BYTES], envelope.encrypted_data[NONCE_BYTES:]
+    nonce, ciphertext = envelope.encrypted_data[:NONCE_BYTES], envelope.encrypted_data[NONCE_BYTES:]
     for derivation in _derivations(envelope):
         key = _derive(passphrase, derivation)
         try:
-            return AESGCM(key).decrypt(nonce, sealed, None), Seal(envelope.meta, key)
+            return AESGCM(key).decrypt(nonce, ciphertext, None), Encryption(envelope.meta, key)
         except (InvalidTag, ValueError):
             continue
     raise StatekitError(

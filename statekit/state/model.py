@@ -1,7 +1,7 @@
 """One model for both formats: resources by address, over JSON that is kept as it was read."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from copy import copy
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -20,7 +20,7 @@ from statekit.address.model import (
 from statekit.address.pattern import Match, Pattern
 from statekit.address.provider import Provider, parse_provider, parse_v3_provider
 from statekit.address.tokens import ANY_KEY
-from statekit.state.text import Fields, Layout, decode_fields, encode, with_field
+from statekit.state.text import NULL, Fields, Layout, decode_fields, encode, with_field
 
 
 class Instance(Struct, frozen=True, gc=False):
@@ -68,6 +68,7 @@ class Resource:
         return self._instances.size if isinstance(self._instances, Unread) else len(self._instances)
 
 
+_BARE_ROOT_MODULE = {"path": Raw(b'["root"]')}
 _Scope = tuple[ModulePath, str | None]  # A module instance, or every instance of a call in it.
 
 
@@ -91,10 +92,10 @@ class State:
 
     def copy(self) -> Self:
         """Cheap: the two share each resource until one of them edits it."""
-        twin = copy(self)
-        twin.resources, twin.modules = dict(self.resources), dict(self.modules)
-        twin._owned, twin._scopes, self._owned = set(), None, set()
-        return twin
+        duplicate = copy(self)
+        duplicate.resources, duplicate.modules = dict(self.resources), dict(self.modules)
+        duplicate._owned, duplicate._scopes, self._owned = set(), None, set()
+        return duplicate
 
     def instances(self) -> Iterator[tuple[InstanceAddress, Instance]]:
         for address, resource in self.resources.items():
@@ -140,6 +141,18 @@ class State:
         self._owned.add(address)
         if self._scopes is not None:
             _register(self._scopes, address)
+
+    def set_output(self, name: str, output: Mapping[str, object] | None) -> None:
+        holder = self.fields if self.format == 4 else self.modules.get((), _BARE_ROOT_MODULE)
+        stored = holder.get("outputs", NULL)
+        outputs = {} if stored == NULL else decode_fields(stored)
+        following = next((other for other in outputs if other > name), None)  # They are sorted.
+        outputs = with_field(outputs, name, output, following)
+        edited = with_field(holder, "outputs", outputs, "resources")
+        if self.format == 4:
+            self.fields = edited
+        else:
+            self.modules[()] = edited
 
     def beneath(self, module: ModulePath, call: str | None = None) -> list[ResourceAddress]:
         """The resources in and under a module instance, or under every instance of its `call`."""

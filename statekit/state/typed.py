@@ -21,12 +21,12 @@ class UntypeableError(Exception):
 
 class Typed(NamedTuple):
     attributes: dict[str, Any]
-    homeless: list[str]  # The paths of data that the schema has no place for.
+    dropped_paths: list[str]  # The paths of data that the schema has no place for.
 
 
 def to_typed(flat: Flat, block: Block) -> Typed:
     reader = _Reader()
-    return Typed(reader.read_object(flat, _fields_of(block), ""), reader.homeless)
+    return Typed(reader.read_object(flat, _fields_of(block), ""), reader.dropped_paths)
 
 
 def _fields_of(block: Block) -> dict[str, Any]:
@@ -52,7 +52,7 @@ def _damaged(path: str, problem: str) -> StatekitError:
 
 class _Reader:
     def __init__(self) -> None:
-        self.homeless: list[str] = []
+        self.dropped_paths: list[str] = []
 
     def read_object(self, flat: Flat, fields: dict[str, Any], path: str) -> dict[str, Any]:
         groups = by_first_part(flat)
@@ -62,7 +62,7 @@ class _Reader:
                 for key, value in groups[name].items()
             )
             if not all(is_blank):
-                self.homeless.append(path + name)
+                self.dropped_paths.append(path + name)
         return {
             name: self._read(groups[name], kind, path + name) if name in groups else None
             for name, kind in fields.items()

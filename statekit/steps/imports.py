@@ -111,7 +111,7 @@ class Import:
         old = match.address
         is_same_type = self.forgets_source and old.resource[1:3] == target.resource[1:3]
         provider = None if state[old].provider else state.provider_text(old)
-        stand_in = state[old] if is_same_type and provider else None
+        replaced_instance = state[old] if is_same_type and provider else None
         is_replaced = self.forgets_source and old.resource.mode == "managed"
         replaces = scope.draft.origin_of(old) if is_replaced else None
-        return ImportRequest(text, is_secret, scope.where, provider, stand_in, replaces)
+        return ImportRequest(text, is_secret, scope.where, provider, replaced_instance, replaces)

@@ -33,29 +33,34 @@ class Move:
 
     def run(self, scope: Scope) -> None:
         draft = scope.draft
-        receiver = scope.receiver(self.into) if self.into else draft
+        destination = scope.destination(self.into) if self.into else draft
         moves: InstanceMoves = {}
         modules: ModuleMoves = {}
         problems = Problems()
         for source, target in self.pairs:
             with problems:
-                found = self._resolve(scope, receiver, source, target, modules)
+                found = self._resolve(scope, destination, source, target, modules)
                 if twice := [address for address in found if address in moves]:
                     problems.add(f"two pairs move {some(twice)}", "Name each source once.")
                 moves |= found
         problems.raise_any()
-        if receiver is not draft and moves:
-            _check_compatible(draft, receiver, moves)
-        move_with_modules(draft, moves, modules, receiver)
+        if destination is not draft and moves:
+            _check_compatible(draft, destination, moves)
+        move_with_modules(draft, moves, modules, destination)
 
     def _resolve(
-        self, scope: Scope, receiver: Draft, source: Pattern, target: Template, modules: ModuleMoves
+        self,
+        scope: Scope,
+        destination: Draft,
+        source: Pattern,
+        target: Template,
+        modules: ModuleMoves,
     ) -> InstanceMoves:
         state = scope.draft.state
         matches = self.filter.select(state, source)
         if not matches:
             shape = target.shape()
-            if shape and receiver.state.select(shape):
+            if shape and destination.state.select(shape):
                 scope.already_applied(f"nothing matches {source}, and {shape} exists")
             else:
                 self.filter.nothing_matched(scope, source)
@@ -66,7 +71,7 @@ class Move:
             found = _module_moves(state, source, target, matches)
             modules |= found
             moves = moves_under(matches, found)
-        if receiver is scope.draft and all(old == new for old, new in moves.items()):
+        if destination is scope.draft and all(old == new for old, new in moves.items()):
             scope.already_applied(f"all that {source} matches is in its new place")
         return moves
 
@@ -100,13 +105,15 @@ def _resource_moves(
             elif source.key is None:
                 keyed_targets[old.resource, new].append(old)
             moves[old] = new
-    for crowd in keyed_targets.values():
-        if len(crowd) > 1 and moves[crowd[0]] in crowd:  # Moved before, and it has grown since.
-            moves |= {old: old for old in crowd}
-        elif len(crowd) > 1:
+    for instances in keyed_targets.values():
+        if (
+            len(instances) > 1 and moves[instances[0]] in instances
+        ):  # Already moved, and it has gained instances since.
+            moves |= {old: old for old in instances}
+        elif len(instances) > 1:
             problems.add(
-                f"cannot move the {len(crowd)} instances of {crowd[0].resource} "
-                f"to the one address {moves[crowd[0]]}",
+                f"cannot move the {len(instances)} instances of {instances[0].resource} "
+                f"to the one address {moves[instances[0]]}",
                 "Name one instance, or use a `rekey` step to give each a key.",
             )
     problems.raise_any()
@@ -138,24 +145,24 @@ def _module_moves(
     return moves
 
 
-def _check_compatible(giver: Draft, receiver: Draft, moves: InstanceMoves) -> None:
-    """The receiver's Terraform silently drops a resource whose provider it cannot read."""
-    if giver.state.format != receiver.state.format:
+def _check_compatible(source_draft: Draft, destination: Draft, moves: InstanceMoves) -> None:
+    """The destination's Terraform silently drops a resource whose provider it cannot read."""
+    if source_draft.state.format != destination.state.format:
         raise StatekitError(
-            f"this state is in format {giver.state.format}, "
-            f"and {receiver.location} in format {receiver.state.format}",
-            "Bring the older one level with `statekit upgrade` first.",
+            f"this state is in format {source_draft.state.format}, "
+            f"and {destination.location} in format {destination.state.format}",
+            "Both states must have the same format. Run `statekit upgrade` on the older one.",
         )
-    given = {giver.state.provider(address) for address in moves}
-    used = receiver.state.providers()
-    is_short = {provider.is_short for provider in used} or {receiver.state.writer < (0, 13)}
+    given = {source_draft.state.provider(address) for address in moves}
+    used = destination.state.providers()
+    is_short = {provider.is_short for provider in used} or {destination.state.writer < (0, 13)}
     registries = {p.source.host for p in used if (p.source.host or "").startswith("registry.")}
     for provider in given - used:
         host = provider.source.host or ""
         other_registry = registries and host.startswith("registry.") and host not in registries
-        new_state = receiver.state.serial == 0 and not used
+        new_state = destination.state.serial == 0 and not used
         if (provider.is_short not in is_short and not new_state) or other_registry:
             raise StatekitError(
-                f"{receiver.location} does not spell providers as this state does: {provider}",
-                "Bring the two level with `statekit upgrade` first.",
+                f"{destination.location} does not spell providers as this state does: {provider}",
+                "Both states must name providers in the same way. Run `statekit upgrade` on one.",
             )

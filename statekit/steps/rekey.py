@@ -68,12 +68,12 @@ class Rekey:
                 groups[match.address.resource][match.address.key] = match
             else:
                 groups[match.module[:-1], match.module[-1].name][match.module[-1].key] = match
-        partners = KeySources(draft, self.key_from, self.via) if self.key_from else None
+        key_sources = KeySources(draft, self.key_from, self.via) if self.key_from else None
         problems = Problems()
         changes: list[tuple[Match, Key, Key]] = []
         for members in groups.values():
             with problems:
-                new_keys = self._new_keys(scope, members, partners)
+                new_keys = self._new_keys(scope, members, key_sources)
                 changes += [(members[old], old, new) for old, new in new_keys.items()]
         problems.raise_any()
         if all(old == new for _, old, new in changes):
@@ -102,7 +102,7 @@ class Rekey:
         move_with_modules(scope.draft, moves_under(matches, modules), modules, scope.draft)
 
     def _new_keys(
-        self, scope: Scope, members: dict[Key, Match], partners: KeySources | None
+        self, scope: Scope, members: dict[Key, Match], key_sources: KeySources | None
     ) -> dict[Key, Key]:
         subjects = {key: self._subject(scope, key, match) for key, match in members.items()}
         listed = {old: self._listed(old, alone=len(members) == 1) for old in members}
@@ -117,8 +117,8 @@ class Rekey:
             with problems:
                 if template := self.key or listed[old]:
                     subject = (
-                        partners.with_source_attributes(subject, members[old])
-                        if partners
+                        key_sources.with_source_attributes(subject, members[old])
+                        if key_sources
                         else subject
                     )
                     new_keys[old] = self._typed(template.text(subject))
@@ -132,10 +132,10 @@ class Rekey:
         holders: defaultdict[Key, list[object]] = defaultdict(list)
         for old, new in new_keys.items():
             holders[new].append(subjects[old].address)
-        for new, rivals in holders.items():
-            if len(rivals) > 1:
+        for new, colliding in holders.items():
+            if len(colliding) > 1:
                 problems.add(
-                    f"{some(rivals)} would collide at the key {format_key(new)}",
+                    f"{some(colliding)} would collide at the key {format_key(new)}",
                     "Build the key from something that differs between them.",
                 )
         problems.raise_any()

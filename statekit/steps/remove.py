@@ -34,4 +34,4 @@ class Remove:
         problems.raise_any()
         vacated = {module: None for module in modules if is_vacated(state, module, leaving)}
         scope.draft.remove(list(leaving))
-        scope.draft.move_shells(vacated)
+        scope.draft.move_empty_parts(vacated)

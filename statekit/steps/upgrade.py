@@ -43,7 +43,7 @@ class Upgrade:
         to = (spec.text("to") or "").lower()
         release = _RELEASE.fullmatch(to.removesuffix(".x"))
         if re.fullmatch(r"v?0\.([0-9]|1[01])(\..*)?", to):
-            raise _no_way_down(f"{to} reads only format 3")
+            raise _cannot_downgrade(f"{to} reads only format 3")
         if to not in _LINES and not release:
             raise StatekitError(
                 f"{to!r} is not a target to upgrade to",
@@ -89,7 +89,7 @@ class Upgrade:
         parts = len(self.to.removesuffix(".x").split("."))
         is_lower = version_tuple(self.version)[:parts] < state.writer[:parts]
         if is_lower and self.to != "tofu":
-            raise _no_way_down(
+            raise _cannot_downgrade(
                 f"the state was written by {state.terraform_version}, after {self.to}"
             )
         if self.to != "tofu" and any(p.source.host == TOFU_REGISTRY for p in state.providers()):
@@ -109,7 +109,7 @@ class Upgrade:
             return old._replace(source=source or old.source)
 
         edits: dict[InstanceAddress, Provider] = {}
-        shells: dict[ResourceAddress, Provider] = {}
+        empty_resources: dict[ResourceAddress, Provider] = {}
         for resource, content in state.resources.items():
             for address in (InstanceAddress(resource, key) for key in content.instances):
                 if (new := full(old := state.provider(address), resource)) != old:
@@ -117,7 +117,7 @@ class Upgrade:
             if not content.instances and content.provider:
                 old = parse_provider(content.provider)
                 if (new := full(old, resource)) != old:
-                    shells[resource] = new
+                    empty_resources[resource] = new
         problems = Problems()
         for name, users in unknown.items():
             problems.add(
@@ -127,9 +127,9 @@ class Upgrade:
             )
         problems.raise_any()
         set_providers(state, edits)
-        for resource, provider in shells.items():
+        for resource, provider in empty_resources.items():
             state.edit(resource).provider = str(provider)
-        return bool(edits or shells)
+        return bool(edits or empty_resources)
 
     def _source(self, draft: Draft, old: Provider, resource: ResourceAddress) -> Source | None:
         name, registry = old.source.type, TOFU_REGISTRY if self.to == "tofu" else TERRAFORM_REGISTRY
@@ -142,7 +142,7 @@ class Upgrade:
         return found and found._replace(host=found.host or registry)
 
 
-def _no_way_down(reason: str) -> StatekitError:
+def _cannot_downgrade(reason: str) -> StatekitError:
     return StatekitError(
         f"{reason}, and an upgrade never goes down",
         "`statekit versions` lists older versions of the state; `statekit rollback` restores one.",

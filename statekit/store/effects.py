@@ -63,4 +63,4 @@ def is_rolled_back(event: Event, in_effect: InEffect) -> bool:
 
 
 def is_undone(event: Event, in_effect: InEffect) -> bool:
-    return event.entry.run in in_effect.reverted or is_rolled_back(event, in_effect)
+    return event.record.run in in_effect.reverted or is_rolled_back(event, in_effect)

@@ -3,31 +3,41 @@
 from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass
 
+from statekit.backends.urls import without_secrets
 from statekit.errors import StatekitError, UnfinishedError
 from statekit.parallel import Workers
-from statekit.store.records import ENDINGS, RecordName, RunRecord, StateSummary, Write, state_key
+from statekit.store.records import (
+    ENDINGS,
+    RUN_RECORD_KINDS,
+    RecordKind,
+    RecordName,
+    RunOutcome,
+    RunRecord,
+    StateSummary,
+    Write,
+    state_key,
+)
 from statekit.store.store import Store
 
 NO_HISTORY = (
     "Check --state and --store; `statekit snapshots list` shows every state in the store. "
     "A GitLab project counts as two if it was named once by number and once by path."
 )
-ENTRY_KINDS = ("backup", "mark", "commit")
 Wanted = Callable[[RecordName], bool]
 
 
 @dataclass(frozen=True, eq=False)
 class Event:
     name: RecordName
-    entry: RunRecord
+    record: RunRecord
     write: Write  # This state's part of the entry.
-    outcome: str  # stored, marked, unfinished, or one of ENDINGS.
+    outcome: RunOutcome
     is_pruned: bool
 
     @property
     def has_snapshot(self) -> bool:
         has_bytes = self.write.before.sha256 is not None
-        return has_bytes and self.name.kind != "mark" and not self.is_pruned
+        return has_bytes and self.name.kind != RecordKind.MARK and not self.is_pruned
 
     @property
     def result(self) -> StateSummary:
@@ -39,39 +49,40 @@ class EventReader:
 
     def __init__(self, store: Store) -> None:
         self.store = store
-        self._entries: dict[RecordName, RunRecord | None] = {}
+        self._cache: dict[RecordName, RunRecord | None] = {}
 
     def read(self, names: Sequence[RecordName], wanted: Wanted = bool) -> list[Event]:
         """Oldest first for each state. `names` must hold the endings of the wanted records."""
         present = set(names)
-        chosen = [name for name in names if name.kind in ENTRY_KINDS and wanted(name)]
-        self._fetch([name for name in chosen if name not in self._entries])
+        chosen = [name for name in names if name.kind in RUN_RECORD_KINDS and wanted(name)]
+        self._fetch([name for name in chosen if name not in self._cache])
         return [event for name in chosen if (event := self.one(name, present))]
 
     def one(self, name: RecordName, present: Container[RecordName]) -> Event | None:
         """None if it was pruned since the listing."""
-        if name not in self._entries:
+        if name not in self._cache:
             self._fetch([name])
-        entry = self._entries[name]
-        if entry is None:
+        record = self._cache[name]
+        if record is None:
             return None
-        write = next(w for w in entry.writes if state_key(w.state.identity) == name.state)
-        is_pruned = name._replace(kind="pruned") in present
-        return Event(name, entry, write, outcome_of(name, present), is_pruned)
+        write = next(w for w in record.writes if state_key(w.state.identity) == name.state)
+        is_pruned = name._replace(kind=RecordKind.PRUNED) in present
+        return Event(name, record, write, outcome_of(name, present), is_pruned)
 
     def _fetch(self, names: list[RecordName]) -> None:
-        entries = Workers().map(lambda name: self.store.get(str(name), RunRecord), names, "Reading")
-        self._entries.update(zip(names, entries, strict=True))
+        entries = Workers().map(lambda name: self.store.read_record(name), names, "Reading")
+        self._cache.update(zip(names, entries, strict=True))
 
 
 def read_events(store: Store, names: Sequence[RecordName], wanted: Wanted = bool) -> list[Event]:
     return EventReader(store).read(names, wanted)
 
 
-def outcome_of(name: RecordName, present: Container[RecordName]) -> str:
-    if name.kind != "commit":
-        return "stored" if name.kind == "backup" else "marked"
-    return next((e for e in ENDINGS if name._replace(kind=e) in present), "unfinished")
+def outcome_of(name: RecordName, present: Container[RecordName]) -> RunOutcome:
+    if name.kind != RecordKind.COMMIT:
+        return RunOutcome.STORED if name.kind == RecordKind.BACKUP else RunOutcome.MARKED
+    ended = (outcome for kind, outcome in ENDINGS.items() if name._replace(kind=kind) in present)
+    return next(ended, RunOutcome.UNFINISHED)
 
 
 def unfinished(names: Iterable[RecordName]) -> list[RecordName]:
@@ -79,7 +90,7 @@ def unfinished(names: Iterable[RecordName]) -> list[RecordName]:
     return [
         name
         for name in present
-        if name.kind == "commit" and outcome_of(name, present) == "unfinished"
+        if name.kind == RecordKind.COMMIT and outcome_of(name, present) == RunOutcome.UNFINISHED
     ]
 
 
@@ -89,6 +100,18 @@ def refuse_unfinished(names: Iterable[RecordName]) -> None:
             f"run {name.run} began to write this state and has not ended",
             f"Run `statekit recover {name.run}`.",
         )
+
+
+def events_of_run(store: Store, names: list[RecordName], run: str) -> list[Event]:
+    mine = [name for name in names if name.run == run]
+    if not mine:
+        hint = "`statekit history` and `statekit snapshots list` show the IDs. Check --store too."
+        raise StatekitError(
+            f"the store {store.location} has no run or snapshot {without_secrets(run)}",
+            f"{hint} A state goes after --state, and a kept version after --to-version.",
+        )
+    refuse_unfinished(mine)
+    return read_events(store, mine)
 
 
 def find_snapshot(store: Store, names: list[RecordName], prefix: str) -> Event | None:

@@ -12,12 +12,15 @@ from typing import NamedTuple
 from msgspec.structs import astuple, replace
 
 from statekit.store import effects
-from statekit.store.events import ENTRY_KINDS, Event, EventReader, outcome_of
+from statekit.store.events import Event, EventReader, outcome_of
 from statekit.store.records import (
+    RUN_RECORD_KINDS,
     Checkpoint,
     History,
     InEffect,
+    RecordKind,
     RecordName,
+    RunOutcome,
     RunRecord,
     StateSummary,
     Version,
@@ -45,11 +48,14 @@ class StateHistory:
         self._records = [  # Those that took effect, or may have.
             name
             for name in names
-            if name.kind in ENTRY_KINDS
-            and outcome_of(name, self._present) not in ("unwritten", "unfinished")
+            if name.kind in RUN_RECORD_KINDS
+            and outcome_of(name, self._present) not in (RunOutcome.UNWRITTEN, RunOutcome.UNFINISHED)
         ]
         self._positions = {name.transaction: number for number, name in enumerate(self._records)}
-        self._counts = [0, *accumulate(int(name.kind != "backup") for name in self._records)]
+        self._counts = [
+            0,
+            *accumulate(int(name.kind != RecordKind.BACKUP) for name in self._records),
+        ]
         self._known: dict[int, History] = {-1: History()}
 
     @classmethod
@@ -75,19 +81,23 @@ class StateHistory:
     def events(self, after_stamp: int = -1) -> list[Event]:
         return self._reader.read(self.names, lambda name: name.stamp > after_stamp)
 
-    def newest_event(self, kinds: Sequence[str] = ENTRY_KINDS) -> Event | None:
+    def newest_event(self, kinds: Sequence[RecordKind] = RUN_RECORD_KINDS) -> Event | None:
         newest = next((name for name in reversed(self.names) if name.kind in kinds), None)
         return self.event(newest) if newest else None
 
     def commit_of(self, run: str | None) -> Event | None:
         found = (
-            name for name in reversed(self._records) if (name.run, name.kind) == (run, "commit")
+            name
+            for name in reversed(self._records)
+            if (name.run, name.kind) == (run, RecordKind.COMMIT)
         )
         return next(map(self.event, found), None)
 
     def last_sound_content(self) -> bytes | None:
         """What the state held when it was last seen whole, if that snapshot is still there."""
-        events = (self.event(name) for name in reversed(self._records) if name.kind != "mark")
+        events = (
+            self.event(name) for name in reversed(self._records) if name.kind != RecordKind.MARK
+        )
         last = next((event for event in events if event and event.result.content), None)
         with suppress(DamagedSnapshotError):
             return self.store.read_blob(last.result.sha256 or "") if last else None
@@ -109,7 +119,9 @@ class StateHistory:
         start = position
         while start not in self._known:
             event = self.event(self._records[start])
-            recorded = event.entry.history if event and event.outcome != "abandoned" else None
+            recorded = (
+                event.record.history if event and event.outcome != RunOutcome.ABANDONED else None
+            )
             if recorded and recorded.covers >= self._counts[start + 1]:
                 self._known[start] = recorded
             else:
@@ -122,14 +134,18 @@ class StateHistory:
         previous, event = self._known[position - 1], self.event(self._records[position])
         if event is None:
             return previous
-        name, write, recorded = event.name, event.write, event.entry.history
-        if name.kind == "mark" and recorded:  # What it read may be older than the record before it.
+        name, write, recorded = event.name, event.write, event.record.history
+        if (
+            name.kind == RecordKind.MARK and recorded
+        ):  # What it read may be older than the record before it.
             lineage, serial, content = astuple(previous.version)
             write = replace(
                 write, before=StateSummary(serial=serial, lineage=lineage, content=content)
             )
         before = self._in_effect_for(previous, Version.of(write.before), name.stamp)
-        if name.kind == "backup":  # It may have read the state before the record that precedes it.
+        if (
+            name.kind == RecordKind.BACKUP
+        ):  # It may have read the state before the record that precedes it.
             highest = max(previous.highest_serial, write.before.serial or 0)
             return replace(previous, in_effect_before=before, highest_serial=highest)
         restored = None
@@ -139,18 +155,18 @@ class StateHistory:
             earlier = self._in_effect_for(previous, Version.of(write.restored), name.stamp)
             restored = effects.after_going_back(earlier, write.restored.serial or 0, name.stamp)
         after = restored or self._after_edit(before, write, name.run)
-        if event.outcome == "abandoned":
+        if event.outcome == RunOutcome.ABANDONED:
             after = effects.after_abandoning(before, after)
-        partners = recorded.partners if recorded else _partners_in(event.entry, write)
-        history = _advanced(previous, name, event.entry, write, before, after, partners)
-        if event.outcome == "abandoned":
+        partners = recorded.partners if recorded else _partners_in(event.record, write)
+        history = _advanced(previous, name, event.record, write, before, after, partners)
+        if event.outcome == RunOutcome.ABANDONED:
             history = replace(history, last_edit=previous.last_edit)
         return replace(history, covers=self._counts[position + 1])
 
     def continued_by(
         self,
         name: RecordName,
-        entry: RunRecord,
+        record: RunRecord,
         write: Write,
         restored: InEffect | None = None,
         partners: Iterable[str] = (),
@@ -158,13 +174,13 @@ class StateHistory:
         """What a new record must carry. `restored` belongs to the content that it puts back."""
         before = self.in_effect_for(write.before)
         after = restored or self._after_edit(before, write, name.run)
-        history = _advanced(self.latest, name, entry, write, before, after, partners)
-        return replace(history, covers=self.revision + (name.kind != "backup"))
+        history = _advanced(self.latest, name, record, write, before, after, partners)
+        return replace(history, covers=self.revision + (name.kind != RecordKind.BACKUP))
 
     def _after_edit(self, before: InEffect, write: Write, run: str) -> InEffect:
         after = effects.after_applying(before, write.playbooks, run)
         for position, name in enumerate(self._records) if write.reverted else ():
-            if name.run == write.reverted and name.kind == "commit":
+            if name.run == write.reverted and name.kind == RecordKind.COMMIT:
                 then = self._after(position)
                 after = effects.after_reverting(
                     after, name.run, then.in_effect_before, then.in_effect
@@ -203,7 +219,7 @@ class StateHistory:
     ) -> InEffect:
         for checkpoint in reversed(history.checkpoints) if content else ():
             at = self._positions.get(checkpoint.transaction, -1)
-            is_mark = at > position and self._records[at].kind == "mark"
+            is_mark = at > position and self._records[at].kind == RecordKind.MARK
             if is_mark and checkpoint.before.content == content:
                 marked = self._after(at).in_effect
                 return replace(found, playbooks=marked.playbooks, doubtful=marked.doubtful)
@@ -226,7 +242,7 @@ def _same_lineage(first: Version, second: Version) -> bool:
 def _advanced(
     previous: History,
     name: RecordName,
-    entry: RunRecord,
+    record: RunRecord,
     write: Write,
     before: InEffect,
     after: InEffect,
@@ -240,8 +256,8 @@ def _advanced(
     for each in (Version.of(write.result), Version.of(write.before), *previous.recent):
         if each.content:
             recent.setdefault(each.content, each)
-    is_unreadable_backup = name.kind == "backup" and write.before.content is None
-    is_edit = write.after is not None and entry.command != "rollback"
+    is_unreadable_backup = name.kind == RecordKind.BACKUP and write.before.content is None
+    is_edit = write.after is not None and record.command != "rollback"
     return History(
         previous.version if is_unreadable_backup else Version.of(write.result),
         after,
@@ -254,8 +270,8 @@ def _advanced(
     )
 
 
-def _partners_in(entry: RunRecord, write: Write) -> set[str]:
+def _partners_in(record: RunRecord, write: Write) -> set[str]:
     """From a record of release 0.1, whose rollbacks do not say which objects went where."""
     if write.restored:
-        return {other.state.identity for other in entry.writes} - {write.state.identity}
+        return {other.state.identity for other in record.writes} - {write.state.identity}
     return {name for c in write.changes for name in (c.from_state, c.to_state) if name}

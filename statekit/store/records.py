@@ -5,6 +5,7 @@ Records hold addresses and hashes, and never the value of an attribute or a vari
 
 import hashlib
 import re
+from enum import StrEnum
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import msgspec
@@ -51,8 +52,10 @@ class StoredChange(Struct, omit_defaults=True, frozen=True):
     @classmethod
     def of(cls, change: Change, identities: dict[str, str]) -> "StoredChange":
         """The other state of a move is stored by its identity."""
-        giver, taker = (identities.get(name or "") for name in (change.from_state, change.to_state))
-        return cls(change.action, change.address, change.source, change.target, giver, taker)
+        source, destination = (
+            identities.get(name or "") for name in (change.from_state, change.to_state)
+        )
+        return cls(change.action, change.address, change.source, change.target, source, destination)
 
 
 class Applied(Struct, frozen=True):
@@ -194,8 +197,38 @@ class Claim(Versioned):
     run: str
 
 
-ENDINGS = ("written", "unwritten", "abandoned")
-_NAME = re.compile(r"records/([0-9a-f]+)/([0-9]+)_([0-9a-f-]+)_([0-9a-f]+)\.([a-z]+)\.json")
+class RecordKind(StrEnum):
+    # A RunRecord.
+    BACKUP = "backup"
+    MARK = "mark"
+    COMMIT = "commit"
+    # A Note, beside one of those.
+    WRITTEN = "written"
+    UNWRITTEN = "unwritten"
+    ABANDONED = "abandoned"
+    PRUNED = "pruned"
+
+
+class RunOutcome(StrEnum):
+    """What became of a run in one state."""
+
+    STORED = "stored"
+    MARKED = "marked"
+    WRITTEN = "written"
+    UNWRITTEN = "unwritten"
+    ABANDONED = "abandoned"
+    UNFINISHED = "unfinished"
+
+
+RUN_RECORD_KINDS = (RecordKind.BACKUP, RecordKind.MARK, RecordKind.COMMIT)
+ENDINGS = {
+    RecordKind.WRITTEN: RunOutcome.WRITTEN,
+    RecordKind.UNWRITTEN: RunOutcome.UNWRITTEN,
+    RecordKind.ABANDONED: RunOutcome.ABANDONED,
+}
+_NAME = re.compile(
+    rf"records/([0-9a-f]+)/([0-9]+)_([0-9a-f-]+)_([0-9a-f]+)\.({'|'.join(RecordKind)})\.json"
+)
 
 
 class RecordName(NamedTuple):
@@ -205,12 +238,12 @@ class RecordName(NamedTuple):
     stamp: int
     run: str
     transaction: str
-    kind: str  # backup, mark, commit, one of ENDINGS, or pruned.
+    kind: RecordKind
 
     @classmethod
     def parse(cls, name: str) -> "RecordName | None":
         found = _NAME.fullmatch(name)
-        return found and cls(found[1], int(found[2]), found[3], found[4], found[5])
+        return found and cls(found[1], int(found[2]), found[3], found[4], RecordKind(found[5]))
 
     @property
     def snapshot_id(self) -> str:

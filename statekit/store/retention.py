@@ -9,15 +9,14 @@ from dataclasses import dataclass
 from statekit.backends.lock import now
 from statekit.errors import StatekitError
 from statekit.parallel import Workers
-from statekit.store.events import ENTRY_KINDS, Event, EventReader
+from statekit.store.events import Event, EventReader
 from statekit.store.process import Process
-from statekit.store.records import BlobList
+from statekit.store.records import RUN_RECORD_KINDS, BlobList, RecordKind, RunOutcome
 from statekit.store.store import (
     PRUNE_LEASE_SECONDS,
     DamagedSnapshotError,
     Store,
     age_in_seconds,
-    blob_name,
     new_transaction_id,
 )
 
@@ -38,9 +37,9 @@ class Policy:
             )
 
     def keeps(self, event: Event) -> bool:
-        is_recent = self.keep_within and age_in_seconds(event.entry.time) <= self.keep_within
-        is_tagged = any(tag in self.keep_tags for tag in event.entry.tags)
-        return bool(is_recent or is_tagged or event.outcome == "unfinished")
+        is_recent = self.keep_within and age_in_seconds(event.record.time) <= self.keep_within
+        is_tagged = any(tag in self.keep_tags for tag in event.record.tags)
+        return bool(is_recent or is_tagged or event.outcome == RunOutcome.UNFINISHED)
 
 
 class Pruner:
@@ -48,9 +47,9 @@ class Pruner:
 
     def __init__(self, store: Store, workers: Workers) -> None:
         self.store, self.workers, self._reader = store, workers, EventReader(store)
-        store.all("storing", BlobList)
+        store.storing.all()
         self.names = store.record_names()
-        self.events = self._reader.read(self.names, lambda name: name.kind != "mark")
+        self.events = self._reader.read(self.names, lambda name: name.kind != RecordKind.MARK)
 
     def expired(self, policy: Policy, events: Iterable[Event]) -> list[Event]:
         by_state: defaultdict[str, list[Event]] = defaultdict(list)
@@ -81,43 +80,45 @@ class Pruner:
         return spared
 
     def delete(self, events: Sequence[Event]) -> None:
-        newest = {name.state: name for name in self.names if name.kind in ENTRY_KINDS}
+        newest = {name.state: name for name in self.names if name.kind in RUN_RECORD_KINDS}
         for event in events:
             if event.name != newest[event.name.state] and _is_only_a_snapshot(event):
-                self.store.storage.delete(str(event.name))
+                self.store.delete_record(event.name)
             else:
-                self.store.annotate([event.name], "pruned")
+                self.store.annotate([event.name], RecordKind.PRUNED)
         self._delete_unused_blobs()
 
     def _delete_unused_blobs(self) -> None:
         store = self.store
-        names = (name.removeprefix("blobs/") for name in store.storage.names("blobs"))
-        stored = {name.removesuffix(".zst") for name in names if name.endswith(".zst")}
-        unused = sorted(stored - self._needed_blobs())
+        unused = sorted(store.blob_digests() - self._needed_blobs())
         if not unused:
             return
-        marker = f"pruning/{new_transaction_id()}.json"
+        marker = new_transaction_id()
         deadline = time.monotonic() + PRUNE_LEASE_SECONDS / 2
-        store.put(marker, BlobList(process=Process.current(), time=now(), blobs=unused))
+        store.pruning.put(marker, BlobList(process=Process.current(), time=now(), blobs=unused))
         try:
             needed = self._needed_blobs()  # A run may have begun before it could see the marker.
             for digest in unused:
                 if digest not in needed and time.monotonic() < deadline:
-                    store.storage.delete(blob_name(digest))
+                    store.delete_blob(digest)
         finally:
             with suppress(StatekitError):
-                store.storage.delete(marker)
+                store.pruning.delete(marker)
 
     def _needed_blobs(self) -> set[str | None]:
         # In this order, since a run files its record before it drops its marker.
         needed: set[str | None] = {
             digest
-            for marker in self.store.all("storing", BlobList)
+            for marker in self.store.storing.all()
             if marker.process.is_alive() is not False
             for digest in marker.blobs
         }
-        for event in self._reader.read(self.store.record_names(), lambda name: name.kind != "mark"):
-            writes = event.entry.writes if event.outcome == "unfinished" else [event.write]
+        for event in self._reader.read(
+            self.store.record_names(), lambda name: name.kind != RecordKind.MARK
+        ):
+            writes = (
+                event.record.writes if event.outcome == RunOutcome.UNFINISHED else [event.write]
+            )
             for write in writes if not event.is_pruned else ():
                 needed |= {write.before.sha256, write.after.sha256 if write.after else None}
         return needed
@@ -125,6 +126,6 @@ class Pruner:
 
 def _is_only_a_snapshot(event: Event) -> bool:
     """Other records stay, since the state's history leads to them."""
-    checkpoints = event.entry.history.checkpoints if event.entry.history else ()
+    checkpoints = event.record.history.checkpoints if event.record.history else ()
     is_checkpoint = any(each.transaction == event.name.transaction for each in checkpoints[-1:])
-    return event.name.kind == "backup" and not is_checkpoint
+    return event.name.kind == RecordKind.BACKUP and not is_checkpoint

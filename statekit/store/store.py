@@ -7,7 +7,6 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
-from typing import TypeVar
 
 import msgspec
 import zstandard
@@ -16,18 +15,20 @@ from statekit.backends.lock import now, whoami
 from statekit.backends.storage import Storage
 from statekit.errors import Diagnostic, StatekitError, warning
 from statekit.interrupts import pause
+from statekit.store.folder import Folder, read_file
 from statekit.store.process import Process
 from statekit.store.records import (
     BlobList,
+    Claim,
+    Freeze,
     Note,
+    OpenTransaction,
+    RecordKind,
     RecordName,
     RunRecord,
-    Versioned,
-    decode,
     state_key,
 )
 
-T = TypeVar("T", bound=Versioned)
 PRUNE_LEASE_SECONDS = 600  # A prune stops deleting at half of this.
 
 
@@ -47,11 +48,13 @@ def new_transaction_id() -> str:
     return secrets.token_hex(8)
 
 
-def names_for(entry: RunRecord, kind: str, transaction: str, after: int) -> list[RecordName]:
+def names_for(
+    record: RunRecord, kind: RecordKind, transaction: str, after: int
+) -> list[RecordName]:
     """`after` is the latest stamp known, so that a slow clock cannot reorder the history."""
     stamp = max(time.time_ns(), after + 1)
-    keys = [state_key(write.state.identity) for write in entry.writes]
-    return [RecordName(key, stamp, entry.run, transaction, kind) for key in keys]
+    keys = [state_key(write.state.identity) for write in record.writes]
+    return [RecordName(key, stamp, record.run, transaction, kind) for key in keys]
 
 
 def age_in_seconds(stamp: str) -> float:
@@ -62,7 +65,14 @@ class Store:
     _FOLDERS = ("blobs", "records", "open", "storing", "pruning", "freezes", "claims")
 
     def __init__(self, storage: Storage, *, is_default: bool = False) -> None:
-        self.storage = storage
+        self._storage = storage
+        self.has_own_encryption_key = storage.has_own_encryption_key
+        # Work in progress. These three go by a transaction's ID, and the last two by a state's.
+        self.open_transactions = Folder(storage, "open", OpenTransaction)
+        self.storing = Folder(storage, "storing", BlobList)
+        self.pruning = Folder(storage, "pruning", BlobList)
+        self.freezes = Folder(storage, "freezes", Freeze, state_key)
+        self.claims = Folder(storage, "claims", Claim, state_key)
         self.location = storage.location
         # Under CI the default store is empty at the start of each job, and lost at its end.
         self.is_throwaway = is_default and os.environ.get("CI", "").lower() not in (
@@ -81,53 +91,47 @@ class Store:
         hint = "Name a lasting one with --store or STATEKIT_STORE, such as an s3:// prefix."
         return [warning("the default store, and every snapshot in it, dies with this CI job", hint)]
 
-    def put(self, name: str, record: Versioned) -> None:
-        self.storage.put(name, msgspec.json.encode(record))
+    def read_record(self, name: RecordName) -> RunRecord | None:
+        return read_file(self._storage, str(name), RunRecord)
 
-    def put_new(self, name: str, record: Versioned) -> bool:
-        return self.storage.put_new(name, msgspec.json.encode(record))
-
-    def get(self, name: str, kind: type[T]) -> T | None:
-        data = self.storage.get(name)
-        where = f"{self.location.rstrip('/')}/{name}"
-        return None if data is None else decode(data, kind, where, "Move it out of the store.")
-
-    def all(self, folder: str, kind: type[T]) -> list[T]:
-        return [found for name in self.storage.names(folder) if (found := self.get(name, kind))]
+    def delete_record(self, name: RecordName) -> None:
+        self._storage.delete(str(name))
 
     def record_names(self, identity: str | None = None) -> list[RecordName]:
         folder = "records" if identity is None else f"records/{state_key(identity)}"
-        return [name for name in map(RecordName.parse, self.storage.names(folder)) if name]
+        return [name for name in map(RecordName.parse, self._storage.names(folder)) if name]
 
-    def file(self, entry: RunRecord, name: RecordName) -> None:
-        self.put(str(name), entry)
+    def file(self, record: RunRecord, name: RecordName) -> None:
+        self._storage.put(str(name), msgspec.json.encode(record))
 
-    def annotate(self, names: Iterable[RecordName], kind: str) -> None:
+    def annotate(self, names: Iterable[RecordName], kind: RecordKind) -> None:
         for name in names:
-            self.put(str(name._replace(kind=kind)), Note(time=now(), who=whoami()))
+            note = Note(time=now(), who=whoami())
+            self._storage.put(str(name._replace(kind=kind)), msgspec.json.encode(note))
 
     @contextmanager
-    def keeping(self, transaction: str, blobs: dict[str, bytes]) -> Iterator[None]:
+    def storing_blobs(self, transaction: str, blobs: dict[str, bytes]) -> Iterator[None]:
         """Store blobs by hash, and shield them from `prune` until the block has filed a record.
 
         Each side announces itself before it looks for the other, so one always sees the other."""
-        marker = f"storing/{transaction}.json"
-        self.put(marker, BlobList(process=Process.current(), time=now(), blobs=list(blobs)))
+        self.storing.put(
+            transaction, BlobList(process=Process.current(), time=now(), blobs=list(blobs))
+        )
         try:
             while any(set(p.blobs) & blobs.keys() for p in self._running_prunes()):
                 pause(0.2)
             for digest, data in blobs.items():
-                self.storage.put(blob_name(digest), zstandard.compress(data, 1))
+                self._storage.put(_blob_name(digest), zstandard.compress(data, 1))
                 self._read_back(digest, data)
             yield
         finally:
             with suppress(StatekitError):  # One left behind only keeps a blob longer.
-                self.storage.delete(marker)
+                self.storing.delete(transaction)
 
     def _read_back(self, digest: str, data: bytes) -> None:
         """Comparing is quicker than hashing again, and proves as much."""
         position = 0
-        for chunk in _unpacked(self.storage.get(blob_name(digest))):
+        for chunk in _unpacked(self._storage.get(_blob_name(digest))):
             position = position + len(chunk) if data.startswith(chunk, position) else len(data) + 1
         if position != len(data):
             raise StatekitError(
@@ -138,10 +142,17 @@ class Store:
     def _running_prunes(self) -> list[BlobList]:
         return [
             prune
-            for prune in self.all("pruning", BlobList)
+            for prune in self.pruning.all()
             if prune.process.is_alive() is not False
             and age_in_seconds(prune.time) < PRUNE_LEASE_SECONDS
         ]
+
+    def blob_digests(self) -> set[str]:
+        names = (name.removeprefix("blobs/") for name in self._storage.names("blobs"))
+        return {name.removesuffix(".zst") for name in names if name.endswith(".zst")}
+
+    def delete_blob(self, digest: str) -> None:
+        self._storage.delete(_blob_name(digest))
 
     def read_blob(self, digest: str) -> bytes:
         return b"".join(self._chunks(digest))
@@ -151,14 +162,14 @@ class Store:
             pass
 
     def _chunks(self, digest: str) -> Iterator[bytes]:
-        packed = self.storage.get(blob_name(digest))
+        packed = self._storage.get(_blob_name(digest))
         found = hashlib.sha256()
         for chunk in _unpacked(packed):
             found.update(chunk)
             yield chunk
         if packed is None or found.hexdigest() != digest:
             raise DamagedSnapshotError(
-                f"the snapshot is damaged: {blob_name(digest)} in {self.location} "
+                f"the snapshot is damaged: {_blob_name(digest)} in {self.location} "
                 f"{'is missing' if packed is None else 'does not match its hash'}",
                 "Choose another; `statekit snapshots verify` shows which are sound.",
             )
@@ -170,5 +181,5 @@ def _unpacked(packed: bytes | None) -> Iterator[bytes]:
         yield from zstandard.ZstdDecompressor().read_to_iter(packed or b"")
 
 
-def blob_name(digest: str) -> str:
+def _blob_name(digest: str) -> str:
     return f"blobs/{digest}.zst"

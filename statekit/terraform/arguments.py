@@ -1,4 +1,4 @@
-"""The user's arguments for the binary, held to what leaves a rehearsal safe and meaningful."""
+"""The user's arguments for the binary. Those that would make a verification unsafe are refused."""
 
 import os
 import shlex
@@ -7,7 +7,9 @@ from collections.abc import Sequence
 from statekit.errors import StatekitError
 
 _REFUSED = {
-    **dict.fromkeys(("state", "state-out", "backup", "chdir"), "it leads away from the candidate"),
+    **dict.fromkeys(
+        ("state", "state-out", "backup", "chdir"), "the binary would not use the new state"
+    ),
     **dict.fromkeys(("destroy", "refresh-only"), "the plan would prove nothing"),
     "out": "--verify-out saves the plan",
     "generate-config-out": "it writes to the configuration",

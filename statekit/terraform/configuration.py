@@ -76,7 +76,7 @@ class Configuration:
                 self._visit((*names, name), found.resolve(), (*above, folder))
 
     def source(self, name: str, path: ModulePath) -> Source | None:
-        """The module's own word counts first, then its parents', then any other module's."""
+        """What the module itself declares comes first, then its parents, then any other module."""
         names = tuple(step.name for step in path)
         for depth in range(len(names), -1, -1):
             if (module := self.modules.get(names[:depth])) and name in module.sources:

@@ -41,7 +41,7 @@ class Block:
         return (block for block in self.blocks if block.type in types)
 
     def sound_blocks(self, *types: str) -> list["Block"]:
-        """A syntax error is let pass only inside a closed block of another type."""
+        """A syntax error is ignored only inside a closed block of another type."""
         others = [block for block in self.blocks if block.type not in types and block.is_closed]
         if not any(block.broken_at == self.broken_at for block in others):
             self.require_sound()

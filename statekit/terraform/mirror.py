@@ -1,4 +1,4 @@
-"""A scratch twin of a Terraform folder, whose backend is a local file that statekit fills.
+"""A scratch copy of a Terraform folder, whose backend is a local file that statekit fills.
 
 `-state=FILE` is no substitute: with a remote backend, `plan` ignores it and `import` writes
 the real state.
@@ -58,21 +58,21 @@ class Mirror:
 
     @cached_property
     def _plain(self) -> Binary:
-        """Terraform or OpenTofu itself, in the twin."""
+        """Terraform or OpenTofu itself, in the copy."""
         if self.is_unit:
-            program, twin = terragrunt.download(self._runner, self.scratch)
-            for copied in [*twin.glob("*.tfstate"), *twin.glob("*.tfstate.backup")]:
+            program, copy = terragrunt.download(self._runner, self.scratch)
+            for copied in [*copy.glob("*.tfstate"), *copy.glob("*.tfstate.backup")]:
                 copied.unlink()  # Or init would ask to migrate it.
         else:
-            program, twin = find_binary(self.program, "terraform", "tofu"), self._link_tree()
+            program, copy = find_binary(self.program, "terraform", "tofu"), self._link_tree()
         override = _OVERRIDE.format(scratch=escape(str(self.scratch)))
-        (twin / "zzz_statekit_override.tf").write_text(override)
-        (twin / ".terraform").mkdir(exist_ok=True)
-        (twin / ".terraform/environment").write_text(self.workspace)
-        return Binary(program, twin, _UNSET | {"TF_CLI_ARGS_init": None, "TF_WORKSPACE": None})
+        (copy / "zzz_statekit_override.tf").write_text(override)
+        (copy / ".terraform").mkdir(exist_ok=True)
+        (copy / ".terraform/environment").write_text(self.workspace)
+        return Binary(program, copy, _UNSET | {"TF_CLI_ARGS_init": None, "TF_WORKSPACE": None})
 
     @property
-    def twin(self) -> Path:
+    def copy(self) -> Path:
         return self._plain.folder
 
     def _link_tree(self) -> Path:
@@ -84,8 +84,8 @@ class Mirror:
             workspaces_folder(settings, self.folder),
         }
         chain = {self.folder, *self.folder.parents}
-        twin = self.scratch / "tree" / self.folder.relative_to(self.folder.anchor)
-        twin.mkdir(parents=True)
+        copy = self.scratch / "tree" / self.folder.relative_to(self.folder.anchor)
+        copy.mkdir(parents=True)
         for folder in chain:
             with suppress(PermissionError):
                 for entry in set(folder.iterdir()) - chain - states:
@@ -93,15 +93,15 @@ class Mirror:
                         link = self.scratch / "tree" / entry.relative_to(entry.anchor)
                         link.symlink_to(entry)
         if (self.folder / _LOCK_FILE).is_file():
-            shutil.copyfile(self.folder / _LOCK_FILE, twin / _LOCK_FILE)
+            shutil.copyfile(self.folder / _LOCK_FILE, copy / _LOCK_FILE)
         if installed_modules(workdir):
-            (modules := twin / ".terraform/modules").mkdir(parents=True)
+            (modules := copy / ".terraform/modules").mkdir(parents=True)
             for entry in (workdir.data_dir / "modules").iterdir():
                 if entry.is_dir():
                     (modules / entry.name).symlink_to(entry)
                 else:
                     shutil.copyfile(entry, modules / entry.name)
-        return twin
+        return copy
 
     def _plugin_dirs(self) -> list[str]:
         """The user's own providers, so that nothing is downloaded and the versions are theirs."""
@@ -130,7 +130,7 @@ class Mirror:
         return self._plain.run("show", flag, *self._static_variables, str(self.scratch / "plan"))
 
     def load(self, state: bytes | None) -> None:
-        """Make this the twin's state. Each command after it sees nothing else."""
+        """Make this the copy's state. Each command after it sees nothing else."""
         self._state.parent.mkdir(parents=True, exist_ok=True)
         self._state.write_bytes(state or b"")
         if self._is_initialised:

@@ -1,6 +1,6 @@
 """The writing half of a transaction. The caller holds the locks.
 
-Order is everything: store the bytes, record the commit, write receivers before givers,
+Order is everything: store the bytes, record the commit, write destinations before sources,
 read each back, record the end.
 """
 
@@ -9,27 +9,34 @@ from contextlib import suppress
 
 from statekit.backends.base import Backend, ConflictError
 from statekit.backends.lock import Lock
-from statekit.errors import LockedError, StatekitError, UnfinishedError, warning
+from statekit.errors import Diagnostic, LockedError, StatekitError, UnfinishedError, warning
 from statekit.interrupts import uninterrupted
 from statekit.state.codec import TORN_MARK
 from statekit.store.events import unfinished
-from statekit.store.records import RecordName, RunRecord, StateSummary
-from statekit.transaction.context import Session
+from statekit.store.records import RecordKind, RecordName, RunRecord, StateSummary
+from statekit.store.store import Store
+from statekit.transaction.context import Run
 from statekit.transaction.locks import Locks
 from statekit.transaction.model import PlannedWrite
 from statekit.transaction.recording import commit_records, file_mark
 from statekit.transaction.stored_state import CurrentState, StoredState
 
 
-def commit(locks: Locks, proposals: Sequence[PlannedWrite], lives: Sequence[CurrentState]) -> None:
-    old = {live.backend.identity: live for live in lives}
-    writing = [proposal for proposal in proposals if proposal.after]
+def commit(
+    store: Store,
+    run: Run,
+    locks: Locks,
+    writes: Sequence[PlannedWrite],
+    states: Sequence[CurrentState],
+) -> None:
+    old = {live.backend.identity: live for live in states}
+    writing = [planned for planned in writes if planned.after]
     if writing:
-        _write_states(locks, writing, old)
-    for proposal in proposals:
-        if proposal.is_mark:
+        _write_states(store, run, locks, writing, old)
+    for planned in writes:
+        if planned.is_mark:
             try:
-                file_mark(locks.session, proposal, old[proposal.backend.identity].history)
+                file_mark(store, run, planned, old[planned.backend.identity].history)
             except StatekitError as error:
                 if writing:  # Exit code 1 would say that nothing was written.
                     raise UnfinishedError.of(error.diagnostics) from error
@@ -37,43 +44,47 @@ def commit(locks: Locks, proposals: Sequence[PlannedWrite], lives: Sequence[Curr
 
 
 def _write_states(
-    locks: Locks, writing: list[PlannedWrite], old: Mapping[str, CurrentState]
+    store: Store,
+    run: Run,
+    locks: Locks,
+    writing: list[PlannedWrite],
+    old: Mapping[str, CurrentState],
 ) -> None:
-    session, contents = locks.session, [proposal.fetch() for proposal in writing]
+    contents = [planned.fetch() for planned in writing]
     blobs = {}
-    for proposal, data in zip(writing, contents, strict=True):
-        assert proposal.after is not None
-        blobs[proposal.after.sha256 or ""] = data
-        if (replaced := old[proposal.backend.identity].data) is not None:
-            blobs[proposal.before.sha256 or ""] = replaced
-    records = commit_records(session, locks.transaction, writing, old)
+    for planned, data in zip(writing, contents, strict=True):
+        assert planned.after is not None
+        blobs[planned.after.sha256 or ""] = data
+        if (replaced := old[planned.backend.identity].data) is not None:
+            blobs[planned.before.sha256 or ""] = replaced
+    records = commit_records(run, locks.transaction, writing, old)
     names = list(records)
-    with session.store.keeping(locks.transaction, blobs), uninterrupted():
-        _pass_commit_point(session, records)
-        for name, proposal, data in zip(names, writing, contents, strict=True):
-            assert proposal.after is not None
-            backend = proposal.backend
-            proposal.result.snapshot = name.snapshot_id if proposal.before.sha256 else None
+    with store.storing_blobs(locks.transaction, blobs), uninterrupted():
+        _pass_commit_point(store, records)
+        for name, planned, data in zip(names, writing, contents, strict=True):
+            assert planned.after is not None
+            backend = planned.backend
+            planned.result.snapshot = name.snapshot_id if planned.before.sha256 else None
             lock = locks.held.get(backend.identity)
             try:
-                written = write_and_read_back(backend, data, proposal.after, lock)
+                written = write_and_read_back(backend, data, planned.after, lock)
             except StatekitError as error:
                 if name == names[0] and _is_untouched(old[backend.identity], lock, error):
-                    _end(session, names, "unwritten")
+                    _end(store, names, RecordKind.UNWRITTEN)
                     raise
-                raise _interrupted(session, error) from error
+                raise _interrupted(names[0].run, error) from error
             if not backend.keeps_exact_bytes:
-                proposal.result.serial = written.summary.serial
-        _end(session, names, "written")
+                planned.result.serial = written.summary.serial
+        _end(store, names, RecordKind.WRITTEN)
 
 
-def warn_of_weaker_store(session: Session, backend: Backend) -> None:
-    if backend.has_own_encryption_key and not session.store.storage.has_own_encryption_key:
-        found = warning(
+def weaker_store_warning(store: Store, backend: Backend) -> Diagnostic | None:
+    if backend.has_own_encryption_key and not store.has_own_encryption_key:
+        return warning(
             "a state that is encrypted with its own key is kept in a store without one",
             "Use --store 's3://BUCKET/PREFIX?kms_key_id=KEY'.",
         )
-        session.note_once(found)
+    return None
 
 
 def write_and_read_back(
@@ -94,17 +105,17 @@ def write_and_read_back(
     return written
 
 
-def _pass_commit_point(session: Session, records: Mapping[RecordName, RunRecord]) -> None:
+def _pass_commit_point(store: Store, records: Mapping[RecordName, RunRecord]) -> None:
     try:
-        for name, entry in records.items():
-            session.store.file(entry, name)
+        for name, record in records.items():
+            store.file(record, name)
     except StatekitError:
         filed = list(records)
         with suppress(StatekitError):
-            identities = [write.state.identity for write in entry.writes]
-            present = [found for each in identities for found in session.store.record_names(each)]
+            identities = [write.state.identity for write in record.writes]
+            present = [found for each in identities for found in store.record_names(each)]
             filed = [found for found in unfinished(present) if found in records]
-        _end(session, filed, "unwritten")
+        _end(store, filed, RecordKind.UNWRITTEN)
         raise
 
 
@@ -120,15 +131,15 @@ def _is_untouched(old: StoredState, lock: Lock | None, error: StatekitError) -> 
     return False
 
 
-def _end(session: Session, names: list[RecordName], outcome: str) -> None:
+def _end(store: Store, names: list[RecordName], ending: RecordKind) -> None:
     try:
-        session.store.annotate(names, outcome)
+        store.annotate(names, ending)
     except StatekitError as error:
-        raise _interrupted(session, error) from error
+        raise _interrupted(names[0].run, error) from error
 
 
-def _interrupted(session: Session, cause: StatekitError) -> UnfinishedError:
+def _interrupted(run_id: str, cause: StatekitError) -> UnfinishedError:
     return UnfinishedError(
         f"the run was interrupted while writing: {cause.diagnostics[0].message}",
-        f"The old and the new state are both in the store. Run `statekit recover {session.run}`.",
+        f"The old and the new state are both in the store. Run `statekit recover {run_id}`.",
     )

@@ -52,36 +52,35 @@ def _likeliest(
     return chosen
 
 
-def check_conservation(lives: Sequence[CurrentState], proposals: list[PlannedWrite]) -> None:
-    """Notes what each write forgets and brings back, and puts receivers before their sources."""
-    old = {live.backend.identity: live for live in lives}
-    writing = {p.backend.identity: p for p in proposals if p.new}
+def check_conservation(states: Sequence[CurrentState], writes: list[PlannedWrite]) -> None:
+    """Notes what each write forgets and brings back, and puts destinations before their sources."""
+    old = {live.backend.identity: live for live in states}
+    writing = {p.backend.identity: p for p in writes if p.new}
     balances = {
-        identity: Balance(old[identity], proposal.new.readable_state)
-        for identity, proposal in writing.items()
-        if proposal.new
+        identity: Balance(old[identity], planned.new.readable_state)
+        for identity, planned in writing.items()
+        if planned.new
     }
-    for identity, proposal in writing.items():
-        _excuse_what_was_asked(proposal, balances[identity], balances)
-        proposal.new = None  # A fleet's states must not pile up in memory.
+    for identity, planned in writing.items():
+        _excuse_what_was_asked(planned, balances[identity], balances)
     total: Counter[Identity] = Counter()
     for balance in balances.values():
         balance.counts = Counter({each: n for each, n in balance.counts.items() if n})
         total.update(balance.counts)
-    for identity, proposal in writing.items():
-        if proposal.restored:
-            _judge_restore(old[identity], proposal, balances[identity], total)
+    for identity, planned in writing.items():
+        if planned.restored:
+            _judge_restore(old[identity], planned, balances[identity], total)
         elif unexplained := balances[identity].lost(total) + balances[identity].gained(total):
             raise _fault(f"it would lose or double {some(e.address for e in unexplained)}")
-    if any(total.values()) and not any(proposal.restored for proposal in writing.values()):
+    if any(total.values()) and not any(planned.restored for planned in writing.values()):
         raise _fault("it does not make every change that it lists")
     sources = _sources(balances)
-    for receiver, found in sources.items():
-        writing[receiver].partners |= found
+    for destination, found in sources.items():
+        writing[destination].partners |= found
         for source in found:
-            writing[source].partners.add(receiver)
-    order = _receivers_first(sources)
-    proposals.sort(key=lambda proposal: order.get(proposal.backend.identity, len(order)))
+            writing[source].partners.add(destination)
+    order = _destinations_first(sources)
+    writes.sort(key=lambda planned: order.get(planned.backend.identity, len(order)))
 
 
 def _fault(problem: str) -> StatekitError:
@@ -92,14 +91,14 @@ def _fault(problem: str) -> StatekitError:
 
 
 def _excuse_what_was_asked(
-    proposal: PlannedWrite, balance: Balance, balances: Mapping[str, Balance]
+    planned: PlannedWrite, balance: Balance, balances: Mapping[str, Balance]
 ) -> None:
-    intent, old, new = proposal.intent, balance.old, balance.new
+    intent, old, new = planned.intent, balance.old, balance.new
     if old and (named := tracked(old, intent.forgets)):
         balance.counts.update(each.identity for each in named)
         if crowded := [a for a, n in Counter(each.address for each in named).items() if n > 1]:
             text = f"the deposed objects of {some(crowded, MOST_NAMED)} are forgotten too"
-            proposal.result.findings.append(_naming(warning(text), crowded))
+            planned.result.findings.append(_naming(warning(text), crowded))
     if new is None:
         return
     balance.counts.subtract(each.identity for each in tracked(new, intent.adds))
@@ -112,32 +111,32 @@ def _excuse_what_was_asked(
 
 
 def _judge_restore(
-    live: CurrentState, proposal: PlannedWrite, balance: Balance, total: Counter[Identity]
+    live: CurrentState, planned: PlannedWrite, balance: Balance, total: Counter[Identity]
 ) -> None:
     """All that a restored content holds is an addition, but nothing that it lacks was named."""
-    assert proposal.restored is not None
+    assert planned.restored is not None
     if live.is_unsupported:
         text = "statekit cannot read this state, so it cannot tell which objects would be forgotten"
-        proposal.objections.append(Diagnostic(text, "`statekit validate` says why."))
+        planned.objections.append(Diagnostic(text, "`statekit validate` says why."))
     lost = balance.lost(total)
     if not live.readable_state:
         lost = _lost_since_last_record(live, balance, total)
-    may_go = proposal.restored.brought_in() if lost else Counter()
+    may_go = planned.restored.brought_in() if lost else Counter()
     taken_back, others = list[InstanceAddress](), list[InstanceAddress]()
     for identity, address in lost:
         may_go[identity] -= 1
         (taken_back if may_go[identity] >= 0 else others).append(address)
     if taken_back:
         text = f"this forgets what the run brought in: {some(taken_back, MOST_NAMED)}"
-        proposal.result.findings.append(_naming(note(text), taken_back))
+        planned.result.findings.append(_naming(note(text), taken_back))
     if others and not live.readable_state:
-        _report_incomplete_restore(live, proposal, others)
+        _report_incomplete_restore(live, planned, others)
     elif others:
         text = f"would forget {plural(len(others), 'live object')}: {some(others, MOST_NAMED)}"
         hint = "The real objects would go on existing, and Terraform would not know of them."
-        proposal.objections.append(_naming(Diagnostic(f"the restore {text}", hint), others))
-    if live.history.latest.partners or proposal.restored.partners:
-        proposal.brings_back = balance.gained(total)
+        planned.objections.append(_naming(Diagnostic(f"the restore {text}", hint), others))
+    if live.history.latest.partners or planned.restored.partners:
+        planned.brings_back = balance.gained(total)
 
 
 def _lost_since_last_record(
@@ -152,15 +151,15 @@ def _lost_since_last_record(
 
 
 def _report_incomplete_restore(
-    live: CurrentState, proposal: PlannedWrite, lacking: list[InstanceAddress]
+    live: CurrentState, planned: PlannedWrite, lacking: list[InstanceAddress]
 ) -> None:
     """If it has partners, those objects may be another state's half of a move."""
     text = f"the restored content lacks {some(lacking, MOST_NAMED)}, which the state last held"
     hint = "`statekit history` shows its later runs and snapshots."
     if live.history.latest.partners:
-        proposal.objections.append(_naming(Diagnostic(text, hint), lacking))
+        planned.objections.append(_naming(Diagnostic(text, hint), lacking))
     else:
-        proposal.result.findings.append(_naming(warning(text, hint), lacking))
+        planned.result.findings.append(_naming(warning(text, hint), lacking))
 
 
 def _naming(finding: Diagnostic, addresses: Iterable[InstanceAddress]) -> Diagnostic:
@@ -179,14 +178,14 @@ def _sources(balances: Mapping[str, Balance]) -> dict[str, set[str]]:
     }
 
 
-def _receivers_first(sources: Mapping[str, set[str]]) -> dict[str, int]:
+def _destinations_first(sources: Mapping[str, set[str]]) -> dict[str, int]:
     """So that a crash doubles an object and never loses it. Where two states swap objects no order
     is safe, and `recover` closes the gap."""
 
     def in_order(waiting: dict[str, set[str]]) -> Iterator[str]:
         while waiting:
-            still_giving = {source for found in waiting.values() for source in found}
-            yield (name := next((n for n in waiting if n not in still_giving), next(iter(waiting))))
+            still_needed = {source for found in waiting.values() for source in found}
+            yield (name := next((n for n in waiting if n not in still_needed), next(iter(waiting))))
             del waiting[name]
 
     return {name: number for number, name in enumerate(in_order(dict(sources)))}

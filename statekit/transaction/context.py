@@ -1,4 +1,4 @@
-"""What one command works with: the store, the user's choices, and a way to ask."""
+"""What a command works with: its services, the user's choices, and the run that it records."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -12,53 +12,65 @@ from statekit.results import Result, StateResult
 from statekit.store.records import RunRecord, Write
 from statekit.store.store import Store, new_run_id
 
-Confirm = Callable[[Result], bool]
+Notes = list[Diagnostic]  # About the command as a whole, and no one state.
 
 
-@dataclass
-class Session:
-    command: str
+class DeclinedError(StatekitError):
+    """The user said no, or could not be asked. It concerns the command, and no one state."""
+
+
+@dataclass(frozen=True)
+class Services:
     locator: Locator
     workers: Workers = field(default_factory=Workers)
-    confirm: Confirm = lambda _: True
-    dry_run: bool = False
-    lock_timeout: float = 0
-    allow_unlocked: bool = False
-    during_freeze: bool = False
-    keep_going: bool = False
-    tags: Sequence[str] = ()
-    run: str = field(default_factory=new_run_id)
-    batch: str | None = None
-    states_due: int | None = None
-    notes: list[Diagnostic] = field(default_factory=list)
+    confirm: Callable[[Result], bool] = lambda _: True
 
     @property
     def store(self) -> Store:
         return self.locator.store
 
-    def all_targets(self, selection: Selection) -> list[Target]:
-        return find_targets(selection, self.locator, self.workers, self.notes)
+    def unsharded_targets(self, selection: Selection, notes: Notes) -> list[Target]:
+        return find_targets(selection, self.locator, self.workers, notes)
 
-    def targets(self, selection: Selection) -> list[Target]:
-        return take_shard(self.all_targets(selection), selection.shard, {})
+    def targets(self, selection: Selection, notes: Notes) -> list[Target]:
+        return take_shard(self.unsharded_targets(selection, notes), selection.shard, {})
 
-    def named_targets(self, selection: Selection) -> dict[str, Target]:
+    def named_targets(self, selection: Selection, notes: Notes) -> dict[str, Target]:
         """By identity, for a command whose states come from the store unless some are named."""
-        targets = self.targets(selection) if selection.is_given else []
+        targets = self.targets(selection, notes) if selection.is_given else []
         return {target.backend.identity: target for target in targets}
 
-    def entry(self, writes: list[Write]) -> RunRecord:
-        head = self.run, self.command, now(), whoami()
-        return RunRecord(*head, writes, [*self.tags], self.batch, self.states_due)
-
-    def note_once(self, found: Diagnostic) -> None:
-        if found not in self.notes:
-            self.notes.append(found)
-
-    def ask(self, states: list[StateResult]) -> None:
-        if not self.confirm(Result(states, diagnostics=self.notes)):
+    def ask(self, states: list[StateResult], notes: Notes) -> None:
+        if not self.confirm(Result(states, diagnostics=notes)):
             raise DeclinedError("cancelled, and nothing was changed")
 
 
-class DeclinedError(StatekitError):
-    """The user said no, or could not be asked. It concerns the command, and no one state."""
+@dataclass(frozen=True)
+class WriteOptions:
+    dry_run: bool = False
+    lock_timeout: float = 0
+    allow_unlocked: bool = False
+    during_freeze: bool = False
+    keep_going: bool = False
+    # A dry run refuses what its real run would. `plan` has no real run, and takes any state.
+    accepts_read_only: bool = False
+
+
+@dataclass
+class Run:
+    """One use of a command that locks a state or files a record."""
+
+    command: str
+    tags: Sequence[str] = ()
+    id: str = field(default_factory=new_run_id)  # That of an earlier run, if this one finishes it.
+    batch: str | None = None
+    states_due: int | None = None
+    notes: Notes = field(default_factory=list)
+
+    def record(self, writes: list[Write]) -> RunRecord:
+        head = self.id, self.command, now(), whoami()
+        return RunRecord(*head, writes, [*self.tags], self.batch, self.states_due)
+
+    def note_once(self, found: Diagnostic | None) -> None:
+        if found and found not in self.notes:
+            self.notes.append(found)

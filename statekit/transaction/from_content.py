@@ -4,7 +4,8 @@ from contextlib import suppress
 from itertools import islice
 
 from statekit.backends.base import has_stale_digest
-from statekit.diff.compare import Values, compare
+from statekit.diff.compare import compare
+from statekit.diff.secrets import Values
 from statekit.errors import StatekitError, note
 from statekit.state.codec import new_state
 from statekit.state.model import State
@@ -31,11 +32,11 @@ def propose_restore(
     if live.is_undecrypted:
         _ = live.state  # Raises: what cannot be read must not be replaced.
     old, now = source.state, live.sound_state
-    proposal = PlannedWrite.unchanged(live)
+    planned = PlannedWrite.unchanged(live)
     is_stale = has_stale_digest(live.backend, live.data)
     if now and not is_stale and _is_equal(live, source):
-        proposal.result.findings.append(note("the state already has that content"))
-        return proposal
+        planned.result.findings.append(note("the state already has that content"))
+        return planned
     known = [old.serial, live.summary.serial or 0, live.history.latest.highest_serial]
     if now is None and live.backend.versions:
         with suppress(StatekitError):  # Listing them may be denied.
@@ -44,10 +45,12 @@ def propose_restore(
                 StoredState(live.backend, version.data).summary.serial or 0 for version in kept
             ]
     serial = max(known) + 1
-    proposal.write(source.with_serial(serial), serial, old.lineage, live.seal or source.seal)
-    proposal.restored = restored
-    proposal.result.changes = compare(now or new_state(old, old.lineage), old, values)
-    return proposal
+    planned.write(
+        source.with_serial(serial), serial, old.lineage, live.encryption or source.encryption
+    )
+    planned.restored = restored
+    planned.result.changes = compare(now or new_state(old, old.lineage), old, values)
+    return planned
 
 
 def _is_equal(live: StoredState, source: StoredState) -> bool:

@@ -1,48 +1,58 @@
-"""From edited drafts to proposals: the last checks before anything may be written."""
+"""From edited drafts to planned writes, with every difference accounted for."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import assert_never
 
-from statekit.diff.compare import Values, real_id
-from statekit.diff.secrets import MASK, Secrets
+from statekit.diff.compare import real_id
+from statekit.diff.secrets import MASK, Secrets, Values
 from statekit.edit.accounting import account_for, changes_of
-from statekit.edit.draft import Draft, ImportRequest
+from statekit.edit.draft import Draft, Edit, ImportRequest
 from statekit.edit.side_effects import warn_of_side_effects
 from statekit.results import AttributeChange, StateResult
 from statekit.state import codec
-from statekit.state.encryption import Seal
 from statekit.state.model import State
 from statekit.state.text import encode
 from statekit.transaction.model import Intent, PlannedWrite
 from statekit.transaction.stored_state import StoredState
 
 
-def propose(
-    lives: Sequence[StoredState], drafts: Mapping[str, Draft], *, imports_pending: bool = False
+def writes_from_drafts(
+    states: Sequence[StoredState],
+    drafts: Mapping[str, Draft],
+    values: Values = Values.HIDDEN,
+    *,
+    imports_pending: bool = False,
 ) -> list[PlannedWrite]:
-    """`drafts` is by identity."""
+    """`drafts` is by the state's identity."""
     group = list(drafts.values())
-    seal = next((live.seal for live in lives if live.seal), None)
-    proposals = {}
-    for live in lives:
-        proposal = proposals[live.backend.identity] = PlannedWrite.unchanged(live)
-        if draft := drafts.get(live.backend.identity):
-            proposal.result.changes = changes_of(draft, group, imports_pending=imports_pending)
-            warn_of_side_effects(draft)
-            proposal.result.findings += draft.findings
-            if proposal.result.changes:
-                _write(proposal, draft, group, live.seal if live.data else seal)
-                proposal.intent = _intent(draft, drafts)
-    return list(proposals.values())
+    any_encryption = next((live.encryption for live in states if live.encryption), None)
+    writes = []
+    for live in states:
+        writes.append(planned := PlannedWrite.unchanged(live))
+        if (draft := drafts.get(live.backend.identity)) is None:
+            continue
+        planned.draft = draft
+        planned.result.changes = changes_of(draft, group, values, imports_pending=imports_pending)
+        warn_of_side_effects(draft)
+        planned.result.findings += draft.findings
+        if planned.result.changes:
+            plain, after = _dump_and_account(draft, group)
+            encryption = live.encryption if live.data else any_encryption
+            planned.write(plain, after.serial, after.lineage, encryption, after)
+            planned.intent = _intent(draft, drafts)
+        elif draft.is_touched:  # An edit that was not recorded must not pass for no change.
+            _dump_and_account(draft, group)
+    return writes
 
 
-def _write(proposal: PlannedWrite, draft: Draft, group: list[Draft], seal: Seal | None) -> None:
-    state = draft.state
+def _dump_and_account(draft: Draft, group: list[Draft]) -> tuple[bytes, State]:
+    state = draft.state.copy()
     state.serial = draft.before.serial + 1
     plain = codec.dump(state)
     after = codec.load(plain, state)
     account_for(draft, group, after)
-    proposal.write(plain, state.serial, state.lineage, seal, after)
+    return plain, after
 
 
 def _intent(draft: Draft, drafts: Mapping[str, Draft]) -> Intent:
@@ -54,7 +64,8 @@ def _intent(draft: Draft, drafts: Mapping[str, Draft]) -> Intent:
         if isinstance(origin, ImportRequest)
     }
     removed = (origin for each in names for origin in each.removed if origin not in replaced)
-    was_at = {address: draft.origin_of(address) for address in draft.rewritten}
+    rewritten = (a for a, edit in draft.edits.items() if edit != Edit.DEPENDENCIES_RENAMED)
+    was_at = {address: draft.origin_of(address) for address in rewritten}
     adds = []
     for address, origin in draft.origins.items():
         if isinstance(origin, ImportRequest) and origin.replaces:
@@ -73,14 +84,15 @@ def _intent(draft: Draft, drafts: Mapping[str, Draft]) -> Intent:
 
 
 def show_ids(draft: Draft, result: StateResult, values: Values) -> None:
-    """A playbook alters no attribute, so the value that helps a review is each object's ID."""
+    """For a change that alters no attribute, the value that helps a review is the object's ID."""
     if values is Values.HIDDEN:
         return
     secrets = Secrets.of(draft.before, draft.state)
     addresses = {str(a): a for state in (draft.before, draft.state) for a, _ in state.instances()}
 
     def shown(state: State, text: str | None) -> str | None:
-        address = addresses[text or ""]
+        if (address := addresses.get(text or "")) is None:
+            return None  # It is an output.
         request = draft.origins.get(address) if state is draft.state else None
         identifier = real_id(state, address)
         is_secret = secrets.is_revealed_by(identifier or "")
@@ -92,12 +104,17 @@ def show_ids(draft: Draft, result: StateResult, values: Values) -> None:
 
     for number, change in enumerate(result.changes):
         before = after = None
-        if change.action == "remove":
-            before = shown(draft.before, change.address)
-        elif change.action == "import":
-            after = shown(draft.state, change.address)
-        elif change.action == "move" and not change.to_state:
-            before = after = shown(draft.state, change.target)
+        match change.action:
+            case "remove":
+                before = shown(draft.before, change.address)
+            case "import":
+                after = shown(draft.state, change.address)
+            case "move":
+                before = after = None if change.to_state else shown(draft.state, change.target)
+            case "add" | "update" | "replace_provider" | "upgrade":
+                pass
+            case _:
+                assert_never(change.action)
         if before or after:
             result.changes[number] = replace(
                 change, attributes=(AttributeChange("id", before, after),)

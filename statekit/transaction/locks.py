@@ -13,56 +13,48 @@ from statekit.interrupts import pause, uninterrupted
 from statekit.locate.locator import reference_to
 from statekit.store.history import StateHistory
 from statekit.store.process import Process
-from statekit.store.records import Claim, Freeze, OpenTransaction, state_key
-from statekit.store.store import new_transaction_id
-from statekit.transaction.context import Session
+from statekit.store.records import Claim, Freeze, OpenTransaction, RecordKind
+from statekit.store.store import Store, new_transaction_id
+from statekit.transaction.context import Run, WriteOptions
 
 T = TypeVar("T")
 
 
-def opening_name(transaction: str) -> str:
-    return f"open/{transaction}.json"
-
-
-def freeze_name(identity: str) -> str:
-    return f"freezes/{state_key(identity)}.json"
-
-
-def claim_name(identity: str) -> str:
-    return f"claims/{state_key(identity)}.json"
-
-
-def release_claim(session: Session, identity: str, transaction: str) -> None:
-    claim = session.store.get(claim_name(identity), Claim)
+def release_claim(store: Store, identity: str, transaction: str) -> None:
+    claim = store.claims.get(identity)
     if claim and claim.transaction == transaction:
-        session.store.storage.delete(claim_name(identity))
+        store.claims.delete(identity)
 
 
-def require_lock(session: Session, backend: Backend) -> None:
+def require_lock(backend: Backend, *, allow_unlocked: bool) -> None:
     backend.check_writable()
-    if backend.can_lock or session.allow_unlocked:
+    if backend.can_lock or allow_unlocked:
         return
     reason, remedy = backend.kind.without_a_lock(backend)
     raise StatekitError(reason, f"{remedy}; --allow-unlocked writes without a lock.")
 
 
-def warn_of_missing_locks(session: Session, backend: Backend, history: StateHistory) -> None:
+def missing_lock_warning(backend: Backend, history: StateHistory) -> Diagnostic | None:
     """A state does not say how Terraform locks it, but the last record of it may."""
-    event = history.newest_event(("backup", "commit")) if backend.has_optional_locks else None
+    event = (
+        history.newest_event((RecordKind.BACKUP, RecordKind.COMMIT))
+        if backend.has_optional_locks
+        else None
+    )
     if event and (absent := backend.missing_locks(event.write.state.reference)):
         options = "&".join(
             f"{name}={'true' if value is True else value}" for name, value in absent.items()
         )
-        found = warning(
-            f"run {event.entry.run} reached this state with {options}, which is missing here",
-            "If Terraform still uses that, it is not locked out, and its digest goes stale.",
+        return warning(
+            f"run {event.record.run} reached this state with {options}, which is missing here",
+            "If Terraform still uses that lock, this run does not stop it, nor update its digest.",
             backend.location,
         )
-        session.note_once(found)
+    return None
 
 
-def wait_for_lock(session: Session, backend: Backend, take: Callable[[], None]) -> None:
-    deadline, wait = time.monotonic() + session.lock_timeout, 0.05
+def wait_for_lock(backend: Backend, timeout: float, take: Callable[[], None]) -> None:
+    deadline, wait = time.monotonic() + timeout, 0.05
     while True:
         try:
             return take()
@@ -74,11 +66,13 @@ def wait_for_lock(session: Session, backend: Backend, take: Callable[[], None]) 
 
 
 class Locks:
-    def __init__(self, session: Session, backends: Sequence[Backend]) -> None:
-        self.session = session
+    def __init__(
+        self, store: Store, options: WriteOptions, run: Run, backends: Sequence[Backend]
+    ) -> None:
+        self.store, self.options, self.run_id = store, options, run.id
         self.backends = sorted(backends, key=lambda backend: backend.identity)  # No deadlocks.
         self.transaction = new_transaction_id()
-        self.info = LockInfo(operation=f"statekit {session.command}", info=f"run {session.run}")
+        self.info = LockInfo(operation=f"statekit {run.command}", info=f"run {run.id}")
         self.held: dict[str, Lock] = {}  # The lock that each state is written under.
         self.left_behind: list[Diagnostic] = []
         self._unsure: list[Backend] = []  # A request failed, and may have landed.
@@ -100,10 +94,10 @@ class Locks:
 
     def _take_all(self) -> None:
         states = [reference_to(backend) for backend in self.backends]
-        opening = OpenTransaction(
-            self.transaction, self.session.run, Process.current(), self.info.id, states
+        opened = OpenTransaction(
+            self.transaction, self.run_id, Process.current(), self.info.id, states
         )
-        self.session.store.put(opening_name(self.transaction), opening)
+        self.store.open_transactions.put(self.transaction, opened)
         for backend in self.backends:
             with located(backend.location if len(self.backends) > 1 else None):
                 self._wait_for(backend)
@@ -111,7 +105,7 @@ class Locks:
     def _wait_for(self, backend: Backend) -> None:
         try:
             if backend.can_lock:
-                wait_for_lock(self.session, backend, lambda: self._take(backend))
+                wait_for_lock(backend, self.options.lock_timeout, lambda: self._take(backend))
         except LockedError as error:
             raise self._explained(backend, error) from None
 
@@ -124,33 +118,32 @@ class Locks:
             raise
         except LockedError as error:
             self._unsure.remove(backend)
-            freeze = self.session.during_freeze and self._freeze_holding(backend, error)
+            freeze = self.options.during_freeze and self._freeze_holding(backend, error)
             if not freeze:
                 raise
             self._claim(backend, freeze)
             return
         self.held[backend.identity] = lock
         self._unsure.remove(backend)
-        if self.session.during_freeze and self._freeze(backend):
+        if self.options.during_freeze and self._freeze(backend):
             raise StatekitError(
                 "the freeze's lock is gone, so others may have written meanwhile",
                 "Run `statekit freeze` again, or leave out --during-freeze.",
             )
 
     def _freeze(self, backend: Backend) -> Freeze | None:
-        return self.session.store.get(freeze_name(backend.identity), Freeze)
+        return self.store.freezes.get(backend.identity)
 
     def _freeze_holding(self, backend: Backend, error: LockedError) -> Freeze | None:
         freeze = self._freeze(backend)
         return freeze if freeze and freeze.lock_id == error.holder_id else None
 
     def _claim(self, backend: Backend, freeze: Freeze) -> None:
-        store, name = self.session.store, claim_name(backend.identity)
         self._claimed.append(backend)
-        if not store.put_new(name, Claim(self.transaction, self.session.run)):
-            rival = store.get(name, Claim)
+        if not self.store.claims.put_new(backend.identity, Claim(self.transaction, self.run_id)):
+            other = self.store.claims.get(backend.identity)
             raise LockedError(
-                f"run {rival.run if rival else 'unknown'} is working on this frozen state",
+                f"run {other.run if other else 'unknown'} is working on this frozen state",
                 "Wait, or pass --lock-timeout 5m. If that run is dead, run `statekit recover`.",
             )
         if self._freeze(backend) != freeze:
@@ -165,9 +158,9 @@ class Locks:
             if freeze := self._freeze_holding(backend, error):
                 hint = "Pass --during-freeze to work through it, or run `statekit unfreeze`."
                 return LockedError(f"{message}, frozen for: {freeze.reason}", hint)
-            for opening in self.session.store.all("open", OpenTransaction):
-                if opening.lock_id == error.holder_id and not opening.process.is_alive():
-                    hint = f"If that run is dead, run `statekit recover {opening.run}`."
+            for opened in self.store.open_transactions.all():
+                if opened.lock_id == error.holder_id and not opened.process.is_alive():
+                    hint = f"If that run is dead, run `statekit recover {opened.run}`."
                     return LockedError(message, hint)
         return error
 
@@ -185,11 +178,11 @@ class Locks:
                     self.left_behind.append(Diagnostic(problem, hint, backend.location))
             if not self.left_behind:
                 with suppress(StatekitError):  # `recover` clears one that is left.
-                    self.session.store.storage.delete(opening_name(self.transaction))
+                    self.store.open_transactions.delete(self.transaction)
 
     def _release(self, backend: Backend) -> None:
         if backend in self._claimed:
-            release_claim(self.session, backend.identity, self.transaction)
+            release_claim(self.store, backend.identity, self.transaction)
         if backend.identity in self.held and backend not in self._borrowed:
             backend.unlock(self.held[backend.identity])
         elif backend in self._unsure and backend.lock_ends_with_process:

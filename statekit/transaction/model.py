@@ -1,21 +1,17 @@
 """What a command wants done to a state, computed before anything is written."""
 
-import os
-import tempfile
-import threading
 from collections import Counter
 from collections.abc import Callable, Collection
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from typing import IO
-
-import zstandard
 
 from statekit.address.model import InstanceAddress
 from statekit.backends.base import Backend
-from statekit.errors import Diagnostic
+from statekit.edit.draft import Draft
+from statekit.errors import Diagnostic, located
 from statekit.locate.targets import Target
 from statekit.results import StateResult
-from statekit.state.encryption import Seal
+from statekit.state.encryption import Encryption
 from statekit.state.identity import Identity, Tracked
 from statekit.state.model import State
 from statekit.store.records import Applied, AppliedInRun, InEffect, StateSummary
@@ -51,7 +47,9 @@ class PlannedWrite:
     before: StateSummary
     after: StateSummary | None = None  # None leaves the state alone.
     fetch: Callable[[], bytes] = bytes
-    new: StoredState | None = None  # What would be written, until its objects have been counted.
+    # These two are at hand only until the objects have been counted.
+    new: StoredState | None = None  # What would be written.
+    draft: Draft | None = None  # What steps made of the state, if it was edited by steps.
     intent: Intent = Intent()
     objections: list[Diagnostic] = field(default_factory=list)  # Only --force overrules these.
     playbooks: list[Applied] = field(default_factory=list)
@@ -62,6 +60,12 @@ class PlannedWrite:
     # The conservation check finds these two.
     partners: set[str] = field(default_factory=set)
     brings_back: list[Tracked] = field(default_factory=list)
+
+    def release_states(self) -> None:
+        """A fleet's states must not pile up in memory."""
+        if self.draft:
+            self.draft.close()
+        self.new = self.draft = None
 
     @property
     def is_mark(self) -> bool:
@@ -74,10 +78,15 @@ class PlannedWrite:
         return cls(live.backend, result, live.summary)
 
     def write(
-        self, plain: bytes, serial: int, lineage: str, seal: Seal | None, state: State | None = None
+        self,
+        plain: bytes,
+        serial: int,
+        lineage: str,
+        encryption: Encryption | None,
+        state: State | None = None,
     ) -> None:
         """`state` is what `plain` loads as, if that is known."""
-        data = seal.close(plain, serial, lineage) if seal else plain
+        data = encryption.encrypt(plain, serial, lineage) if encryption else plain
         self.new = StoredState(self.backend, data, state)
         self.after, self.fetch = self.new.summary, lambda: data
         self.result.status, self.result.serial = "changed", serial
@@ -85,12 +94,12 @@ class PlannedWrite:
 
 @dataclass
 class Transaction:
-    """One transaction: a state, or a group that exchanges objects."""
+    """A state, or a group of states that exchange objects and are written together."""
 
     targets: list[Target]
     compute: Callable[[list[CurrentState]], list[PlannedWrite]]
     may_be_missing: set[str] = field(default_factory=set)  # By identity.
-    overwrites: bool = False  # It does not build on the content, so a stale digest is no bar.
+    overwrites: bool = False  # It does not build on the content, so a stale digest does not matter.
     hint_if_missing: str | None = None
     is_forced: bool = False
 
@@ -98,24 +107,6 @@ class Transaction:
     def backends(self) -> list[Backend]:
         return [target.backend for target in self.targets]
 
-
-class Spool:
-    """Holds a fleet's new states between planning and writing, so that memory does not.
-
-    The file has no name, so it is gone however the process ends."""
-
-    def __init__(self) -> None:
-        self._file: IO[bytes] | None = None
-        self._guard = threading.Lock()
-
-    def hold(self, data: bytes) -> Callable[[], bytes]:
-        packed = zstandard.compress(data)
-        with self._guard:
-            self._file = file = self._file or tempfile.TemporaryFile()  # noqa: SIM115 (see close)
-            offset, size = file.tell(), file.write(packed)
-            file.flush()
-        return lambda: zstandard.decompress(os.pread(file.fileno(), size, offset))
-
-    def close(self) -> None:
-        if self._file:
-            self._file.close()
+    def naming(self, backend: Backend) -> AbstractContextManager[None]:
+        """Errors inside the block name the state, if there is more than one."""
+        return located(backend.location if len(self.targets) > 1 else None)

@@ -4,10 +4,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from statekit.errors import LockedError, StatekitError, UnfinishedError, warning
-from statekit.locate.targets import Target
+from statekit.locate.targets import Selection, Target
+from statekit.parallel import Workers
 from statekit.results import Result, StateResult
-from statekit.transaction.context import Session
+from statekit.transaction.context import Notes, Services
 from statekit.transaction.stored_state import MissingStateError
+
+Work = Callable[[Target], StateResult]
 
 
 @dataclass
@@ -34,7 +37,7 @@ def skipped(targets: Sequence[Target], reason: str, hint: str | None = None) -> 
     return Outcome([StateResult(t.backend.location, "skipped", findings=[why]) for t in targets])
 
 
-def combine(session: Session, outcomes: Sequence[Outcome], *, is_partial: bool) -> Result:
+def combine(outcomes: Sequence[Outcome], notes: Notes, *, is_partial: bool) -> Result:
     """`is_partial` says that the states which did not fail had their work done."""
     states = [state for outcome in outcomes for state in outcome.states]
     codes = {outcome.exit_code for outcome in outcomes} - {0}
@@ -42,12 +45,11 @@ def combine(session: Session, outcomes: Sequence[Outcome], *, is_partial: bool) 
         code = UnfinishedError.exit_code
     else:
         code = LockedError.exit_code if codes == {LockedError.exit_code} else int(bool(codes))
-    run = session.run if any(state.snapshot for state in states) else None
-    return Result(states, run, session.notes, code)
+    return Result(states, None, notes, code)
 
 
 def for_each(
-    session: Session, targets: Sequence[Target], work: Callable[[Target], StateResult], label: str
+    workers: Workers, targets: Sequence[Target], work: Work, label: str, notes: Notes
 ) -> Result:
     """For work on states that do not depend on each other: a failure does not stop the rest."""
 
@@ -57,5 +59,10 @@ def for_each(
         except StatekitError as error:
             return failure([target], error)
 
-    outcomes = session.workers.map(attempt, targets, label)
-    return combine(session, outcomes, is_partial=any(not each.exit_code for each in outcomes))
+    outcomes = workers.map(attempt, targets, label)
+    return combine(outcomes, notes, is_partial=any(not each.exit_code for each in outcomes))
+
+
+def for_each_selected(services: Services, selection: Selection, work: Work, label: str) -> Result:
+    notes: Notes = []
+    return for_each(services.workers, services.targets(selection, notes), work, label, notes)

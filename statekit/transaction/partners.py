@@ -6,36 +6,46 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from statekit.address.model import InstanceAddress
 from statekit.backends.base import Backend
 from statekit.errors import Diagnostic, StatekitError, some
+from statekit.locate.locator import Locator
 from statekit.state.identity import Tracked, is_by_attributes, tracked
 from statekit.store.events import unfinished
 from statekit.store.history import StateHistory
-from statekit.store.records import RecordName
+from statekit.store.records import RecordKind, RecordName
 from statekit.transaction.conservation import MOST_NAMED
-from statekit.transaction.context import Session
-from statekit.transaction.model import PlannedWrite
+from statekit.transaction.model import PlannedWrite, Transaction
 from statekit.transaction.stored_state import CurrentState, StoredState, last_recorded
 
 
 class PartnerSearch:
-    """KeySources are read without a lock. `named` are the command's own states, by identity: they
-    may carry credentials that a record does not. Those in `skipped` are known not to matter."""
+    """Partners are read without a lock. Those in `skipped` are known not to matter."""
 
     def __init__(
-        self, session: Session, named: Mapping[str, Backend], skipped: Collection[str] = ()
+        self,
+        locator: Locator,
+        run_id: str,
+        transactions: Sequence[Transaction],
+        skipped: Collection[str] = (),
     ) -> None:
-        self.session, self.named, self.skipped = session, named, skipped
+        self.locator, self.store, self.run_id, self.skipped = (
+            locator,
+            locator.store,
+            run_id,
+            skipped,
+        )
+        # The command's own locations may carry credentials that a record does not.
+        self.named = {b.identity: b for each in transactions for b in each.backends}
 
     def doubles(
         self,
-        proposal: PlannedWrite,
-        lives: Sequence[CurrentState],
-        proposals: Sequence[PlannedWrite],
+        planned: PlannedWrite,
+        states: Sequence[CurrentState],
+        writes: Sequence[PlannedWrite],
     ) -> Iterator[Diagnostic]:
-        if not proposal.brings_back:
+        if not planned.brings_back:
             return
-        own = {live.backend.identity: live for live in lives}
-        planned = {each.backend.identity: each for each in proposals if each.after}
-        histories = self._partners(proposal, own)
+        own = {live.backend.identity: live for live in states}
+        written = {each.backend.identity: each for each in writes if each.after}
+        histories = self._partners(planned, own)
         for identity, history in histories.items():
             if identity in self.skipped:
                 continue
@@ -45,31 +55,31 @@ class PartnerSearch:
                     own[identity].backend if identity in own else self._open(identity, history)
                 )
                 location = backend.location
-                if identity in planned:
-                    content = StoredState(backend, planned[identity].fetch())
+                if identity in written:
+                    content = StoredState(backend, written[identity].fetch())
                 else:
                     content = own.get(identity) or self._read(backend, history)
                 held = _objects(
                     content if content.readable_state else last_recorded(backend, history)
                 )
             except StatekitError as error:
-                yield _unknown(proposal, location, error)
+                yield _unknown(planned, location, error)
                 continue
-            if both := _in_both(proposal.brings_back, held):
+            if both := _in_both(planned.brings_back, held):
                 yield _double(both, content)
         self._refuse_if_any_was_written(histories.keys() - own.keys(), histories)
 
     def _partners(
-        self, proposal: PlannedWrite, own: Mapping[str, CurrentState]
+        self, planned: PlannedWrite, own: Mapping[str, CurrentState]
     ) -> dict[str, StateHistory]:
         """At any distance, since an object may have moved on."""
-        start, restored = proposal.backend.identity, proposal.restored
+        start, restored = planned.backend.identity, planned.restored
         assert restored is not None
         direct = own[start].history.latest.partners
         waiting, found = deque([*direct, *restored.partners]), {}
         while waiting:
             if (identity := waiting.popleft()) not in found and identity != start:
-                is_own, store = identity in own, self.session.store
+                is_own, store = identity in own, self.store
                 history = own[identity].history if is_own else StateHistory.of(store, identity)
                 found[identity] = history
                 waiting += history.latest.partners
@@ -83,7 +93,7 @@ class PartnerSearch:
         event = history.newest_event()
         if event is None:
             raise StatekitError("the store has no record of it", "Back it up, so that it has one.")
-        return self.session.locator.reopen(event.write.state)
+        return self.locator.reopen(event.write.state)
 
     def _read(self, backend: Backend, history: StateHistory) -> StoredState:
         for name in unfinished(self._of_others(history.names)):
@@ -97,15 +107,17 @@ class PartnerSearch:
         return content
 
     def _of_others(self, names: Sequence[RecordName]) -> list[RecordName]:
-        return [name for name in names if name.run != self.session.run]
+        return [name for name in names if name.run != self.run_id]
 
     def _refuse_if_any_was_written(
         self, identities: Collection[str], histories: Mapping[str, StateHistory]
     ) -> None:
         """An object that moved between two of them meanwhile may have been seen in neither."""
         for identity in identities:
-            now = self._of_others(self.session.store.record_names(identity))
-            if {name for name in now if name.kind == "commit"} - set(histories[identity].names):
+            now = self._of_others(self.store.record_names(identity))
+            if {name for name in now if name.kind == RecordKind.COMMIT} - set(
+                histories[identity].names
+            ):
                 raise StatekitError(
                     f"{identity} was written while it was being checked", "Run the command again."
                 )
@@ -142,9 +154,9 @@ def _double(both: dict[InstanceAddress, InstanceAddress], partner: StoredState) 
     )
 
 
-def _unknown(proposal: PlannedWrite, location: str, error: StatekitError) -> Diagnostic:
+def _unknown(planned: PlannedWrite, location: str, error: StatekitError) -> Diagnostic:
     cause = error.diagnostics[0]
-    addresses = [str(each.address) for each in proposal.brings_back]
+    addresses = [str(each.address) for each in planned.brings_back]
     return Diagnostic(
         f"the restore would bring back {some(addresses, MOST_NAMED)}. That may have moved to "
         f"{location}, which cannot be checked: {cause.message}",

@@ -12,7 +12,7 @@ from statekit.backends.base import Backend, has_stale_digest
 from statekit.errors import StatekitError
 from statekit.interrupts import pause
 from statekit.state import codec
-from statekit.state.encryption import Seal, unseal
+from statekit.state.encryption import Encryption, decrypt
 from statekit.state.model import State
 from statekit.state.objects import objects_of, outputs_of
 from statekit.state.text import Fields, compact, decode_fields, to_utf8
@@ -51,7 +51,7 @@ class StoredState:
                 return live
         raise StatekitError(
             "the state does not match its digest in DynamoDB, so Terraform refuses it too",
-            "`statekit doctor` says why. `doctor --fix` mends the digest; `rollback` works too.",
+            "`statekit doctor` says why. `statekit doctor --fix` or a rollback repairs the digest.",
         )
 
     @property
@@ -64,15 +64,15 @@ class StoredState:
         return self.data or b""
 
     @cached_property
-    def _opened(self) -> tuple[bytes, Seal | None]:
-        return unseal(self.require())
+    def _opened(self) -> tuple[bytes, Encryption | None]:
+        return decrypt(self.require())
 
     @property
     def plain(self) -> bytes:
         return self._opened[0]
 
     @property
-    def seal(self) -> Seal | None:
+    def encryption(self) -> Encryption | None:
         return self._opened[1] if self.data else None
 
     @property
@@ -164,16 +164,16 @@ def last_recorded(backend: Backend, history: StateHistory) -> StoredState:
     return StoredState(backend, history.last_sound_content())
 
 
-def to_stored(state: State, seal: Seal | None) -> bytes:
+def to_stored(state: State, encryption: Encryption | None) -> bytes:
     plain = codec.dump(state)
-    return seal.close(plain, state.serial, state.lineage) if seal else plain
+    return encryption.encrypt(plain, state.serial, state.lineage) if encryption else plain
 
 
 def _checksum(state: State) -> str:
     """Of the resources and outputs alone. It tells history whether old content is back; what
     guards a write is the SHA-256 of the whole."""
     parts = [state.fields[name] for name in ("outputs", "modules") if name in state.fields]
-    parts += [entry for _, entry in state.stored]
+    parts += [record for _, record in state.stored]
     checksum = 0
     for part in parts:
         checksum = zlib.crc32(part, checksum)

@@ -10,7 +10,7 @@ from statekit.diff.secrets import MASK, Secrets
 from statekit.edit.draft import Draft, ImportRequest
 from statekit.errors import StatekitError, located
 from statekit.state import codec
-from statekit.state.encryption import Seal, unseal
+from statekit.state.encryption import Encryption, decrypt
 from statekit.state.model import Resource, State
 from statekit.terraform.binary import BinaryError
 from statekit.terraform.mirror import Mirror
@@ -32,8 +32,8 @@ def scrubbed(draft: Draft, text: str) -> str:
 
 
 class Importer:
-    def __init__(self, draft: Draft, mirror: Mirror, seal: Seal | None) -> None:
-        self.draft, self.mirror, self.seal = draft, mirror, seal
+    def __init__(self, draft: Draft, mirror: Mirror, encryption: Encryption | None) -> None:
+        self.draft, self.mirror, self.encryption = draft, mirror, encryption
         self.waiting = requests_of(draft)
         # Where a `local` indexes the new keys, 1.x needs them all present, and 0.12 none.
         self.with_stubs = draft.state.writer >= (0, 13)
@@ -49,9 +49,9 @@ class Importer:
     def _import(self, address: InstanceAddress, request: ImportRequest) -> State:
         messages = []
         for with_stubs in (self.with_stubs, not self.with_stubs):
-            self.mirror.load(to_stored(self._copy_for(address, with_stubs), self.seal))
+            self.mirror.load(to_stored(self._copy_for(address, with_stubs), self.encryption))
             try:
-                result = codec.load(unseal(self.mirror.import_object(str(address), request.id))[0])
+                result = codec.load(decrypt(self.mirror.import_object(str(address), request.id))[0])
             except BinaryError as error:
                 messages.append(error.diagnostics[0].hint or "")
                 if "Invalid index" in messages[-1]:

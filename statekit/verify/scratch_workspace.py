@@ -21,7 +21,7 @@ from statekit.terraform.binary import find_binary
 from statekit.terraform.configuration import Configuration
 from statekit.terraform.mirror import Mirror
 from statekit.terraform.workdir import Workdir, configuration_files
-from statekit.transaction.context import Session
+from statekit.transaction.context import Services
 
 
 @dataclass(frozen=True)
@@ -55,16 +55,16 @@ class ScratchWorkspace(ConfigurationSource):
 
     def __init__(
         self,
-        session: Session,
+        services: Services,
         backend: Backend,
-        tools: TerraformOptions,
+        terraform_options: TerraformOptions,
         runs_binary: bool = False,
         is_legacy: bool = False,
     ) -> None:
-        self.session, self.backend, self.tools = session, backend, tools
+        self.services, self.backend, self.terraform_options = services, backend, terraform_options
         self._is_legacy = is_legacy
-        self.is_requested = bool(tools.folder or tools.schemas_file)
-        self._runs_binary = runs_binary or session.locator.program is not None
+        self.is_requested = bool(terraform_options.folder or terraform_options.schemas_file)
+        self._runs_binary = runs_binary or services.locator.program is not None
         self._scratch: tempfile.TemporaryDirectory[str] | None = None
 
     def __enter__(self) -> Self:
@@ -78,7 +78,9 @@ class ScratchWorkspace(ConfigurationSource):
     @cached_property
     def folder(self) -> Path | None:
         named = Path(self.backend.folder) if self.backend.folder else None
-        return self.tools.folder or (named if named and holds_configuration(named) else None)
+        return self.terraform_options.folder or (
+            named if named and holds_configuration(named) else None
+        )
 
     @cached_property
     def mirror(self) -> Mirror:
@@ -88,14 +90,16 @@ class ScratchWorkspace(ConfigurationSource):
                 "Name the initialised Terraform folder with --dir.",
             )
         self._scratch = tempfile.TemporaryDirectory(prefix="statekit-")
-        program, scratch = self.session.locator.program, Path(self._scratch.name).resolve()
-        return Mirror(self.folder, self.backend.workspace, program, self.tools.arguments, scratch)
+        program, scratch = self.services.locator.program, Path(self._scratch.name).resolve()
+        return Mirror(
+            self.folder, self.backend.workspace, program, self.terraform_options.arguments, scratch
+        )
 
     @cached_property
     def configuration(self) -> Configuration | None:
         if self.folder is None:
             return None
-        return Configuration(self.mirror.twin if terragrunt.is_unit(self.folder) else self.folder)
+        return Configuration(self.mirror.copy if terragrunt.is_unit(self.folder) else self.folder)
 
     def source(self, name: str, module: ModulePath) -> Source | None:
         return self.configuration.source(name, module) if self.configuration else None
@@ -104,14 +108,14 @@ class ScratchWorkspace(ConfigurationSource):
         return bool(self.configuration and self.configuration.is_counted(resource))
 
     def schemas(self) -> Schemas | None:
-        return self.tools.schemas or self._from_binary
+        return self.terraform_options.schemas or self._from_binary
 
     @cached_property
     def _from_binary(self) -> Schemas | None:
         if self.folder is None or not (self._runs_binary or self._is_ready()):
             return None
         self.allow_downloads()
-        self.session.workers.announce(f"Reading the provider schemas of {self.folder}")
+        self.services.workers.announce(f"Reading the provider schemas of {self.folder}")
         return Schemas(self.mirror.schemas())
 
     def allow_downloads(self) -> None:
@@ -120,7 +124,10 @@ class ScratchWorkspace(ConfigurationSource):
 
     def _is_ready(self) -> bool:
         """--dir alone is enough where the folder is initialised and a binary is on the path."""
-        if self.tools.folder and (Workdir(self.tools.folder).data_dir / "providers").is_dir():
+        if (
+            self.terraform_options.folder
+            and (Workdir(self.terraform_options.folder).data_dir / "providers").is_dir()
+        ):
             with suppress(StatekitError):
                 return bool(find_binary(None, "terraform", "tofu"))
         return False

@@ -14,7 +14,7 @@ from statekit.playbook.model import Allowance
 from statekit.terraform.binary import BinaryError
 from statekit.terraform.mirror import Mirror
 from statekit.terraform.plan import Plan
-from statekit.transaction.context import Session
+from statekit.transaction.context import Services
 from statekit.transaction.model import PlannedWrite
 from statekit.transaction.stored_state import StoredState, to_stored
 from statekit.verify.importing import Importer, requests_of, scrubbed
@@ -24,7 +24,7 @@ from statekit.verify.verdict import judge
 
 @dataclass(frozen=True)
 class VerifyOptions:
-    tools: TerraformOptions = field(default_factory=TerraformOptions)
+    terraform_options: TerraformOptions = field(default_factory=TerraformOptions)
     verify: bool = False
     only_touched: bool = False
     plan_file: Path | None = None
@@ -47,53 +47,61 @@ class PlanFile:
 
 
 class Verifier(ExitStack):
-    """For one transaction."""
+    """Runs the imports and the plans of one transaction, each state in its own scratch copy."""
 
-    def __init__(self, session: Session, options: VerifyOptions, plans: PlanFile) -> None:
+    def __init__(
+        self, services: Services, options: VerifyOptions, plans: PlanFile, *, dry_run: bool
+    ) -> None:
         super().__init__()
-        self.session, self.options, self.plans = session, options, plans
-        self.stages: dict[Draft, ScratchWorkspace] = {}
+        self.services, self.options, self.plans = services, options, plans
+        self.leaves_imports_pending = dry_run and not options.verify
+        self.workspaces: dict[Draft, ScratchWorkspace] = {}
 
     def attach_workspace(self, draft: Draft, backend: Backend, *, is_named: bool) -> None:
         """--dir belongs to the states that were named, and not to one that only receives."""
-        tools = self.options.tools if is_named else replace(self.options.tools, folder=None)
+        terraform_options = (
+            self.options.terraform_options
+            if is_named
+            else replace(self.options.terraform_options, folder=None)
+        )
         is_legacy = draft.before.writer < (0, 13)
-        stage = ScratchWorkspace(self.session, backend, tools, self.options.verify, is_legacy)
-        draft.configuration_source = self.stages[draft] = self.enter_context(stage)
-        self.callback(draft.close)
+        scratch = ScratchWorkspace(
+            self.services, backend, terraform_options, self.options.verify, is_legacy
+        )
+        draft.configuration_source = self.workspaces[draft] = self.enter_context(scratch)
 
     def run_imports(self, draft: Draft, live: StoredState) -> None:
         if requests_of(draft) and not self.leaves_imports_pending:
             with scrubbing(draft):
-                Importer(draft, self._mirror(draft), live.seal).run(self.session.workers.announce)
+                Importer(draft, self._mirror(draft), live.encryption).run(
+                    self.services.workers.announce
+                )
 
     def _mirror(self, draft: Draft) -> Mirror:
         if draft.upgraded and draft.state.writer >= (0, 13):
-            self.stages[draft].allow_downloads()
-        return self.stages[draft].mirror
-
-    @property
-    def leaves_imports_pending(self) -> bool:
-        return self.session.dry_run and not self.options.verify
+            self.workspaces[draft].allow_downloads()
+        return self.workspaces[draft].mirror
 
     def verify(
         self,
-        proposal: PlannedWrite,
+        planned: PlannedWrite,
         draft: Draft,
         live: StoredState,
         allowances: Sequence[Allowance],
         *,
         is_named: bool,
     ) -> None:
-        stage, result = self.stages[draft], proposal.result
-        if stage.folder is None and not is_named:
+        scratch, result = self.workspaces[draft], planned.result
+        if scratch.folder is None and not is_named:
             hint = "Name its folder in `into` to have it verified too."
             result.findings.append(warning("not verified: its configuration is unknown", hint))
             return
         with scrubbing(draft), located(None if is_named else draft.location):
             mirror = self._mirror(draft)
-            self.session.workers.announce(f"Verifying {draft.location} with a real plan")
-            mirror.load(proposal.fetch() if proposal.after else to_stored(draft.state, live.seal))
+            self.services.workers.announce(f"Verifying {draft.location} with a real plan")
+            mirror.load(
+                planned.fetch() if planned.after else to_stored(draft.state, live.encryption)
+            )
             plan = Plan(mirror.plan())
             if self.options.plan_file:
                 self.plans.add(draft.location, scrubbed(draft, mirror.plan_text()))

@@ -3,26 +3,41 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple, assert_never
 
-from statekit.results import AttributeChange, Change
+from statekit.results import Action, AttributeChange, Change
 from statekit.views.style import Pen
 
 _MODULE_STEP = re.compile(r'module\.([^.\[]+)(?:\[(?:[0-9]+|"(?:[^"\\]|\\.)*")\])?\.')
-# For each action: its label, its colour, and how it is counted before and after a write.
-_ACTIONS = {
-    "upgrade": ("upgrade", "magenta", "state to upgrade", "state upgraded"),
-    "move": ("move", "cyan", "to move", "moved"),
-    "import": ("import", "green", "to import", "imported"),
-    "add": ("add", "green", "to add", "added"),
-    "update": ("update", "yellow", "to update", "updated"),
-    "remove": ("remove", "red", "to remove", "removed"),
-    "replace_provider": (
-        "provider",
-        "magenta",
-        "to give another provider",
-        "given another provider",
-    ),
-}
+
+
+class _Wording(NamedTuple):
+    rank: int  # Its place in the closing count.
+    label: str
+    colour: str
+    planned: str
+    done: str
+
+
+def _wording(action: Action) -> _Wording:
+    match action:
+        case "upgrade":
+            return _Wording(0, "upgrade", "magenta", "state to upgrade", "state upgraded")
+        case "move":
+            return _Wording(1, "move", "cyan", "to move", "moved")
+        case "import":
+            return _Wording(2, "import", "green", "to import", "imported")
+        case "add":
+            return _Wording(3, "add", "green", "to add", "added")
+        case "update":
+            return _Wording(4, "update", "yellow", "to update", "updated")
+        case "remove":
+            return _Wording(5, "remove", "red", "to remove", "removed")
+        case "replace_provider":
+            words = "to give another provider", "given another provider"
+            return _Wording(6, "provider", "magenta", *words)
+        case _:
+            assert_never(action)
 
 
 def change_lines(changes: Sequence[Change], pen: Pen) -> Iterator[str]:
@@ -54,7 +69,7 @@ def _module_of(change: Change) -> str:
 
 
 def _lines(change: Change, indent: str, pen: Pen) -> Iterator[str]:
-    label, colour, _, _ = _ACTIONS[change.action]
+    _, label, colour, _, _ = _wording(change.action)
     text = (
         pen(change.address)
         if change.address
@@ -67,7 +82,19 @@ def _lines(change: Change, indent: str, pen: Pen) -> Iterator[str]:
     }
     remark = "".join(f"  {pen(f'({words})', 'dim')}" for words, holds in remarks.items() if holds)
     yield f"{indent}{pen(label.ljust(6), colour)}  {text}{remark}"
-    yield from (f"{indent}    {_attribute(found, pen)}" for found in change.attributes)
+    for found in change.attributes:
+        yield from (f"{indent}    {line}" for line in _attribute_lines(found, pen))
+
+
+def _attribute_lines(change: AttributeChange, pen: Pen) -> Iterator[str]:
+    if change.within is None:
+        yield _attribute(change, pen)
+    elif not change.within:
+        yield f"{pen(change.path)}  {pen('(only white space changed)', 'dim')}"
+    else:
+        yield f"{pen(change.path)}  {pen('(as JSON)', 'dim')}"
+        for inner in change.within:
+            yield from (f"  {line}" for line in _attribute_lines(inner, pen))
 
 
 def _attribute(change: AttributeChange, pen: Pen) -> str:
@@ -81,10 +108,9 @@ def _attribute(change: AttributeChange, pen: Pen) -> str:
 
 def count(changes: Iterable[Change], *, is_done: bool) -> str:
     """A move between two states stands in both, and counts once."""
-    counts = Counter[str](change.action for change in changes if not change.from_state)
+    counts = Counter[Action](change.action for change in changes if not change.from_state)
     parts = [
-        f"{counts[action]:,} {done if is_done else planned}"
-        for action, (_, _, planned, done) in _ACTIONS.items()
-        if action in counts
+        f"{number:,} {words.done if is_done else words.planned}"
+        for words, number in sorted((_wording(action), number) for action, number in counts.items())
     ]
     return ", ".join(parts).replace(" state ", " states " if counts["upgrade"] > 1 else " state ")

@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 
 from statekit.errors import Diagnostic
-from statekit.results import Change, Listing, Result, StateResult
+from statekit.results import AttributeChange, Change, Listing, Result, StateResult
 from statekit.state.text import encode
 from statekit.views.style import printable
 
@@ -50,8 +50,13 @@ def _diagnostic(found: Diagnostic) -> dict[str, Any]:
     )
 
 
+def _attribute(change: AttributeChange) -> dict[str, Any]:
+    within = None if change.within is None else [_attribute(inner) for inner in change.within]
+    return _present(path=change.path, before=change.before, after=change.after, within=within)
+
+
 def _change(change: Change) -> dict[str, Any]:
-    attributes = [_present(path=a.path, before=a.before, after=a.after) for a in change.attributes]
+    attributes = [_attribute(found) for found in change.attributes]
     return _present(
         action=change.action,
         address=change.address,

@@ -60,7 +60,7 @@ def _fenced(lines: Iterable[str], room: int) -> str:
 
 
 def _entities(text: str, form: str = "&#{};") -> str:
-    """With every mark spelt as a number, no name can be markup, a mention or a link."""
+    """With all punctuation written as entities, no name can be markup, a mention or a link."""
     return re.sub(r"[^\w /.,:=-]|_", lambda found: form.format(ord(found[0])), printable(text))
 
 

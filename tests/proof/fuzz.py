@@ -22,7 +22,8 @@ with atheris.instrument_imports(include=["statekit"]):
     from statekit.backends import kinds, urls
     from statekit.backends.gitlab import backend as gitlab  # noqa: F401 (to instrument it)
     from statekit.backends.s3 import backend as s3  # noqa: F401
-    from statekit.diff.compare import Values, compare
+    from statekit.diff.compare import compare
+    from statekit.diff.secrets import Values
     from statekit.edit import sandbox  # noqa: F401
     from statekit.edit.draft import Draft
     from statekit.errors import StatekitError

@@ -44,7 +44,7 @@ class HttpClient:
         body: bytes | None = None,
         has_landed: Callable[[], bool] | None = None,
     ) -> Reply:
-        """`has_landed` is asked before a request whose fate is unknown is sent again."""
+        """`has_landed` is asked before a request that may have arrived is sent again."""
         retries, wait = self._number("retry_max", 2), self._number("retry_wait_min", 1)
         deadline = time.monotonic() + RATE_LIMIT_WAIT_SECONDS
         while True:
@@ -130,7 +130,7 @@ def unexpected(reply: Reply, method: str) -> StatekitError:
         405: "Check `lock_method`, `unlock_method` and `update_method`.",
         413: "The state is larger than the server accepts.",
         422: "On GitLab: that serial is taken, or the state is marked for deletion.",
-        429: "The rate limit did not lift. Try again later, or with fewer --jobs.",
+        429: "The rate limit lasted too long. Try again later, or with fewer --jobs.",
     }.get(reply.status, "Try again, and look at the server's log.")
     kind = DeniedError if reply.status < 500 else StatekitError
     return kind(f"the server answered {method} with HTTP {reply.status}", hint)

@@ -69,7 +69,9 @@ def _convert_file(file: Tfvars, is_shared: bool, conversion: Conversion) -> None
         return
     path = file.path.with_name(UNIT_FILE) if settings else file.path.with_suffix(".yaml")
     if path.exists():
-        conversion.notes.append(note("left alone: it exists already", where=str(path)))
+        conversion.notes.append(
+            note("this file exists already, so it was left alone", where=str(path))
+        )
         return
     if settings:
         content = _Unit(file, settings[0], conversion.notes).convert()

@@ -97,7 +97,9 @@ class _Migration:
                 steps += self._steps(action)
         problems.raise_any()
         if any(a.kind == "import" and b.kind != "import" for a, b in pairwise(steps)):
-            self.remarks.append("imports run last here; check the actions that followed one")
+            self.remarks.append(
+                "statekit runs imports last, so check the actions that came after an import"
+            )
         header = [
             f"Converted from {self.source.name}. Run it with: {self._command()}",
             *self.remarks,
@@ -131,7 +133,7 @@ class _Migration:
         workspace = self._setting("workspace" if is_single else "from_workspace", "default")
         if not is_single and self._setting("to_workspace", "default") != workspace:
             self.remarks.append(
-                "the two workspaces differ; set `into` to the receiving state's URL"
+                "the two workspaces differ; set `into` to the destination state's URL"
             )
         if self.settings.get("force") is True:
             self.remarks.append("`force` is not carried over; allow named changes under `verify:`")
@@ -158,7 +160,7 @@ class _Migration:
         allowed = ("mv", "xmv") if self.kind == "multi_state" else (*_ARGUMENTS, "rm")
         if verb not in allowed or not words or len(words) != _ARGUMENTS.get(verb, len(words)):
             raise StatekitError(
-                f"`{verb}` with {len(words)} arguments is no action of a {self.kind} migration",
+                f"`{verb}` with {len(words)} arguments is not an action of a {self.kind} migration",
                 f"The actions are: {', '.join(allowed)}.",
             )
         into = (

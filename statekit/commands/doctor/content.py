@@ -74,7 +74,7 @@ class Marks:
             hint = f"If it is sound, run `terraform untaint {shlex.quote(str(self.tainted[0]))}`."
             yield finding("tainted", "warning", "the next apply replaces {}", hint, self.tainted)
         if self.deposed:
-            message = "a replacement that failed left an old object under {}"
+            message = "a failed replacement left an old object under {}"
             hint = "Run `terraform apply`, which destroys them."
             yield finding("deposed", "warning", message, hint, self.deposed)
         if self.flat:

@@ -1,4 +1,4 @@
-"""Runs every check on each state, then those that compare states, and mends digests."""
+"""Runs every check on each state, then those that compare states, and repairs digests."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -15,8 +15,9 @@ from statekit.state.codec import load_leniently
 from statekit.state.model import State
 from statekit.state.objects import Object
 from statekit.store.events import refuse_unfinished
+from statekit.store.store import Store
 from statekit.terraform.terragrunt import is_unit
-from statekit.transaction.context import Session
+from statekit.transaction.context import Run, Services, WriteOptions
 from statekit.transaction.locks import Locks
 from statekit.transaction.outcomes import for_each
 from statekit.transaction.stored_state import StoredState
@@ -24,17 +25,26 @@ from statekit.verify.scratch_workspace import ScratchWorkspace, TerraformOptions
 
 
 def examine(
-    session: Session, selection: Selection, tools: TerraformOptions, *, fix: bool
+    services: Services,
+    options: WriteOptions,
+    run: Run,
+    selection: Selection,
+    terraform_options: TerraformOptions,
+    *,
+    fix: bool,
 ) -> Result:
-    targets = session.targets(selection)
-    examination = _Examination(session, tools)
-    result = for_each(session, targets, examination.of, "Examining")
+    targets = services.targets(selection, run.notes)
+    examination = _Examination(services, terraform_options)
+    result = for_each(services.workers, targets, examination.of, "Examining", run.notes)
     by_location = {state.location: state for state in result.states}
     for location, found in examination.across_states():
         by_location[location].findings.append(found)
     if fix:
-        _mend_digests(
-            session, [(t.backend, s) for t, s in zip(targets, result.states, strict=True)]
+        _repair_digests(
+            services,
+            options,
+            run,
+            [(t.backend, s) for t, s in zip(targets, result.states, strict=True)],
         )
     for state in result.states:
         if any(found.severity == "error" for found in state.findings):
@@ -43,19 +53,19 @@ def examine(
 
 
 class _Examination:
-    def __init__(self, session: Session, tools: TerraformOptions) -> None:
-        self.session, self.tools = session, tools
+    def __init__(self, services: Services, terraform_options: TerraformOptions) -> None:
+        self.services, self.terraform_options = services, terraform_options
         self.held: dict[str, list[ownership.Holding]] = {}
         self.lineages: defaultdict[str, list[str]] = defaultdict(list)
 
     def of(self, target: Target) -> StateResult:
         live = StoredState.read(target.backend)
         result = Listing(target.backend.location, findings=list(setting.check_backend(live)))
-        if live.is_undecrypted or live.seal:
+        if live.is_undecrypted or live.encryption:
             message = "the state is encrypted, so only OpenTofu can read it"
             hint = "With STATEKIT_PASSPHRASE set, statekit examines its content too."
             result.findings.append(finding("tofu-only", "info", message, hint))
-            if not live.seal:
+            if not live.encryption:
                 return result
         try:
             state, faults = load_leniently(live.plain)
@@ -67,16 +77,16 @@ class _Examination:
         result.findings += faults
         is_legacy = state.writer < (0, 13)
         with ScratchWorkspace(
-            self.session, target.backend, self.tools, is_legacy=is_legacy
-        ) as stage:
-            self._check_state(state, stage, result, len(live.plain))
+            self.services, target.backend, self.terraform_options, is_legacy=is_legacy
+        ) as scratch:
+            self._check_state(state, scratch, result, len(live.plain))
         return result
 
     def _check_state(
-        self, state: State, stage: ScratchWorkspace, result: Listing, size: int
+        self, state: State, scratch: ScratchWorkspace, result: Listing, size: int
     ) -> None:
         providers, marks = content.readable_providers(state), content.Marks()
-        schemas = stage.schemas() if stage.is_requested else None
+        schemas = scratch.schemas() if scratch.is_requested else None
         too_new: list[InstanceAddress] = []
 
         def objects() -> Iterator[tuple[InstanceAddress, Object]]:
@@ -104,9 +114,9 @@ class _Examination:
         used = set(providers.values())
         try:
             # A Terragrunt unit's configuration would have to be downloaded first.
-            is_at_hand = stage.is_requested or not (stage.folder and is_unit(stage.folder))
-            if is_at_hand and stage.configuration:
-                result.findings += setting.check_configuration(state, used, stage.configuration)
+            is_at_hand = scratch.is_requested or not (scratch.folder and is_unit(scratch.folder))
+            if is_at_hand and scratch.configuration:
+                result.findings += setting.check_configuration(state, used, scratch.configuration)
         except StatekitError as error:  # What was found in the state still holds.
             result.findings += error.diagnostics
         result.details["inventory"] = {
@@ -128,14 +138,16 @@ class _Examination:
                 yield location, Diagnostic(message, hint, None, "warning", "duplicate-lineage")
 
 
-def _mend_digest(session: Session, backend: Backend) -> None:
-    refuse_unfinished(session.store.record_names(backend.identity))
+def _repair_digest(store: Store, backend: Backend) -> None:
+    refuse_unfinished(store.record_names(backend.identity))
     if backend.digest:
         backend.digest.update(StoredState.read(backend).require())
 
 
-def _mend_digests(session: Session, examined: list[tuple[Backend, StateResult]]) -> None:
-    """Only where the state itself is sound: a digest must not vouch for a damaged or lost one."""
+def _repair_digests(
+    services: Services, options: WriteOptions, run: Run, examined: list[tuple[Backend, StateResult]]
+) -> None:
+    """Only where the state itself is sound: a digest must not make a damaged one look right."""
     stale = [
         (backend, result)
         for backend, result in examined
@@ -144,13 +156,15 @@ def _mend_digests(session: Session, examined: list[tuple[Backend, StateResult]])
     ]
     if stale:
         plan = note("set the digest in DynamoDB to that of the state as it is now")
-        session.ask([StateResult(backend.location, findings=[plan]) for backend, _ in stale])
+        services.ask(
+            [StateResult(backend.location, findings=[plan]) for backend, _ in stale], run.notes
+        )
     for backend, result in stale:
-        locks = Locks(session, [backend])
+        locks = Locks(services.store, options, run, [backend])
         try:
-            locks.hold_during(partial(_mend_digest, session, backend))
+            locks.hold_during(partial(_repair_digest, services.store, backend))
         except StatekitError as error:
             result.findings += error.diagnostics
             continue
         rest = [found for found in result.findings if found.code != setting.STALE_DIGEST]
-        result.findings = [*rest, *locks.left_behind, note("the digest is mended")]
+        result.findings = [*rest, *locks.left_behind, note("the digest is repaired")]

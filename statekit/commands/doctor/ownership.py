@@ -30,7 +30,7 @@ _GENERATED = re.compile(
     r"^(arn:|/subscriptions/|projects/)|(?=[a-f]*[0-9])[0-9a-f]{12}|-[0-9a-f]{8}\b"
 )
 _ACCOUNT = re.compile(r"arn:[^:]*:[^:]*:([^:]*:[0-9]{12}):")
-_ADVICE = "Destroying either breaks the other. Keep one, and forget the other with `statekit rm`."
+_ADVICE = "Destroying either destroys both. Keep one, and forget the other with `statekit rm`."
 
 
 class Holding(NamedTuple):
@@ -74,7 +74,9 @@ def duplicates_within(held: Sequence[Holding]) -> Iterator[Diagnostic]:
     for mark, address in held:
         owners[mark].append(address)
     for addresses in (found for found in owners.values() if len(found) > 1):
-        yield finding("duplicate-object", "warning", "{} are one real object", _ADVICE, addresses)
+        yield finding(
+            "duplicate-object", "warning", "{} manage the same real object", _ADVICE, addresses
+        )
 
 
 def duplicates_across(held: dict[str, list[Holding]]) -> Iterator[tuple[str, Diagnostic]]:
@@ -91,6 +93,6 @@ def duplicates_across(held: dict[str, list[Holding]]) -> Iterator[tuple[str, Dia
             other = locations[locations[0] == location]
             theirs = some((found[other] for found in objects), 5)
             more = f" and {plural(len(locations) - 2, 'more state')}" if len(locations) > 2 else ""
-            message = f"what is {{}} here is also owned by {other}{more}, as {theirs}"
+            message = f"{{}} and {theirs} (in {other}{more}) manage the same real object"
             ours = (found[location] for found in objects)
             yield location, finding("duplicate-object", "warning", message, _ADVICE, ours)

@@ -53,7 +53,7 @@ def check_configuration(
             hint = "If by accident: `statekit versions`, then `statekit rollback --to-version V`."
             yield finding("version-constraint", "error", message, hint)
         elif verdict < 0:
-            hint = "The next apply brings it level; from before 0.13, run `statekit upgrade` first."
+            hint = "The next apply updates it. If it is older than 0.13, run `statekit upgrade`."
             yield finding("version-constraint", "info", message, hint)
     if not constraints:
         yield finding(

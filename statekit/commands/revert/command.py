@@ -7,7 +7,7 @@ from statekit.address.model import InstanceAddress
 from statekit.address.pattern import parse_instance
 from statekit.address.provider import Provider, parse_provider
 from statekit.commands.revert.following import Follower
-from statekit.commands.rollback.restore_points import events_of_run
+from statekit.commands.revert.limits import why_not_revertible
 from statekit.edit.dependencies import rename_dependencies
 from statekit.edit.draft import Draft, Origin, move_together
 from statekit.edit.providers import set_providers
@@ -15,57 +15,52 @@ from statekit.errors import Problems, StatekitError, located, note, some
 from statekit.locate.targets import Selection, Target
 from statekit.results import Result
 from statekit.store.effects import is_undone
-from statekit.store.events import Event
-from statekit.store.records import Write
+from statekit.store.events import Event, events_of_run
+from statekit.store.records import RunOutcome, Write
 from statekit.store.store import Store
-from statekit.transaction.context import Session
-from statekit.transaction.from_drafts import propose
+from statekit.transaction.context import Run, Services, WriteOptions
+from statekit.transaction.execute import execute
+from statekit.transaction.from_drafts import writes_from_drafts
 from statekit.transaction.model import PlannedWrite, Transaction
-from statekit.transaction.runner import execute
 from statekit.transaction.stored_state import CurrentState
 
-_WHY_NOT = {
-    "remove": "removed objects, and only a snapshot or an import brings those back",
-    "import": "imported objects, and forgetting them is a decision of its own",
-    "upgrade": "upgraded the state, and there is no way down",
-}
 
-
-def revert(session: Session, selection: Selection, run: str) -> Result:
-    events = events_of_run(session, session.store.record_names(), run)
-    events = [event for event in events if event.outcome == "written"]
+def revert(
+    services: Services, options: WriteOptions, run: Run, selection: Selection, run_id: str
+) -> Result:
+    events = events_of_run(services.store, services.store.record_names(), run_id)
+    events = [event for event in events if event.outcome == RunOutcome.WRITTEN]
     if not events:
-        raise StatekitError(f"run {run} wrote nothing", "`statekit history` shows what did.")
+        raise StatekitError(f"run {run_id} wrote nothing", "`statekit history` shows what did.")
     for event in events:
-        reasons = [_WHY_NOT[c.action] for c in event.write.changes if c.action in _WHY_NOT]
-        if event.write.restored or reasons:
-            reason = "replaced the whole state" if event.write.restored else reasons[0]
+        if reason := why_not_revertible(event.write):
             raise StatekitError(
-                f"run {run} cannot be reverted: it {reason}",
-                f"`statekit rollback {run} --force` restores its snapshot; later writes are lost.",
+                f"run {run_id} cannot be reverted: it {reason}",
+                f"`statekit rollback {run_id}` restores its snapshot. If the state was written "
+                "since, that needs --force, and those writes are lost.",
             )
-    named = session.named_targets(selection)
-    transactions: defaultdict[str, list[Event]] = defaultdict(list)
-    for event in sorted(events, key=lambda event: event.entry.writes.index(event.write)):
-        transactions[event.name.transaction].append(event)
-    jobs = []
-    for members in transactions.values():
+    named = services.named_targets(selection, run.notes)
+    by_transaction: defaultdict[str, list[Event]] = defaultdict(list)
+    for event in sorted(events, key=lambda event: event.record.writes.index(event.write)):
+        by_transaction[event.name.transaction].append(event)
+    transactions = []
+    for members in by_transaction.values():
         refs = [event.write.state for event in members]
         if not named or any(ref.identity in named for ref in refs):
-            targets = [named.get(r.identity) or Target(session.locator.reopen(r)) for r in refs]
-            jobs.append(Transaction(targets, partial(_compute, session.store, members)))
-    if not jobs:
+            targets = [named.get(r.identity) or Target(services.locator.reopen(r)) for r in refs]
+            transactions.append(Transaction(targets, partial(_compute, services.store, members)))
+    if not transactions:
         raise StatekitError("none of the named states belongs to that run", "Leave out --state.")
-    return execute(session, jobs)
+    return execute(services, options, run, transactions)
 
 
-def _compute(store: Store, events: list[Event], lives: list[CurrentState]) -> list[PlannedWrite]:
-    run, pairs = events[0].entry.run, list(zip(events, lives, strict=True))
+def _compute(store: Store, events: list[Event], states: list[CurrentState]) -> list[PlannedWrite]:
+    run, pairs = events[0].record.run, list(zip(events, states, strict=True))
     undone = [(event, live) for event, live in pairs if _is_undone(event, live)]
-    if len(undone) == len(lives):
-        proposals = [PlannedWrite.unchanged(live) for live in lives]
-        proposals[0].result.findings.append(note(f"run {run} is already undone"))
-        return proposals
+    if len(undone) == len(states):
+        writes = [PlannedWrite.unchanged(live) for live in states]
+        writes[0].result.findings.append(note(f"run {run} is already undone"))
+        return writes
     # Where objects only arrived, Terraform may simply have destroyed them since.
     if sources := [
         live.backend.location
@@ -76,12 +71,12 @@ def _compute(store: Store, events: list[Event], lives: list[CurrentState]) -> li
             f"run {run} cannot be reverted whole: it is already undone in {some(sources)} alone",
             "Its objects may be in two states. `statekit doctor` on both shows which.",
         )
-    drafts = {live.backend.identity: Draft(live.backend.location, live.state) for live in lives}
+    drafts = {live.backend.identity: Draft(live.backend.location, live.state) for live in states}
     moves: dict[Origin, Origin] = {}
     problems = Problems()
     for event, live in pairs:
         follower, draft = Follower(store, event, live), drafts[live.backend.identity]
-        with problems, located(draft.location if len(lives) > 1 else None):
+        with problems, located(draft.location if len(states) > 1 else None):
             _revert_providers(event.write, follower, draft)
             moves |= _backward_moves(event.write, follower, draft, drafts)
         if not follower.knows_what_the_run_left:
@@ -93,11 +88,10 @@ def _compute(store: Store, events: list[Event], lives: list[CurrentState]) -> li
     move_together(moves)
     for draft in drafts.values():
         rename_dependencies(draft)
-    proposals = propose(lives, drafts)
-    for proposal in proposals:
-        proposal.reverted = run
-        drafts[proposal.backend.identity].close()
-    return proposals
+    writes = writes_from_drafts(states, drafts)
+    for planned in writes:
+        planned.reverted = run
+    return writes
 
 
 def _is_undone(event: Event, live: CurrentState) -> bool:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, assert_never
 
 from statekit.address.model import InstanceAddress
 from statekit.errors import StatekitError
@@ -13,6 +13,7 @@ from statekit.state.identity import Identity, identities_at
 from statekit.state.model import State
 from statekit.store.effects import is_rolled_back
 from statekit.store.events import Event
+from statekit.store.records import RunOutcome, StoredChange
 from statekit.store.store import Store
 from statekit.transaction.stored_state import CurrentState, StoredState
 
@@ -37,15 +38,15 @@ class Follower:
         self.departed: dict[str, str] = {}  # Starts, with the run that took each to another state.
         self.vacated: dict[str, str] = {}  # With the run that last moved or removed their object.
         for later in live.history.events(after_stamp=event.name.stamp):
-            is_edit = later.outcome == "written" and not later.write.restored
+            is_edit = later.outcome == RunOutcome.WRITTEN and not later.write.restored
             if is_edit and not is_rolled_back(later, live.in_effect):
                 self._trace(later)
         self.ends = {trip.start: address for address, trip in self.trips.items()}
 
     def _trace(self, later: Event) -> None:
-        run, arrivals = later.entry.run, {}
+        run, arrivals = later.record.run, {}
         has_playbook = any(each.run == run for each in self.live.in_effect.playbooks)
-        for change in (c for c in later.write.changes if c.action in ("move", "remove")):
+        for change in filter(_leaves_its_address, later.write.changes):
             source, trip = change.source or change.address or "", _Trip(None, run, None)
             if not change.from_state:
                 first = None if source in self.vacated else source
@@ -139,16 +140,26 @@ class Follower:
         later = trip.run if trip else self.departed.get(address)
         if not later and address in self.vacated:
             return StatekitError(
-                f"run {self.event.entry.run} cannot be reverted: {address} holds a new object, "
+                f"run {self.event.record.run} cannot be reverted: {address} holds a new object, "
                 f"since run {self.vacated[address]} took the first one away",
                 "Put each object in place with `statekit mv`.",
             )
-        head = f"run {self.event.entry.run} cannot be reverted: {problem}"
+        head = f"run {self.event.record.run} cannot be reverted: {problem}"
         if later:
             return StatekitError(f"{head}, in run {later}", f"Revert run {later} first.")
         return StatekitError(
             f"{head}, and statekit did not move it", "Put each object in place with `statekit mv`."
         )
+
+
+def _leaves_its_address(change: StoredChange) -> bool:
+    match change.action:
+        case "move" | "remove":
+            return True
+        case "add" | "import" | "update" | "replace_provider" | "upgrade":
+            return False
+        case _:
+            assert_never(change.action)
 
 
 def _current_objects(state: State) -> Iterable[tuple[Identity, str]]:

@@ -9,9 +9,10 @@ from functools import partial
 from statekit.backends.base import versions_of
 from statekit.commands.rollback.refusals import judge_undo
 from statekit.commands.rollback.restore_points import Group, PointFinder, RestorePoint
-from statekit.diff.compare import Values
+from statekit.diff.secrets import Values
 from statekit.errors import StatekitError, located, note, some, warning
 from statekit.locate.targets import Selection, connected
+from statekit.parallel import Workers
 from statekit.results import Result
 from statekit.state import codec
 from statekit.state.identity import Identity
@@ -20,10 +21,10 @@ from statekit.state.text import encode
 from statekit.store.history import StateHistory
 from statekit.store.store import Store
 from statekit.transaction.conservation import Balance
-from statekit.transaction.context import Session
+from statekit.transaction.context import Run, Services, WriteOptions
+from statekit.transaction.execute import execute
 from statekit.transaction.from_content import propose_restore, refuse_other_lineage
 from statekit.transaction.model import PlannedWrite, Restored, Transaction
-from statekit.transaction.runner import execute
 from statekit.transaction.stored_state import CurrentState, StoredState
 
 
@@ -35,7 +36,9 @@ class RollbackOptions:
 
 
 def rollback(
-    session: Session,
+    services: Services,
+    write_options: WriteOptions,
+    run: Run,
     selection: Selection,
     options: RollbackOptions,
     identifier: str | None = None,
@@ -45,19 +48,22 @@ def rollback(
     if sum(choice is not None for choice in (identifier, tag, version)) > 1:
         raise StatekitError("an ID, --tag and --to-version exclude each other", "Give one.")
     from_store = (identifier is not None or tag is not None) and not selection.is_given
-    targets = None if from_store else session.targets(selection)
+    targets = None if from_store else services.targets(selection, run.notes)
     if targets is not None and version is not None:
         if len(targets) != 1:
             raise StatekitError("--to-version takes one state", "Versions differ between states.")
         groups = [[RestorePoint(targets[0], version=version)]]
     else:
-        groups = PointFinder(session, targets).find(identifier, tag)
+        groups = PointFinder(services.locator, services.workers, targets, run.notes).find(
+            identifier, tag
+        )
     if len(groups) > 1 and not groups[0][0].undoes:
-        groups = _joined_by_moved_objects(session, groups)
-    return execute(session, [_job(session.store, options, group) for group in groups])
+        groups = _joined_by_moved_objects(services.store, services.workers, groups)
+    transactions = [_transaction(services.store, options, group) for group in groups]
+    return execute(services, write_options, run, transactions)
 
 
-def _job(store: Store, options: RollbackOptions, group: Group) -> Transaction:
+def _transaction(store: Store, options: RollbackOptions, group: Group) -> Transaction:
     targets = [point.target for point in group]
     return Transaction(
         targets,
@@ -69,37 +75,35 @@ def _job(store: Store, options: RollbackOptions, group: Group) -> Transaction:
 
 
 def _compute(
-    store: Store, options: RollbackOptions, group: Group, lives: list[CurrentState]
+    store: Store, options: RollbackOptions, group: Group, states: list[CurrentState]
 ) -> list[PlannedWrite]:
-    by_identity = {live.backend.identity: live for live in lives}
+    by_identity = {live.backend.identity: live for live in states}
     undo = judge_undo((event for point in group for event in point.undoes), by_identity)
-    proposals = []
-    for point, live in zip(group, lives, strict=True):
+    writes = []
+    for point, live in zip(group, states, strict=True):
         if taken_back := undo.taken_back.get(live.backend.identity):
             point = replace(point, snapshot=taken_back[-1], undoes=tuple(reversed(taken_back)))
         elif point.undoes and not undo.objections and (undo.taken_back or not options.force):
-            proposals.append(_already_undone(point, live))
+            writes.append(_already_undone(point, live))
             continue
         with located(live.backend.location if len(group) > 1 else None):
-            proposal = _propose(store, options, point, live)
+            planned = _propose(store, options, point, live)
         if objection := undo.objections.get(live.backend.identity):
             # Under --force, advice on what to do instead would come too late.
-            proposal.objections.append(
-                replace(objection, hint=None) if options.force else objection
-            )
-        proposals.append(proposal)
-    return proposals
+            planned.objections.append(replace(objection, hint=None) if options.force else objection)
+        writes.append(planned)
+    return writes
 
 
 def _already_undone(point: RestorePoint, live: CurrentState) -> PlannedWrite:
-    proposal, run = PlannedWrite.unchanged(live), point.undoes[-1].entry.run
+    planned, run = PlannedWrite.unchanged(live), point.undoes[-1].record.run
     earlier, hint = live.history.commit_of(live.in_effect.newest_run), None
     if earlier and earlier.name.stamp < point.undoes[0].name.stamp:
-        hint = f"To go further back: statekit rollback {earlier.entry.run}"
+        hint = f"To go further back: statekit rollback {earlier.record.run}"
     if names := [each.name for each in live.in_effect.playbooks if each.run == run]:
         hint = f"A later edit undid it, so {some(names)} still counts as applied. --again runs it."
-    proposal.result.findings.append(note(f"run {run} is already undone", hint))
-    return proposal
+    planned.result.findings.append(note(f"run {run} is already undone", hint))
+    return planned
 
 
 def _propose(
@@ -112,16 +116,16 @@ def _propose(
     if not options.other_lineage and not (last and live.summary.lineage == last.result.lineage):
         refuse_other_lineage(live, old)
     restored = _restored(store, point, source, live)
-    proposal = propose_restore(live, source, restored, options.values)
+    planned = propose_restore(live, source, restored, options.values)
     kept = {each.name for each in restored.in_effect.playbooks}
-    if proposal.after and (gone := {each.name for each in live.in_effect.playbooks} - kept):
+    if planned.after and (gone := {each.name for each in live.in_effect.playbooks} - kept):
         text = f"these playbooks no longer count as applied: {some(sorted(gone))}"
-        proposal.result.findings.append(note(text))
+        planned.result.findings.append(note(text))
     newest = live.in_effect.newest_run if last and not live.sound_state else None
-    if last and newest not in (None, last.entry.run):
+    if last and newest not in (None, last.record.run):
         text = f"run {newest} wrote this state later, and the snapshot lacks its changes"
-        proposal.result.findings.append(warning(text, "`statekit history` shows later snapshots."))
-    return proposal
+        planned.result.findings.append(warning(text, "`statekit history` shows later snapshots."))
+    return planned
 
 
 def _source(store: Store, point: RestorePoint) -> StoredState:
@@ -130,8 +134,8 @@ def _source(store: Store, point: RestorePoint) -> StoredState:
         return StoredState(backend, versions_of(backend).read(point.version or ""))
     if event.is_pruned:
         raise StatekitError(
-            f"the snapshot of run {event.entry.run} was deleted",
-            f"`statekit revert {event.entry.run}` or `statekit versions` may still help.",
+            f"the snapshot of run {event.record.run} was deleted",
+            f"`statekit revert {event.record.run}` or `statekit versions` may still help.",
         )
     before, after = event.write.before, event.write.after
     if before.size or after is None:
@@ -167,10 +171,12 @@ def _brought_in(store: Store, point: RestorePoint) -> Counter[Identity]:
     return +counts
 
 
-def _joined_by_moved_objects(session: Session, groups: Sequence[Group]) -> list[Group]:
+def _joined_by_moved_objects(
+    store: Store, workers: Workers, groups: Sequence[Group]
+) -> list[Group]:
     """A backup of several states is restored as one: where an object goes back from one of them
     to another, the two become one transaction. The others stay apart, to keep memory low."""
-    found = session.workers.map(partial(_moving_objects, session.store), groups, "Comparing")
+    found = workers.map(partial(_moving_objects, store), groups, "Comparing")
     losing: defaultdict[int, list[str]] = defaultdict(list)
     gaining: defaultdict[int, list[str]] = defaultdict(list)
     for number, (lost, gained) in enumerate(found):

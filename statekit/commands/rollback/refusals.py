@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
+from statekit.commands.revert.limits import why_not_revertible
 from statekit.errors import Diagnostic
 from statekit.store.effects import is_undone
 from statekit.store.events import Event
@@ -18,7 +19,7 @@ class Undo:
     objections: dict[str, Diagnostic] = field(default_factory=dict)
 
 
-def judge_undo(writes: Iterable[Event], lives: Mapping[str, CurrentState]) -> Undo:
+def judge_undo(writes: Iterable[Event], states: Mapping[str, CurrentState]) -> Undo:
     """Takes the transactions back in thought, newest first. Each must find all of its states as it
     left them, or all of them already back."""
     transactions: defaultdict[str, list[Event]] = defaultdict(list)
@@ -27,7 +28,7 @@ def judge_undo(writes: Iterable[Event], lives: Mapping[str, CurrentState]) -> Un
     undo = Undo()
     for events in transactions.values():
         places = [
-            _Place(event, lives[identity], undo.taken_back.get(identity, []))
+            _Place(event, states[identity], undo.taken_back.get(identity, []))
             for event in events
             for identity in [event.write.state.identity]
         ]
@@ -67,7 +68,7 @@ class _Place:
         return self._content == before.content or is_emptied or is_recorded
 
     def objection(self) -> Diagnostic:
-        run, left = self.event.entry.run, self.event.result.serial
+        run, left = self.event.record.run, self.event.result.serial
         if self._content is None:
             text = f"this state is missing or damaged, and another state of run {run} has changed"
             return Diagnostic(text)
@@ -83,9 +84,9 @@ class _Place:
         if self.later:
             following = self.later[-1]
             return Diagnostic(
-                f"the state was written since run {run}, before run {following.entry.run}: the "
+                f"the state was written since run {run}, before run {following.record.run}: the "
                 f"first left serial {left}, and the second found {following.write.before.serial}",
-                f"Undo one at a time, newest first: `statekit rollback {following.entry.run}`.",
+                f"Undo one at a time, newest first: `statekit rollback {following.record.run}`.",
             )
         return Diagnostic(
             f"the state was written since run {run}: its serial is {self.live.summary.serial}, "
@@ -94,15 +95,14 @@ class _Place:
         )
 
     def _next_step(self) -> str:
-        run, advice = self.event.entry.run, []
+        run, advice = self.event.record.run, []
         newest = self.live.history.commit_of(self.live.in_effect.newest_run)
         if (
             newest
             and newest.name.stamp > self.event.name.stamp
             and newest.result.content == self._content
         ):
-            advice.append(f"Undo the later run {newest.entry.run} first.")
-        actions = {change.action for change in self.event.write.changes}
-        if not self.event.write.restored and actions <= {"move", "replace_provider"}:
+            advice.append(f"Undo the later run {newest.record.run} first.")
+        if not why_not_revertible(self.event.write):
             advice.append(f"`statekit revert {run}` undoes the moves and keeps what came since.")
         return " ".join([*advice, "A rollback would lose what was written since."])

@@ -3,14 +3,21 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
-from statekit.backends.urls import without_secrets
 from statekit.errors import StatekitError, located, plural, warning
-from statekit.locate.locator import SNAPSHOT
+from statekit.locate.locator import SNAPSHOT, Locator
 from statekit.locate.targets import Target, connected
-from statekit.store.events import NO_HISTORY, Event, find_snapshot, read_events, refuse_unfinished
+from statekit.parallel import Workers
+from statekit.store.events import (
+    NO_HISTORY,
+    Event,
+    events_of_run,
+    find_snapshot,
+    read_events,
+    refuse_unfinished,
+)
 from statekit.store.history import StateHistory
-from statekit.store.records import RecordName, state_key
-from statekit.transaction.context import Session
+from statekit.store.records import RecordKind, RecordName, RunOutcome, state_key
+from statekit.transaction.context import Notes
 
 
 @dataclass(frozen=True)
@@ -25,8 +32,10 @@ Group = list[RestorePoint]
 
 
 class PointFinder:
-    def __init__(self, session: Session, targets: list[Target] | None) -> None:
-        self.session, self.store = session, session.store
+    def __init__(
+        self, locator: Locator, workers: Workers, targets: list[Target] | None, notes: Notes
+    ) -> None:
+        self.locator, self.store, self.workers, self.notes = locator, locator.store, workers, notes
         self.named = {state_key(t.backend.identity): t for t in targets or ()}
         self.is_narrowed = targets is not None
         self.names = self.store.record_names()
@@ -41,20 +50,24 @@ class PointFinder:
         if tag is not None:
             events = self._tagged(tag)
         else:
-            events = events_of_run(self.session, self.names, identifier or self._last_run())
-        written = [event for event in events if event.outcome == "written"]
-        stored = [event for event in events if event.outcome in ("stored", "abandoned")]
+            events = events_of_run(self.store, self.names, identifier or self._last_run())
+        written = [event for event in events if event.outcome == RunOutcome.WRITTEN]
+        stored = [
+            event for event in events if event.outcome in (RunOutcome.STORED, RunOutcome.ABANDONED)
+        ]
         if not written and not stored:
             raise StatekitError("that run wrote nothing", "`statekit history` shows what did.")
         return self._group(written or stored, is_undo=bool(written))
 
     def _tagged(self, tag: str) -> list[Event]:
-        commits = read_events(self.store, self.names, lambda name: name.kind == "commit")
-        found = [e for e in commits if tag in e.entry.tags and e.outcome != "unwritten"]
-        refuse_unfinished(event.name for event in found if event.outcome == "unfinished")
+        commits = read_events(self.store, self.names, lambda name: name.kind == RecordKind.COMMIT)
+        found = [e for e in commits if tag in e.record.tags and e.outcome != RunOutcome.UNWRITTEN]
+        refuse_unfinished(event.name for event in found if event.outcome == RunOutcome.UNFINISHED)
         if not found:
-            backups = read_events(self.store, self.names, lambda name: name.kind == "backup")
-            found = [event for event in backups if tag in event.entry.tags and event.has_snapshot]
+            backups = read_events(
+                self.store, self.names, lambda name: name.kind == RecordKind.BACKUP
+            )
+            found = [event for event in backups if tag in event.record.tags and event.has_snapshot]
         if not found:
             raise StatekitError(f"no run or backup has the tag {tag}", "Check the tag and --store.")
         return found
@@ -69,17 +82,19 @@ class PointFinder:
 
         def last_edit(names: list[RecordName]) -> list[RecordName]:
             run = StateHistory(self.store, names).latest.last_edit
-            return [name for name in names if name.run == run and name.kind == "written"]
+            return [name for name in names if name.run == run and name.kind == RecordKind.WRITTEN]
 
-        found = self.session.workers.map(last_edit, list(by_state.values()), "Reading the history")
+        found = self.workers.map(last_edit, list(by_state.values()), "Reading the history")
         if edits := [name for names in found for name in names]:
             return max(edits, key=lambda name: name.stamp).run
         for target in self.named.values():
             with located(target.backend.location):
                 target.backend.reference()  # A location that is broken says so.
-        pruned = {name.transaction for name in mine if name.kind == "pruned"}
+        pruned = {name.transaction for name in mine if name.kind == RecordKind.PRUNED}
         backups = [
-            name for name in mine if name.kind == "backup" and name.transaction not in pruned
+            name
+            for name in mine
+            if name.kind == RecordKind.BACKUP and name.transaction not in pruned
         ]
         newest = max(backups, key=lambda name: name.stamp, default=None)
         raise StatekitError(
@@ -99,7 +114,7 @@ class PointFinder:
                     "Leave out --state, or restore one snapshot to one state.",
                 )
             return [[RestorePoint(next(iter(self.named.values())), events[0])]]
-        shared = {event.name.transaction for event in events if len(event.entry.writes) > 1}
+        shared = {event.name.transaction for event in events if len(event.record.writes) > 1}
         if not is_undo and shared:
             alone = [event for event in events if event.name.transaction not in shared]
             together = read_events(self.store, self.names, lambda name: name.transaction in shared)
@@ -107,32 +122,20 @@ class PointFinder:
         by_state: defaultdict[str, list[Event]] = defaultdict(list)
         for event in events:
             by_state[event.name.state].append(event)
-        roots = connected([state_key(w.state.identity) for w in e.entry.writes] for e in events)
+        roots = connected([state_key(w.state.identity) for w in e.record.writes] for e in events)
         wanted = {roots[key] for key in by_state if key in self.named or not self.is_narrowed}
         groups: defaultdict[str, Group] = defaultdict(list)
         for key, found in sorted(by_state.items(), key=lambda item: _undo_order(item[1][-1])):
             if roots[key] in wanted:
                 state = found[-1].write.state
-                target = self.named.get(key) or Target(self.session.locator.reopen(state))
+                target = self.named.get(key) or Target(self.locator.reopen(state))
                 snapshot, undoes = (found[0], tuple(found)) if is_undo else (found[-1], ())
                 groups[roots[key]].append(RestorePoint(target, snapshot, undoes))
         if left := len(by_state) - sum(map(len, groups.values())):
-            hint = f"`statekit rollback {events[0].entry.run}` with no --state restores them all."
-            self.session.notes.append(warning(f"the run has {plural(left, 'other state')}", hint))
+            hint = f"`statekit rollback {events[0].record.run}` with no --state restores them all."
+            self.notes.append(warning(f"the run has {plural(left, 'other state')}", hint))
         return list(groups.values())
 
 
 def _undo_order(event: Event) -> tuple[int, str]:
-    return -event.entry.writes.index(event.write), event.write.state.location
-
-
-def events_of_run(session: Session, names: list[RecordName], run: str) -> list[Event]:
-    mine = [name for name in names if name.run == run]
-    if not mine:
-        hint = "`statekit history` and `statekit snapshots list` show the IDs. Check --store too."
-        raise StatekitError(
-            f"the store {session.store.location} has no run or snapshot {without_secrets(run)}",
-            f"{hint} A state goes after --state, and a kept version after --to-version.",
-        )
-    refuse_unfinished(mine)
-    return read_events(session.store, mine)
+    return -event.record.writes.index(event.write), event.write.state.location

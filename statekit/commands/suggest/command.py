@@ -11,16 +11,16 @@ from statekit.files import read_bytes
 from statekit.playbook.writer import write_playbook
 from statekit.results import Result, StateResult
 from statekit.terraform.plan import Plan
-from statekit.transaction.context import Session
+from statekit.transaction.context import Services
 from statekit.transaction.stored_state import StoredState, to_stored
 from statekit.verify.scratch_workspace import ScratchWorkspace, TerraformOptions
 from statekit.verify.verifier import scrubbing
 
 
 def suggest(
-    session: Session,
+    services: Services,
     location: str,
-    tools: TerraformOptions,
+    terraform_options: TerraformOptions,
     plan_file: Path | None,
     identities: Mapping[str, str],
 ) -> tuple[str, Result]:
@@ -28,15 +28,17 @@ def suggest(
         with located(name := str(plan_file)):
             plan = Plan(read_bytes(plan_file, "plan", 1024))
     else:
-        name, plan = _run_plan(session, location, tools)
+        name, plan = _run_plan(services, location, terraform_options)
     found = match(plan, identities)
     paired = len(found.moves) + len(found.reimports)
-    findings = [note(f"paired {paired:,} of {plural(len(found.doomed), 'object')} to be destroyed")]
-    if paired < len(found.doomed):
+    findings = [
+        note(f"paired {paired:,} of {plural(len(found.destroyed), 'object')} to be destroyed")
+    ]
+    if paired < len(found.destroyed):
         findings.append(
             warning("some would still be destroyed", "The comments at the end say why.")
         )
-    if unused := identities.keys() - {address.resource.type for address in found.doomed}:
+    if unused := identities.keys() - {address.resource.type for address in found.destroyed}:
         findings.append(
             warning(f"--identity names {some(sorted(unused))}, of which none is destroyed")
         )
@@ -45,11 +47,16 @@ def suggest(
     return text, Result([StateResult(name, findings=findings)])
 
 
-def _run_plan(session: Session, location: str, tools: TerraformOptions) -> tuple[str, Plan]:
-    backend = session.locator.open(location)
-    with located(backend.location), ScratchWorkspace(session, backend, tools) as stage:
+def _run_plan(
+    services: Services, location: str, terraform_options: TerraformOptions
+) -> tuple[str, Plan]:
+    backend = services.locator.open(location)
+    with (
+        located(backend.location),
+        ScratchWorkspace(services, backend, terraform_options) as scratch,
+    ):
         live = StoredState.read(backend)
         with scrubbing(Draft(backend.location, live.state)):
-            session.workers.announce(f"Planning {stage.mirror.folder}")
-            stage.mirror.load(to_stored(live.state, live.seal))
-            return backend.location, Plan(stage.mirror.plan())
+            services.workers.announce(f"Planning {scratch.mirror.folder}")
+            scratch.mirror.load(to_stored(live.state, live.encryption))
+            return backend.location, Plan(scratch.mirror.plan())

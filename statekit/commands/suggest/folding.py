@@ -1,4 +1,4 @@
-"""Pairs to as few steps as explain them: a module, a `rekey`, a wildcard, and then the rest."""
+"""Turns pairs into as few steps as possible: modules, a `rekey`, wildcards, then single moves."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -41,7 +41,7 @@ def _whole_modules(found: Matching) -> dict[ModulePath, ModulePath]:
         ):
             target = carried(old, {source: modules[source]})
             is_free = (
-                old in found.doomed and target not in found.existing and target not in found.new
+                old in found.destroyed and target not in found.existing and target not in found.new
             )
             if (
                 found.moves.get(old, target if is_free and old not in found.reimports else None)
@@ -89,7 +89,7 @@ def _moves(pairs: Mapping[str, str]) -> list[DraftStep]:
 
 
 def _listed(keys: Mapping[Key, Key]) -> dict[str, object] | None:
-    """A `rekey` step's fields, where one can say it."""
+    """The fields of a `rekey` step that makes these moves, if there is one."""
     kinds = {type(new) for new in keys.values()}
     if None in keys or kinds not in ({int}, {str}):
         return None
@@ -104,7 +104,7 @@ def _written(key: Key) -> Key:
 def _rekeys(found: Matching, rest: Pairs) -> Iterator[DraftStep]:
     """Takes what it explains out of `rest`."""
     members: defaultdict[ResourceAddress, list[InstanceAddress]] = defaultdict(list)
-    for address in found.doomed.keys() | found.existing:
+    for address in found.destroyed.keys() | found.existing:
         members[address.resource].append(address)
     for resource in dict.fromkeys(old.resource for old in list(rest)):
         olds = sorted(members[resource], key=lambda old: (str(type(old.key)), old.key))
@@ -114,7 +114,7 @@ def _rekeys(found: Matching, rest: Pairs) -> Iterator[DraftStep]:
         if len(homes) == 1 and all(old.key == rest[old].key for old in olds):
             yield from _moves({str(resource): str(homes.pop())})
         elif homes == {resource} and (fields := _listed({old.key: rest[old].key for old in olds})):
-            rule = _key_rule(resource.type, {rest[old].key: found.doomed[old] for old in olds})
+            rule = _key_rule(resource.type, {rest[old].key: found.destroyed[old] for old in olds})
             yield DraftStep("rekey", {"address": literal_address(resource), **(rule or fields)})
         else:
             continue

@@ -13,13 +13,13 @@ from statekit.state.objects import Path, leaves
 from statekit.terraform.plan import Effect, Plan
 
 Pairs = dict[InstanceAddress, InstanceAddress]
-Facts = frozenset[tuple[Path, Any]]
+KnownValues = frozenset[tuple[Path, Any]]
 MAX_COMPARED = 200  # For near misses, which take every pair.
 
 
 @dataclass
 class Matching:
-    doomed: dict[InstanceAddress, Effect] = field(default_factory=dict)
+    destroyed: dict[InstanceAddress, Effect] = field(default_factory=dict)
     new: dict[InstanceAddress, Effect] = field(default_factory=dict)
     existing: set[InstanceAddress] = field(default_factory=set)
     moves: Pairs = field(default_factory=dict)
@@ -29,7 +29,9 @@ class Matching:
     def unpaired(self) -> tuple[list[InstanceAddress], list[InstanceAddress]]:
         paired = self.moves | self.reimports
         taken = set(paired.values())
-        return [a for a in self.doomed if a not in paired], [a for a in self.new if a not in taken]
+        return [a for a in self.destroyed if a not in paired], [
+            a for a in self.new if a not in taken
+        ]
 
 
 def match(plan: Plan, identities: Mapping[str, str]) -> Matching:
@@ -59,11 +61,13 @@ def _sort_changes(plan: Plan) -> Matching:
             address = address._replace(key=0)  # 0.12 reports the destruction of x[0] with no index.
         found.existing.add(address)
         if action == "delete":
-            found.doomed[address] = change.effect
+            found.destroyed[address] = change.effect
     return found
 
 
-def _facts(values: Any, unknown: Iterable[Path] = (), identity: str | None = None) -> Facts:
+def _known_values(
+    values: Any, unknown: Iterable[Path] = (), identity: str | None = None
+) -> KnownValues:
     """Providers store null, "", false, 0 or [] alike for an argument that was left out."""
     hidden = set(unknown)
     known = ((p, v) for p, v in leaves(values) if v and not is_under(p, hidden))
@@ -76,11 +80,11 @@ def _facts(values: Any, unknown: Iterable[Path] = (), identity: str | None = Non
 def _candidates(
     found: Matching, identities: Mapping[str, str]
 ) -> dict[InstanceAddress, list[InstanceAddress]]:
-    """For each new object, the doomed ones that agree with all that is known of it."""
+    """For each new object, the ones to be destroyed that agree with all that is known of it."""
     by_type: defaultdict[str, list[InstanceAddress]] = defaultdict(list)
-    for address in found.doomed:
+    for address in found.destroyed:
         by_type[address.resource.type].append(address)
-    indexes: dict[tuple[str, frozenset[Path]], defaultdict[Facts, list[InstanceAddress]]] = {}
+    indexes: dict[tuple[str, frozenset[Path]], defaultdict[KnownValues, list[InstanceAddress]]] = {}
     candidates = {}
     for address, effect in found.new.items():
         kind, unknown = address.resource.type, frozenset(effect.unknown)
@@ -88,8 +92,8 @@ def _candidates(
         if (kind, unknown) not in indexes:
             index = indexes[kind, unknown] = defaultdict(list)
             for old in by_type[kind]:
-                index[_facts(found.doomed[old].before, unknown, identity)].append(old)
-        facts = _facts(effect.after, unknown, identity)
+                index[_known_values(found.destroyed[old].before, unknown, identity)].append(old)
+        facts = _known_values(effect.after, unknown, identity)
         candidates[address] = indexes[kind, unknown].get(facts, []) if facts or not identity else []
     return candidates
 
@@ -150,10 +154,10 @@ def _pair_other_types(found: Matching) -> None:
         by_place[_place(old)].append(old)
 
     def agrees(old: InstanceAddress, new: InstanceAddress) -> bool:
-        before, effect = found.doomed[old].before or {}, found.new[new]
+        before, effect = found.destroyed[old].before or {}, found.new[new]
         shared = before.keys() & (effect.after or {}).keys()
         ours, theirs = (
-            _facts({name: side[name] for name in shared}, effect.unknown)
+            _known_values({name: side[name] for name in shared}, effect.unknown)
             for side in (before, effect.after)
         )
         return old.resource.type != new.resource.type and bool(ours) and ours == theirs
@@ -175,17 +179,17 @@ def _explain(found: Matching, candidates: Mapping[InstanceAddress, list[Instance
         if candidates[new]:
             ties[id(candidates[new])].append(new)
     explained: set[InstanceAddress] = set()
-    for rivals in ties.values():
-        if tied := [old for old in candidates[rivals[0]] if old in free]:
+    for alike in ties.values():
+        if tied := [old for old in candidates[alike[0]] if old in free]:
             explained.update(tied)
             found.remarks.append(
-                f"Tie: nothing tells which of {some(tied)} is which of {some(rivals)}, so none is "
-                "paired. Add the moves yourself, or pass --identity TYPE=ATTRIBUTE."
+                f"Tie: statekit cannot tell which of {some(tied)} is which of {some(alike)}, "
+                "so none is paired. Add the moves yourself, or pass --identity TYPE=ATTRIBUTE."
             )
     for number, old in enumerate(old for old in olds if old not in explained):
         others = (new for new in news if new.resource.type == old.resource.type)
         compared = islice(others, MAX_COMPARED if number < MAX_COMPARED else 0)
-        misses = [(_differences(found.doomed[old], found.new[new]), new) for new in compared]
+        misses = [(_differences(found.destroyed[old], found.new[new]), new) for new in compared]
         if misses:
             names, new = min(misses, key=lambda miss: len(miss[0]))
             found.remarks.append(
@@ -197,5 +201,5 @@ def _explain(found: Matching, candidates: Mapping[InstanceAddress, list[Instance
 
 
 def _differences(old: Effect, new: Effect) -> list[str]:
-    differing = _facts(old.before, new.unknown) ^ _facts(new.after, new.unknown)
+    differing = _known_values(old.before, new.unknown) ^ _known_values(new.after, new.unknown)
     return sorted({format_path(path[:1]) for path, _ in differing})

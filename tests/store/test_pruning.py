@@ -2,8 +2,9 @@
 
 import pytest
 
-from lab.states import BEFORE, with_serial
+from lab.states import BEFORE, REKEY_PLAYBOOK, with_serial
 
+APPLY = ("apply", REKEY_PLAYBOOK, "--yes")
 PRUNE = ("snapshots", "prune", "--keep-last", "1", "--yes")
 
 
@@ -80,3 +81,29 @@ def test_a_blob_that_cannot_be_read_is_not_called_damaged(sk, proxied):
     said = sk.refuses("snapshots", "verify")
     assert "could not read" in said
     assert "delete" not in said
+
+
+def serials(sk):
+    return [row["serial"] for row in sk.one("snapshots", "list")["snapshots"]]
+
+
+def test_prune_keeps_by_count_age_and_tag_and_always_the_newest(sk, sample):
+    for serial in range(1, 6):
+        sample.write_bytes(with_serial(BEFORE, serial))
+        sk("backup", *(["--tag", "keep"] if serial == 1 else []))
+    assert "needs a rule" in sk.refuses("snapshots", "prune", "--yes")
+    assert "--yes" in sk.refuses("snapshots", "prune", "--keep-last", "1")
+    sk("snapshots", "prune", "--keep-within", "1d", "--yes")
+    assert serials(sk) == [5, 4, 3, 2, 1]
+    sk("snapshots", "prune", "--keep-last", "2", "--keep-tag", "keep", "--yes")
+    assert serials(sk) == [5, 4, 1]
+    sk("snapshots", "prune", "--keep-last", "0", "--yes")
+    assert serials(sk) == [5]
+    assert len(list((sk.store / "blobs").iterdir())) == 1
+    sk("snapshots", "verify")
+
+
+def test_deleting_a_snapshot_keeps_the_record_that_its_playbook_was_applied(sk, sample):
+    sk("snapshots", "delete", sk.one(*APPLY)["snapshot"], "--yes")
+    assert "ran on this state" in sk(*APPLY).stdout
+    assert "was deleted" in sk.refuses("rollback", "--yes")

@@ -1,0 +1,78 @@
+"""What `plan` or `apply` was asked to run, and on which states."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from statekit.diff.secrets import Values
+from statekit.errors import some, warning
+from statekit.locate.locator import Locator
+from statekit.locate.targets import Target, take_shard
+from statekit.playbook.model import BoundPlaybook, Playbook
+from statekit.store.store import sha256
+from statekit.transaction.context import Notes
+from statekit.verify.verifier import VerifyOptions
+
+
+@dataclass(frozen=True)
+class Request:
+    playbooks: Sequence[Playbook]
+    is_series: bool = False  # A folder of migrations.
+    variables: Mapping[str, Any] = field(default_factory=dict)  # These win over a fleet's.
+    again: bool = False
+    verification: VerifyOptions = field(default_factory=VerifyOptions)
+    values: Values = Values.HIDDEN
+
+
+class BoundRequest:
+    """A request with each state's variables filled in, and the destinations of its moves."""
+
+    def __init__(
+        self, locator: Locator, request: Request, targets: list[Target], shard: str | None = None
+    ) -> None:
+        self.request = request
+        self.playbooks = _bind(request, targets)  # By the identity of each state that was named.
+        self.known = {target.backend.identity: target for target in targets}
+        self.destinations: dict[str, Target] = {}  # By the text of `into`.
+        links = {
+            identity: [
+                self._open(locator, into).backend for b in books for into in b.destinations()
+            ]
+            for identity, books in self.playbooks.items()
+        }
+        self.targets = take_shard(targets, shard, links)
+
+    def _open(self, locator: Locator, into: str) -> Target:
+        if into not in self.destinations:
+            backend = locator.open(into)
+            self.destinations[into] = self.known.setdefault(backend.identity, Target(backend))
+        return self.destinations[into]
+
+    @property
+    def batch(self) -> str:
+        """The same whenever the command names the same states."""
+        return sha256("\n".join(target.backend.identity for target in self.targets).encode())
+
+    def may_create(self, into: str) -> bool:
+        books = (book for books in self.playbooks.values() for book in books)
+        return any(book.destinations().get(into) for book in books)
+
+    def warnings(self) -> Notes:
+        request = self.request
+        used = [playbook.variables_used() for playbook in request.playbooks]
+        unused = [n for n in request.variables if all(u is not None and n not in u for u in used)]
+        if not unused or request.is_series:
+            return []
+        return [
+            warning(f"the playbook does not use the variable {some(unused)}", "Check its name.")
+        ]
+
+
+def _bind(request: Request, targets: list[Target]) -> dict[str, list[BoundPlaybook]]:
+    by_variables, bound = {}, {}
+    for target in targets:
+        variables = {**target.variables, **request.variables}
+        if (key := repr(variables)) not in by_variables:
+            by_variables[key] = [playbook.bind(variables) for playbook in request.playbooks]
+        bound[target.backend.identity] = by_variables[key]
+    return bound

@@ -1,0 +1,56 @@
+"""Computing a transaction's writes, and the checks that every one of them must pass."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from statekit.errors import StatekitError
+from statekit.transaction.conservation import check_conservation
+from statekit.transaction.model import PlannedWrite, Transaction
+from statekit.transaction.partners import PartnerSearch
+from statekit.transaction.stored_state import CurrentState
+
+
+def plan_writes(
+    transaction: Transaction, states: list[CurrentState], partners: PartnerSearch
+) -> list[PlannedWrite]:
+    """Every command's writes come through here, in a dry run too."""
+    writes = transaction.compute(states)
+    try:
+        check_conservation(states, writes)
+    finally:
+        for planned in writes:
+            planned.release_states()
+    for planned in writes:
+        for found in partners.doubles(planned, states, writes):
+            is_error = found.severity == "error"
+            (planned.objections if is_error else planned.result.findings).append(found)
+        if transaction.is_forced:
+            planned.result.findings += [replace(o, severity="warning") for o in planned.objections]
+    if not transaction.is_forced:
+        _refuse_objections(writes)
+    return writes
+
+
+def check_partners_again(
+    transaction: Transaction,
+    states: list[CurrentState],
+    writes: list[PlannedWrite],
+    partners: PartnerSearch,
+) -> None:
+    """They are not locked, and the user may have taken long to answer."""
+    if not transaction.is_forced:
+        for planned in writes:
+            doubles = partners.doubles(planned, states, writes)
+            planned.objections += [found for found in doubles if found.severity == "error"]
+        _refuse_objections(writes)
+
+
+def _refuse_objections(writes: Sequence[PlannedWrite]) -> None:
+    found = [
+        replace(objection, where=planned.backend.location if len(writes) > 1 else None)
+        for planned in writes
+        for objection in planned.objections
+    ]
+    if found:
+        hint = f"{found[-1].hint or ''}\nNothing was written. --force writes it anyway.".strip()
+        raise StatekitError.of([*found[:-1], replace(found[-1], hint=hint)])
