@@ -18,7 +18,7 @@ from statekit.store.records import Applied
 from statekit.store.store import Store
 from statekit.transaction.context import Run, Services, WriteOptions
 from statekit.transaction.execute import execute
-from statekit.transaction.from_content import propose_restore
+from statekit.transaction.from_content import plan_restore
 from statekit.transaction.model import PlannedWrite, Restored, Transaction
 from statekit.transaction.stored_state import CurrentState, StoredState
 
@@ -43,7 +43,7 @@ def copy(
     transactions = [
         Transaction(
             [Target(target)],
-            partial(_propose, services.store, source, force),
+            partial(_plan, services.store, source, force),
             {target.identity},
             overwrites=True,
             is_forced=force,
@@ -53,7 +53,7 @@ def copy(
     return execute(services, options, run, transactions)
 
 
-def _propose(
+def _plan(
     store: Store, origin: Backend, force: bool, states: list[CurrentState]
 ) -> list[PlannedWrite]:
     (live,) = states
@@ -69,7 +69,7 @@ def _propose(
     if live.data == source.data:
         planned.result.findings.append(note("the state already has that content"))
     elif live.data:
-        planned = propose_restore(live, source, restored)
+        planned = plan_restore(live, source, restored)
         if planned.after and not force:
             hint = "It would be replaced, after a snapshot is taken."
             planned.objections.append(Diagnostic("there is a state here already", hint))

@@ -25,7 +25,7 @@ def refuse_other_lineage(live: StoredState, old: State) -> None:
         )
 
 
-def propose_restore(
+def plan_restore(
     live: CurrentState, source: StoredState, restored: Restored, values: Values = Values.HIDDEN
 ) -> PlannedWrite:
     """The source's bytes with only the serial changed, to one above every serial known."""

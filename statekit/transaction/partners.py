@@ -26,12 +26,8 @@ class PartnerSearch:
         transactions: Sequence[Transaction],
         skipped: Collection[str] = (),
     ) -> None:
-        self.locator, self.store, self.run_id, self.skipped = (
-            locator,
-            locator.store,
-            run_id,
-            skipped,
-        )
+        self.locator, self.store = locator, locator.store
+        self.run_id, self.skipped = run_id, skipped
         # The command's own locations may carry credentials that a record does not.
         self.named = {b.identity: b for each in transactions for b in each.backends}
 
@@ -51,21 +47,18 @@ class PartnerSearch:
                 continue
             location = identity
             try:
-                backend = (
-                    own[identity].backend if identity in own else self._open(identity, history)
-                )
+                live = own.get(identity)
+                backend = live.backend if live else self._open(identity, history)
                 location = backend.location
                 if identity in written:
                     content = StoredState(backend, written[identity].fetch())
                 else:
-                    content = own.get(identity) or self._read(backend, history)
-                held = _objects(
-                    content if content.readable_state else last_recorded(backend, history)
-                )
+                    content = live or self._read(backend, history)
+                readable = content if content.readable_state else last_recorded(backend, history)
             except StatekitError as error:
                 yield _unknown(planned, location, error)
                 continue
-            if both := _in_both(planned.brings_back, held):
+            if both := _in_both(planned.brings_back, _objects(readable)):
                 yield _double(both, content)
         self._refuse_if_any_was_written(histories.keys() - own.keys(), histories)
 
@@ -79,8 +72,8 @@ class PartnerSearch:
         waiting, found = deque([*direct, *restored.partners]), {}
         while waiting:
             if (identity := waiting.popleft()) not in found and identity != start:
-                is_own, store = identity in own, self.store
-                history = own[identity].history if is_own else StateHistory.of(store, identity)
+                live = own.get(identity)
+                history = live.history if live else StateHistory.of(self.store, identity)
                 found[identity] = history
                 waiting += history.latest.partners
         if restored.copied_from not in direct:  # A copy doubles its source's objects on purpose.

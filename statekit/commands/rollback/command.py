@@ -1,29 +1,23 @@
 """`rollback`: a new run that puts back a snapshot, a kept version, or what a run replaced."""
 
-from collections import Counter, defaultdict
-from collections.abc import Hashable, Sequence
-from contextlib import suppress
+from collections import Counter
 from dataclasses import dataclass, replace
 from functools import partial
 
-from statekit.backends.base import versions_of
+from statekit.commands.rollback.moved_objects import joined_by_moved_objects
 from statekit.commands.rollback.refusals import judge_undo
-from statekit.commands.rollback.restore_points import Group, PointFinder, RestorePoint
+from statekit.commands.rollback.restore_points import Group, PointFinder, RestorePoint, content_of
 from statekit.diff.secrets import Values
 from statekit.errors import StatekitError, located, note, some, warning
-from statekit.locate.targets import Selection, connected
-from statekit.parallel import Workers
+from statekit.locate.targets import Selection
 from statekit.results import Result
-from statekit.state import codec
 from statekit.state.identity import Identity
-from statekit.state.objects import main_object
-from statekit.state.text import encode
 from statekit.store.history import StateHistory
 from statekit.store.store import Store
 from statekit.transaction.conservation import Balance
 from statekit.transaction.context import Run, Services, WriteOptions
 from statekit.transaction.execute import execute
-from statekit.transaction.from_content import propose_restore, refuse_other_lineage
+from statekit.transaction.from_content import plan_restore, refuse_other_lineage
 from statekit.transaction.model import PlannedWrite, Restored, Transaction
 from statekit.transaction.stored_state import CurrentState, StoredState
 
@@ -58,7 +52,7 @@ def rollback(
             identifier, tag
         )
     if len(groups) > 1 and not groups[0][0].undoes:
-        groups = _joined_by_moved_objects(services.store, services.workers, groups)
+        groups = joined_by_moved_objects(services.store, services.workers, groups)
     transactions = [_transaction(services.store, options, group) for group in groups]
     return execute(services, write_options, run, transactions)
 
@@ -87,7 +81,7 @@ def _compute(
             writes.append(_already_undone(point, live))
             continue
         with located(live.backend.location if len(group) > 1 else None):
-            planned = _propose(store, options, point, live)
+            planned = _plan(store, options, point, live)
         if objection := undo.objections.get(live.backend.identity):
             # Under --force, advice on what to do instead would come too late.
             planned.objections.append(replace(objection, hint=None) if options.force else objection)
@@ -106,17 +100,17 @@ def _already_undone(point: RestorePoint, live: CurrentState) -> PlannedWrite:
     return planned
 
 
-def _propose(
+def _plan(
     store: Store, options: RollbackOptions, point: RestorePoint, live: CurrentState
 ) -> PlannedWrite:
-    source = _source(store, point)
+    source = content_of(store, point)
     with located("the snapshot" if point.snapshot else f"version {point.version}"):
         old = source.state
     last = point.undoes[-1] if point.undoes else None
     if not options.other_lineage and not (last and live.summary.lineage == last.result.lineage):
         refuse_other_lineage(live, old)
     restored = _restored(store, point, source, live)
-    planned = propose_restore(live, source, restored, options.values)
+    planned = plan_restore(live, source, restored, options.values)
     kept = {each.name for each in restored.in_effect.playbooks}
     if planned.after and (gone := {each.name for each in live.in_effect.playbooks} - kept):
         text = f"these playbooks no longer count as applied: {some(sorted(gone))}"
@@ -126,22 +120,6 @@ def _propose(
         text = f"run {newest} wrote this state later, and the snapshot lacks its changes"
         planned.result.findings.append(warning(text, "`statekit history` shows later snapshots."))
     return planned
-
-
-def _source(store: Store, point: RestorePoint) -> StoredState:
-    backend, event = point.target.backend, point.snapshot
-    if event is None:
-        return StoredState(backend, versions_of(backend).read(point.version or ""))
-    if event.is_pruned:
-        raise StatekitError(
-            f"the snapshot of run {event.record.run} was deleted",
-            f"`statekit revert {event.record.run}` or `statekit versions` may still help.",
-        )
-    before, after = event.write.before, event.write.after
-    if before.size or after is None:
-        return StoredState(backend, store.read_blob(before.sha256 or ""))
-    created = StoredState(backend, store.read_blob(after.sha256 or "")).state
-    return StoredState(backend, codec.dump(codec.new_state(created, created.lineage)))
 
 
 def _restored(
@@ -169,49 +147,3 @@ def _brought_in(store: Store, point: RestorePoint) -> Counter[Identity]:
         left = StoredState(backend, store.read_blob(after.sha256 or ""))
         counts.update(Balance(found, left.readable_state).counts)
     return +counts
-
-
-def _joined_by_moved_objects(
-    store: Store, workers: Workers, groups: Sequence[Group]
-) -> list[Group]:
-    """A backup of several states is restored as one: where an object goes back from one of them
-    to another, the two become one transaction. The others stay apart, to keep memory low."""
-    found = workers.map(partial(_moving_objects, store), groups, "Comparing")
-    losing: defaultdict[int, list[str]] = defaultdict(list)
-    gaining: defaultdict[int, list[str]] = defaultdict(list)
-    for number, (lost, gained) in enumerate(found):
-        for side, marks in ((losing, lost), (gaining, gained)):
-            for mark in marks:
-                side[mark].append(str(number))
-    links = [losing[mark] + gaining[mark] for mark in losing.keys() & gaining.keys()]
-    roots = connected([*links, *([str(number)] for number in range(len(groups)))])
-    joined: defaultdict[str, Group] = defaultdict(list)
-    for number, group in enumerate(groups):
-        joined[roots[str(number)]] += group
-    return list(joined.values())
-
-
-def _moving_objects(store: Store, group: Group) -> tuple[set[int], set[int]]:
-    """Hashes of the objects that the group would lose, and of those that it would gain."""
-    lost: set[Hashable] = set()
-    gained: set[Hashable] = set()
-    for point in group:
-        with suppress(StatekitError):  # Planning reports it.
-            backend = point.target.backend
-            live = StoredState.read(backend)
-            if point.snapshot and live.is_same_as(point.snapshot.write.before):
-                continue
-            balance = Balance(live, _source(store, point).state)
-            has_partners = StateHistory.of(store, backend.identity).latest.partners
-            for marks, state, objects in (
-                (lost, balance.old, balance.lost(balance.counts)),
-                (gained, balance.new, balance.gained(balance.counts)),
-            ):
-                # Environments share IDs, so with no move on record all attributes must agree.
-                for identity, address in objects if state else ():
-                    assert state is not None
-                    marks.add((identity, encode(main_object(state, state[address]).attributes)))
-                    marks.update([identity] if has_partners else [])
-            if has_partners:  # Two partners that both regain an object must be checked together.
-                lost.update(each.identity for each in balance.gained(balance.counts))
-    return set(map(hash, lost)), set(map(hash, gained))

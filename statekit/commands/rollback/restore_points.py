@@ -3,10 +3,12 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
+from statekit.backends.base import versions_of
 from statekit.errors import StatekitError, located, plural, warning
 from statekit.locate.locator import SNAPSHOT, Locator
 from statekit.locate.targets import Target, connected
 from statekit.parallel import Workers
+from statekit.state import codec
 from statekit.store.events import (
     NO_HISTORY,
     Event,
@@ -17,7 +19,9 @@ from statekit.store.events import (
 )
 from statekit.store.history import StateHistory
 from statekit.store.records import RecordKind, RecordName, RunOutcome, state_key
+from statekit.store.store import Store
 from statekit.transaction.context import Notes
+from statekit.transaction.stored_state import StoredState
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,22 @@ class RestorePoint:
 
 
 Group = list[RestorePoint]
+
+
+def content_of(store: Store, point: RestorePoint) -> StoredState:
+    backend, event = point.target.backend, point.snapshot
+    if event is None:
+        return StoredState(backend, versions_of(backend).read(point.version or ""))
+    if event.is_pruned:
+        raise StatekitError(
+            f"the snapshot of run {event.record.run} was deleted",
+            f"`statekit revert {event.record.run}` or `statekit versions` may still help.",
+        )
+    before, after = event.write.before, event.write.after
+    if before.size or after is None:
+        return StoredState(backend, store.read_blob(before.sha256 or ""))
+    created = StoredState(backend, store.read_blob(after.sha256 or "")).state
+    return StoredState(backend, codec.dump(codec.new_state(created, created.lineage)))
 
 
 class PointFinder:
