@@ -37,6 +37,10 @@ class _Compared(NamedTuple):
     old_secrets: set[Path]
     new_secrets: set[Path]
     label: str = ""
+    is_document: bool = False  # Then even the outermost keys are data, and may be secret.
+
+    def name(self, path: Path) -> str:
+        return self.label + (format_path(path) or "(whole value)")
 
     def is_secret(self, old_path: Path, new_path: Path) -> bool:
         return is_under(old_path, self.old_secrets) or is_under(new_path, self.new_secrets)
@@ -128,13 +132,14 @@ class ContentDiff:
     def _describe(self, found: Difference, compared: _Compared) -> AttributeChange:
         depth = self._depth_of_secret(found, compared)
         if depth is not None:  # The keys inside a secret are secret too.
-            is_shown = self.values is Values.MASKED
+            mask = MASK if self.values is Values.MASKED else None
+            is_whole = depth == len(found.path)
             before, after = (
-                MASK if is_shown and side is not ABSENT else None for side in (found.old, found.new)
+                None if is_whole and side is ABSENT else mask for side in (found.old, found.new)
             )
-            return AttributeChange(compared.label + format_path(found.path[:depth]), before, after)
+            return AttributeChange(compared.name(found.path[:depth]), before, after)
         return AttributeChange(
-            compared.label + format_path(found.path),
+            compared.name(found.path),
             self._shown(found.old, found.old_path, compared.old_secrets),
             self._shown(found.new, found.new_path, compared.new_secrets),
             self._within(found.old, found.new),
@@ -145,7 +150,8 @@ class ContentDiff:
         if self.values is Values.PLAIN:
             return None
         for depth, step in enumerate(found.path):
-            if depth and isinstance(step, str) and self._secrets.is_revealed_by(step):
+            is_data = depth > 0 or compared.is_document
+            if is_data and isinstance(step, str) and self._secrets.is_revealed_by(step):
                 return depth
             if compared.is_secret(found.old_path[: depth + 1], found.new_path[: depth + 1]):
                 return depth + 1
@@ -165,12 +171,12 @@ class ContentDiff:
         first, second = _document(old), _document(new)
         if first is None or second is None:
             return None
-        if self.values is not Values.PLAIN and (old in self._secrets or new in self._secrets):
-            return None  # It is a copy of a secret, whose keys must not show.
+        if self.values is not Values.PLAIN and any(map(self._secrets.found_in, (old, new))):
+            return None  # The secret in it may be JSON itself, and no part of that may show.
         if compact(old.encode()) == compact(new.encode()):
             return ()
-        found = differences(first, second)
-        compared = _Compared(found, named_secret_paths(first), named_secret_paths(second))
+        secrets = named_secret_paths(first), named_secret_paths(second)
+        compared = _Compared(differences(first, second), *secrets, is_document=True)
         return tuple(self._described(compared)) or (
             AttributeChange("(order of keys, or spelling)"),
         )

@@ -145,9 +145,6 @@ class Secrets:
         if len(value) >= _SHORTEST_INSIDE_TEXT:
             self._lengths.setdefault(value[:_SHORTEST_INSIDE_TEXT], set()).add(len(value))
 
-    def __contains__(self, value: str) -> bool:
-        return value in self._values
-
     def found_in(self, text: str) -> bool:
         if text in self._values or not self._lengths:
             return text in self._values

@@ -10,6 +10,7 @@ from itertools import zip_longest
 from typing import Any, NamedTuple
 
 from statekit.state.objects import Path, flat_spelling, leaves
+from statekit.state.text import encode
 
 ABSENT: Any = object()
 NO_INDEX = -1  # In one side's path, for an element that only the other side has.
@@ -86,19 +87,18 @@ def _lined_up(old: Any, new: Any, spelling: Spelling) -> tuple[Any, Any]:
         new = {slot: new[slot.new_index] for slot in slots if slot.new_index != NO_INDEX}
     if not (isinstance(old, dict) and isinstance(new, dict)):
         return old, new
-    inner = {key: _lined_up(old[key], new[key], spelling) for key in old if key in new}
-    return (
-        old | {key: pair[0] for key, pair in inner.items()},
-        new | {key: pair[1] for key, pair in inner.items()},
-    )
+    old, new = dict(old), dict(new)
+    for key in old.keys() & new.keys():
+        if encode(old[key]) == encode(new[key]):  # deepdiff is slow to find that out.
+            del old[key], new[key]
+        else:
+            old[key], new[key] = _lined_up(old[key], new[key], spelling)
+    return old, new
 
 
 def _slots(old: list[Any], new: list[Any], spelling: Spelling) -> Iterator[_Slot]:
     """In order, so a list that is only reordered still differs."""
     before, after = ([_fingerprint(each, spelling) for each in side] for side in (old, new))
-    if before == after:
-        yield from (_Slot(index, index) for index in range(len(old)))
-        return
     matcher = SequenceMatcher(None, before, after, autojunk=False)
     for _, start, end, new_start, new_end in matcher.get_opcodes():
         yield from _most_alike(before, after, range(start, end), range(new_start, new_end))

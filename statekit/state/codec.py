@@ -161,7 +161,11 @@ def _format_of(fields: Fields) -> int:
             f"the state is in format {version.decode()}; statekit reads formats 3 and 4",
             "Look for a newer statekit. `statekit backup` works on any format.",
         )
-    raise StatekitError('not a state: its "version" is not a format number', _PULL)
+    raise StatekitError(
+        'not a state: its "version" is not a format number',
+        'A state has `"version": 4` or 3, with no quotes and no decimal point. If this is '
+        "another file, name the Terraform folder or the state's own location instead.",
+    )
 
 
 def dump(state: State) -> bytes:

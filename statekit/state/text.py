@@ -6,7 +6,7 @@ import sys
 import uuid
 from bisect import bisect_right
 from collections.abc import Callable, Mapping, Sequence
-from decimal import Decimal
+from decimal import Decimal, InvalidOperation
 from typing import Any, NamedTuple, TypeVar
 
 import msgspec
@@ -21,7 +21,6 @@ Fields = dict[str, Raw]
 
 decode_fields = msgspec.json.Decoder(Fields).decode
 decode_items = msgspec.json.Decoder(list[Raw]).decode
-_decode_value = msgspec.json.Decoder(float_hook=Decimal).decode
 encode = msgspec.json.Encoder(decimal_format="number").encode
 
 _GO_ESCAPES = [(char.encode(), b"\\u%04x" % ord(char)) for char in "<>&\u2028\u2029"]
@@ -32,12 +31,25 @@ _SMALL = 2**16  # Then it is worth counting its brackets first.
 _ONE_KIND_OF_BRACKET = bytes.maketrans(b"{}", b"[]")
 
 
+def _fraction(text: str) -> Decimal:
+    try:
+        return Decimal(text)
+    except InvalidOperation:
+        raise StatekitError(
+            "a number has an exponent of more than 18 digits",
+            "Terraform writes no such number. Restore a snapshot with `statekit rollback ID`.",
+        ) from None
+
+
+_decode_value = msgspec.json.Decoder(float_hook=_fraction).decode
+
+
 def decode_value(data: Raw | bytes) -> Any:
     """Fractions are Decimals, and so are integers too long for Python to convert."""
     try:
         return _decode_value(data)
     except msgspec.ValidationError:
-        return json.loads(bytes(data), parse_float=Decimal, parse_int=_integer)
+        return json.loads(bytes(data), parse_float=_fraction, parse_int=_integer)
 
 
 def _integer(digits: str) -> int | Decimal:

@@ -194,3 +194,37 @@ def test_json_inside_a_secret_stays_closed_and_a_secret_inside_json_stays_masked
     changes = attribute_changes(sk, old, new, "--show-values", marks=([mark("body")], []))
     assert "LEAK" not in str(changes)
     assert {"path": "size", "before": "1", "after": "2"} in changes[1]["within"]
+
+
+@pytest.mark.parametrize("around", ['{{"db": {}}}', "{}\n"], ids=["embedded", "with a line end"])
+def test_a_copy_of_a_secret_that_is_json_stays_closed(sk, around):
+    secrets = (json.dumps({"user": "app", "dsn": f"LEAK-{n}"}) for n in (1, 2))
+    old, new = ({"source": each, "use": around.format(each)} for each in secrets)
+    changes = attribute_changes(sk, old, new, "--show-values", marks=([mark("source")],) * 2)
+    assert paths(changes) == ["source", "use"]
+    assert "LEAK" not in str(changes)
+
+
+@pytest.mark.parametrize("key", ["marked-LEAK", "postgres://app:LEAK@db/shop"])
+def test_a_secret_that_is_an_outermost_key_of_json_is_not_a_path(sk, key):
+    old, new = (
+        {"source": "marked-LEAK", "use": json.dumps(each)} for each in ({"a": 1}, {"a": 1, key: 2})
+    )
+    changes = attribute_changes(sk, old, new, marks=([mark("source")],) * 2)
+    assert paths(changes) == ["use"]
+    assert "LEAK" not in str(changes)
+
+
+def test_a_secret_list_that_grows_was_not_absent(sk):
+    marks = ([mark("l")],) * 2
+    assert attribute_changes(sk, {"l": ["a"]}, {"l": ["b", "a"]}, "--show-values", marks=marks) == [
+        {"path": "l", "before": "(sensitive)", "after": "(sensitive)"}
+    ]
+
+
+def test_a_number_too_large_to_read_is_text_in_a_string_and_an_error_outside(sk):
+    huge = "1e" + "9" * 20
+    assert attribute_changes(sk, {"v": "[1]"}, {"v": f"[{huge}]"}) == [{"path": "v"}]
+    path = sk.folder / "b"
+    path.write_text(path.read_text().replace(f'"[{huge}]"', huge))
+    assert "exponent of more than 18 digits" in sk("diff", "a", "b", code=1).stderr
