@@ -21,10 +21,12 @@ TOFU_REGISTRY = "registry.opentofu.org"
 PUBLIC_REGISTRIES = (TERRAFORM_REGISTRY, TOFU_REGISTRY)
 LEGACY_NAMESPACE = "-"
 
-_WORD = r"[a-z0-9\x80-\U0010ffff]+"
+_NOT_ASCII = r"[^\x00-\x7f]"  # As a range it would take 40 ms to compile, at every start.
+_WORD = rf"(?:[a-z0-9]|{_NOT_ASCII})+"
 _LABEL = rf"{_WORD}(?:-{_WORD})*"
-_NAMESPACE = r"[a-z0-9_\x80-\U0010ffff]+(?:-[a-z0-9_\x80-\U0010ffff]+)*"  # _ since Terraform 1.16.
-_HOST = r"[\w.\x80-\U0010ffff-]+(?::[0-9]+)?"
+_NAMESPACE_WORD = rf"(?:[a-z0-9_]|{_NOT_ASCII})+"  # _ since Terraform 1.16.
+_NAMESPACE = rf"{_NAMESPACE_WORD}(?:-{_NAMESPACE_WORD})*"
+_HOST = rf"(?:[A-Za-z0-9_.-]|{_NOT_ASCII})+(?::[0-9]+)?"
 _SOURCE = re.compile(
     rf"(?:(?:(?P<host>{_HOST})/)?(?P<namespace>-|{_NAMESPACE})/)?(?P<type>{_LABEL})"
 )

@@ -69,22 +69,36 @@ def has_secret_name(name: str) -> bool:
 
 def is_secret_entry(name: str, value: Any) -> bool:
     """An `authorization` of NONE or AWS_IAM is a setting, and any other is a header."""
-    if name[-13:].lower() == "authorization":
+    if _is_authorization(name):
         is_text = isinstance(value, str) and not re.fullmatch("[A-Z_]*", value)
         return is_text or (isinstance(value, list) and any(isinstance(v, str) for v in value))
     is_setting = isinstance(value, bool) or value in ("required", "optional")  # `http_tokens`.
     return has_secret_name(name) and not is_setting
 
 
-def secret_value_keys(entry: dict[str, Any]) -> list[str]:
-    """Where an entry such as {name: DB_PASSWORD, value: ...} has its secret."""
-    keys = [key for key in entry if key[-5:] in ("value", "Value") and key.lower() in _VALUES]
-    labels = [v for k, v in entry.items() if k.lower() in _LABELS] if keys else []
-    return [
-        key
-        for key in keys
-        if any(isinstance(label, str) and is_secret_entry(label, entry[key]) for label in labels)
-    ]
+def secret_keys(entry: dict[str, Any]) -> list[str]:
+    """Those with a secret's name, and the value of one such as {name: DB_PASSWORD, value: ...}."""
+    suspects, labels, values = _sorted_by_role(tuple(entry))
+    found = [key for key in suspects if is_secret_entry(key, entry[key])]
+    for key in values:
+        names = (entry[label] for label in labels)
+        if any(isinstance(name, str) and is_secret_entry(name, entry[key]) for name in names):
+            found.append(key)
+    return found
+
+
+@lru_cache(maxsize=1024)
+def _sorted_by_role(keys: tuple[str, ...]) -> tuple[list[str], list[str], list[str]]:
+    """Cached, since the instances of a resource all have the same keys."""
+    return (
+        [key for key in keys if has_secret_name(key) or _is_authorization(key)],
+        [key for key in keys if key.lower() in _LABELS],
+        [key for key in keys if key.lower() in _VALUES],
+    )
+
+
+def _is_authorization(name: str) -> bool:
+    return name[-13:].lower() == "authorization"
 
 
 def shows_a_secret(text: str) -> bool:

@@ -10,12 +10,7 @@ from typing import Any
 from urllib.parse import quote
 
 from statekit.address.model import escape, format_key, is_identifier
-from statekit.diff.secret_signs import (
-    has_secret_name,
-    is_secret_entry,
-    secret_value_keys,
-    shows_a_secret,
-)
+from statekit.diff.secret_signs import has_secret_name, secret_keys, shows_a_secret
 from statekit.state.model import State
 from statekit.state.objects import Object, Path, leaves, objects_of, outputs_of
 from statekit.state.text import go_escaped
@@ -79,9 +74,9 @@ def named_secret_paths(value: Any) -> set[Path]:
 
 def _add_named(value: Any, path: Path, paths: set[Path]) -> None:
     if isinstance(value, dict):
-        paths.update((*path, name) for name in secret_value_keys(value))
+        secret = secret_keys(value)
         for name, inner in value.items():
-            if is_secret_entry(name, inner):
+            if name in secret:
                 paths.add((*path, name))
             elif isinstance(inner, dict | list):
                 _add_named(inner, (*path, name), paths)
