@@ -36,12 +36,12 @@ _UNESCAPED = {f"\\{a}": b for a, b in zip('nrt"\\abfv', '\n\r\t"\\\a\b\f\v', str
 _UNESCAPED |= {"$${": "${", "%%{": "%{"}
 
 
+QUOTED = r'"(?:[^"\\]|\\.)*"'
 # HCL allows white space and comments between the parts of an address.
-_STRING = r'"(?:[^"\\]|\\.)*"'
-_COMMENT = re.compile(rf"({_STRING})|/\*.*?\*/|(?:#|//)[^\n]*", re.DOTALL)
-_SPACING = re.compile(rf"({_STRING})|([ \t\r\n]+)", re.DOTALL)
+_COMMENT = re.compile(rf"({QUOTED})|/\*.*?\*/|(?:#|//)[^\n]*", re.DOTALL)
+_SPACING = re.compile(rf"({QUOTED})|([ \t\r\n]+)", re.DOTALL)
 _NUMBER = re.compile(
-    rf"({_STRING})|\[([0-9]{{1,19}}(?:\.[0-9]{{1,99}})?(?:[eE][+-]?[0-9]{{1,2}})?)\]"
+    rf"({QUOTED})|\[([0-9]{{1,19}}(?:\.[0-9]{{1,99}})?(?:[eE][+-]?[0-9]{{1,2}})?)\]"
 )
 
 

@@ -14,7 +14,6 @@ from statekit.state.codec import new_state
 from statekit.state.text import to_utf8
 from statekit.store.events import refuse_unfinished
 from statekit.store.history import StateHistory
-from statekit.store.records import Applied
 from statekit.store.store import Store
 from statekit.transaction.context import Run, Services, WriteOptions
 from statekit.transaction.execute import execute
@@ -83,11 +82,8 @@ def _plan(
         size = f", {plural(state.count(), 'instance')}" if state else ""
         planned.result.findings.append(note(f"a copy of {origin.location}{size}"))
     if not planned.after:  # It was copied by other means, and its history follows now.
-        known = {(each.name, each.fingerprint) for each in live.in_effect.playbooks}
-        theirs = dict.fromkeys(
-            (each.name, each.fingerprint) for each in restored.in_effect.playbooks
-        )
-        planned.playbooks = [Applied(*each) for each in theirs if each not in known]
+        known = set(live.in_effect.applied)
+        planned.playbooks = [each for each in restored.in_effect.applied if each not in known]
         planned.doubtful = [
             each for each in restored.in_effect.doubtful if each not in live.in_effect.doubtful
         ]

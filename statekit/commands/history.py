@@ -13,7 +13,7 @@ from statekit.store.events import (
     Event,
 )
 from statekit.store.history import StateHistory
-from statekit.store.records import RUN_RECORD_KINDS, InEffect, RecordName, RunOutcome
+from statekit.store.records import RUN_RECORD_KINDS, InEffect, RecordName
 from statekit.transaction.context import Services
 from statekit.transaction.outcomes import for_each_selected
 from statekit.transaction.stored_state import missing
@@ -48,12 +48,11 @@ def history(services: Services, selection: Selection, limit: int | None = None) 
 
 
 def _run_row(event: Event, in_effect: InEffect) -> dict[str, Any]:
-    is_edit = event.outcome == RunOutcome.WRITTEN and not event.write.restored
     return {
         "run": event.record.run,
         "time": event.record.time,
         "command": event.record.command,
-        "outcome": "undone" if is_edit and is_undone(event, in_effect) else event.outcome,
+        "outcome": "undone" if event.is_edit and is_undone(event, in_effect) else event.outcome,
         "serial": event.result.serial,
         "changes": len(event.write.changes) or None,
         "snapshot": event.name.snapshot_id if event.has_snapshot else None,

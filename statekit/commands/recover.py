@@ -234,10 +234,10 @@ class _Recovery:
         addresses: dict[Identity, object] = {}
         for write, live in pairs:
             planned = self.store.read_blob((write.after and write.after.sha256) or "")
-            expected, state = tracked(StoredState(live.backend, planned).state), live.readable_state
+            expected = tracked(StoredState(live.backend, planned).state)
             addresses.update(expected)
             surplus.subtract(each.identity for each in expected)
-            surplus.update(each.identity for each in (tracked(state) if state else ()))
+            surplus.update(each.identity for each in live.objects())
         doubled = [address for identity, address in addresses.items() if surplus[identity] > 0]
         lost = [address for identity, address in addresses.items() if surplus[identity] < 0]
         changed = [

@@ -10,11 +10,12 @@ from statekit.locate.targets import Selection
 from statekit.results import Listing, Result, StateResult
 from statekit.store.events import (
     Event,
+    may_have_snapshot,
     read_events,
     refuse_unfinished,
     require_snapshot,
 )
-from statekit.store.records import RecordKind, RecordName, RunOutcome
+from statekit.store.records import RecordName, RunOutcome
 from statekit.store.retention import Policy, Pruner
 from statekit.store.store import DamagedSnapshotError
 from statekit.transaction.context import Notes, Services
@@ -37,7 +38,7 @@ def _record_names(services: Services, selection: Selection, notes: Notes) -> lis
 
 def _snapshots(services: Services, selection: Selection) -> list[Event]:
     names = _record_names(services, selection, [])
-    events = read_events(services.store, names, lambda name: name.kind != RecordKind.MARK)
+    events = read_events(services.store, names, may_have_snapshot)
     return [event for event in events if event.has_snapshot]
 
 

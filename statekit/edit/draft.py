@@ -27,9 +27,8 @@ class ImportRequest:
     is_secret: bool
     where: str | None
     provider: str | None = None  # That of the object which it replaces.
-    replaced_instance: Instance | None = field(
-        default=None, repr=False
-    )  # That object, if its type stays.
+    # That object, if its type stays.
+    replaced_instance: Instance | None = field(default=None, repr=False)
     replaces: Origin | None = None  # Where that object was first. The two count as one.
 
 

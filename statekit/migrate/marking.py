@@ -27,7 +27,7 @@ def mark_applied(services: Services, run: Run, bound: BoundRequest) -> Result:
 def _mark(store: Store, run: Run, bound: BoundRequest, target: Target) -> StateResult:
     history = StateHistory.of(store, target.backend.identity)
     live = CurrentState(StoredState.read(target.backend), history)
-    done = {Applied(each.name, each.fingerprint) for each in live.in_effect.playbooks}
+    done = set(live.in_effect.applied)
     if not live.exists and history.latest.version.lineage:
         done = set()  # Those belong to a state that is gone, and this mark is for the next one.
     asked = (Applied(b.name or "", b.fingerprint) for b in bound.playbooks[live.backend.identity])

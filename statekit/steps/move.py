@@ -106,9 +106,8 @@ def _resource_moves(
                 keyed_targets[old.resource, new].append(old)
             moves[old] = new
     for instances in keyed_targets.values():
-        if (
-            len(instances) > 1 and moves[instances[0]] in instances
-        ):  # Already moved, and it has gained instances since.
+        if len(instances) > 1 and moves[instances[0]] in instances:
+            # Already moved, and it has gained instances since.
             moves |= {old: old for old in instances}
         elif len(instances) > 1:
             problems.add(

@@ -26,18 +26,27 @@ NO_HISTORY = (
 Wanted = Callable[[RecordName], bool]
 
 
+def may_have_snapshot(name: RecordName) -> bool:
+    return name.kind != RecordKind.MARK
+
+
 @dataclass(frozen=True, eq=False)
 class Event:
     name: RecordName
     record: RunRecord
-    write: Write  # This state's part of the entry.
+    write: Write  # This state's part of the record.
     outcome: RunOutcome
     is_pruned: bool
 
     @property
     def has_snapshot(self) -> bool:
         has_bytes = self.write.before.sha256 is not None
-        return has_bytes and self.name.kind != RecordKind.MARK and not self.is_pruned
+        return has_bytes and may_have_snapshot(self.name) and not self.is_pruned
+
+    @property
+    def is_edit(self) -> bool:
+        """It was written, and did not replace the state whole."""
+        return self.outcome == RunOutcome.WRITTEN and not self.write.restored
 
     @property
     def result(self) -> StateSummary:
@@ -70,8 +79,8 @@ class EventReader:
         return Event(name, record, write, outcome_of(name, present), is_pruned)
 
     def _fetch(self, names: list[RecordName]) -> None:
-        entries = Workers().map(lambda name: self.store.read_record(name), names, "Reading")
-        self._cache.update(zip(names, entries, strict=True))
+        records = Workers().map(self.store.read_record, names, "Reading")
+        self._cache.update(zip(names, records, strict=True))
 
 
 def read_events(store: Store, names: Sequence[RecordName], wanted: Wanted = bool) -> list[Event]:

@@ -135,17 +135,15 @@ class StateHistory:
         if event is None:
             return previous
         name, write, recorded = event.name, event.write, event.record.history
-        if (
-            name.kind == RecordKind.MARK and recorded
-        ):  # What it read may be older than the record before it.
+        if name.kind == RecordKind.MARK and recorded:
+            # What it read may be older than the record before it.
             lineage, serial, content = astuple(previous.version)
             write = replace(
                 write, before=StateSummary(serial=serial, lineage=lineage, content=content)
             )
         before = self._in_effect_for(previous, Version.of(write.before), name.stamp)
-        if (
-            name.kind == RecordKind.BACKUP
-        ):  # It may have read the state before the record that precedes it.
+        if name.kind == RecordKind.BACKUP:
+            # It may have read the state before the record that precedes it.
             highest = max(previous.highest_serial, write.before.serial or 0)
             return replace(previous, in_effect_before=before, highest_serial=highest)
         restored = None

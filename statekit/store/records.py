@@ -101,6 +101,11 @@ class InEffect(Struct, frozen=True, omit_defaults=True):
     reverted: tuple[str, ...] = ()  # Run IDs.
     newest_run: str | None = None
 
+    @property
+    def applied(self) -> list[Applied]:
+        """Each playbook once, whichever runs applied it."""
+        return list(dict.fromkeys(Applied(each.name, each.fingerprint) for each in self.playbooks))
+
 
 class Version(Struct, frozen=True, array_like=True):
     """As much of `StateSummary` as places a content in the history."""

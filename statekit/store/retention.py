@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from statekit.backends.lock import now
 from statekit.errors import StatekitError
 from statekit.parallel import Workers
-from statekit.store.events import Event, EventReader
+from statekit.store.events import Event, EventReader, may_have_snapshot
 from statekit.store.process import Process
 from statekit.store.records import RUN_RECORD_KINDS, BlobList, RecordKind, RunOutcome
 from statekit.store.store import (
@@ -49,7 +49,7 @@ class Pruner:
         self.store, self.workers, self._reader = store, workers, EventReader(store)
         store.storing.all()
         self.names = store.record_names()
-        self.events = self._reader.read(self.names, lambda name: name.kind != RecordKind.MARK)
+        self.events = self._reader.read(self.names, may_have_snapshot)
 
     def expired(self, policy: Policy, events: Iterable[Event]) -> list[Event]:
         by_state: defaultdict[str, list[Event]] = defaultdict(list)
@@ -113,9 +113,7 @@ class Pruner:
             if marker.process.is_alive() is not False
             for digest in marker.blobs
         }
-        for event in self._reader.read(
-            self.store.record_names(), lambda name: name.kind != RecordKind.MARK
-        ):
+        for event in self._reader.read(self.store.record_names(), may_have_snapshot):
             writes = (
                 event.record.writes if event.outcome == RunOutcome.UNFINISHED else [event.write]
             )

@@ -7,7 +7,7 @@ from statekit.address.model import InstanceAddress
 from statekit.backends.base import Backend
 from statekit.errors import Diagnostic, StatekitError, some
 from statekit.locate.locator import Locator
-from statekit.state.identity import Tracked, is_by_attributes, tracked
+from statekit.state.identity import Tracked, is_by_attributes
 from statekit.store.events import unfinished
 from statekit.store.history import StateHistory
 from statekit.store.records import RecordKind, RecordName
@@ -58,7 +58,7 @@ class PartnerSearch:
             except StatekitError as error:
                 yield _unknown(planned, location, error)
                 continue
-            if both := _in_both(planned.brings_back, _objects(readable)):
+            if both := _in_both(planned.brings_back, readable.objects()):
                 yield _double(both, content)
         self._refuse_if_any_was_written(histories.keys() - own.keys(), histories)
 
@@ -114,10 +114,6 @@ class PartnerSearch:
                 raise StatekitError(
                     f"{identity} was written while it was being checked", "Run the command again."
                 )
-
-
-def _objects(content: StoredState) -> list[Tracked]:
-    return tracked(content.readable_state) if content.readable_state else []
 
 
 def _in_both(ours: list[Tracked], theirs: list[Tracked]) -> dict[InstanceAddress, InstanceAddress]:

@@ -13,6 +13,7 @@ from statekit.errors import StatekitError
 from statekit.interrupts import pause
 from statekit.state import codec
 from statekit.state.encryption import Encryption, decrypt
+from statekit.state.identity import Tracked, tracked
 from statekit.state.model import State
 from statekit.state.objects import objects_of, outputs_of
 from statekit.state.text import Fields, compact, decode_fields, to_utf8
@@ -94,6 +95,9 @@ class StoredState:
             return self.sound_state or codec.load_leniently(self.plain)[0]
         return None
 
+    def objects(self) -> list[Tracked]:
+        return tracked(self.readable_state) if self.readable_state else []
+
     @property
     def is_unsupported(self) -> bool:
         """It may well be a sound state, in a format or under a key that statekit cannot read."""
@@ -113,6 +117,10 @@ class StoredState:
         return "encryption_version" in self._fields()
 
     @cached_property
+    def _sha256(self) -> str:
+        return sha256(self.data or b"")
+
+    @cached_property
     def summary(self) -> StateSummary:
         if self.data is None:
             return StateSummary()
@@ -121,7 +129,7 @@ class StoredState:
         with suppress(msgspec.DecodeError):
             serial = msgspec.json.decode(fields.get("serial", b"null"), type=int | None)
             lineage = msgspec.json.decode(fields.get("lineage", b"null"), type=str | None)
-        return StateSummary(sha256(self.data), len(self.data), serial, lineage, content)
+        return StateSummary(self._sha256, len(self.data), serial, lineage, content)
 
     def _content(self) -> str | None:
         if self.sound_state is None:
@@ -132,7 +140,7 @@ class StoredState:
         if not self.data or not summary.size:
             return not self.data and not summary.size
         if self.backend.keeps_exact_bytes:
-            return sha256(self.data) == summary.sha256
+            return self._sha256 == summary.sha256
         return (self.summary.content, self.summary.lineage) == (summary.content, summary.lineage)
 
     def with_serial(self, serial: int) -> bytes:
@@ -173,7 +181,7 @@ def _checksum(state: State) -> str:
     """Of the resources and outputs alone. It tells history whether old content is back; what
     guards a write is the SHA-256 of the whole."""
     parts = [state.fields[name] for name in ("outputs", "modules") if name in state.fields]
-    parts += [record for _, record in state.stored]
+    parts += [entry for _, entry in state.stored]
     checksum = 0
     for part in parts:
         checksum = zlib.crc32(part, checksum)

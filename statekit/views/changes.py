@@ -5,10 +5,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, assert_never
 
+from statekit.address.tokens import QUOTED
 from statekit.results import Action, AttributeChange, Change
 from statekit.views.style import Pen
 
-_MODULE_STEP = re.compile(r'module\.([^.\[]+)(?:\[(?:[0-9]+|"(?:[^"\\]|\\.)*")\])?\.')
+_MODULE_STEP = re.compile(rf"module\.([^.\[]+)(?:\[(?:[0-9]+|{QUOTED})\])?\.")
 
 
 class _Wording(NamedTuple):

@@ -148,9 +148,7 @@ class LocalBackend(Backend):
     def force_unlock(self, lock_id: str) -> bool:
         """The lock itself ends with its process; only the information file can be left."""
         recorded = self._recorded_holder().id
-        if (
-            not recorded and not self.lock_holder()
-        ):  # Killed before it could write the file's content.
+        if not recorded and not self.lock_holder():  # Killed before it could fill the file.
             with _translated("unlock"):
                 self._info_path.unlink(missing_ok=True)
         if recorded != lock_id:

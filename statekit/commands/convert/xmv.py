@@ -3,10 +3,11 @@
 import re
 
 from statekit.address.pattern import parse_pattern
+from statekit.address.tokens import QUOTED
 from statekit.errors import StatekitError
 
 _REFERENCE = re.compile(r"\$(?:\{([0-9]+)\}|(\w+))")
-_QUOTED = re.compile(r'"(?:[^"\\]|\\.)*"')
+_QUOTED = re.compile(QUOTED)
 _MODULE_PREFIX = r'((?:module\.[^.\[*]+(?:\[(?:[0-9]+|"[^"*]*")\])?\.)*)'
 _BY_HAND = "Write this action as a `move` step yourself."
 

@@ -8,16 +8,17 @@ from functools import cached_property
 from typing import NamedTuple, assert_never
 
 from statekit.address.model import InstanceAddress
+from statekit.address.tokens import QUOTED
 from statekit.errors import StatekitError
 from statekit.state.identity import Identity, identities_at
 from statekit.state.model import State
 from statekit.store.effects import is_rolled_back
 from statekit.store.events import Event
-from statekit.store.records import RunOutcome, StoredChange
+from statekit.store.records import StoredChange
 from statekit.store.store import Store
 from statekit.transaction.stored_state import CurrentState, StoredState
 
-_LAST_KEY = re.compile(r'\[(-?[0-9]+|"([^"\\]|\\.)*")\]$')
+_LAST_KEY = re.compile(rf"\[(-?[0-9]+|{QUOTED})\]$")
 
 
 class _Trip(NamedTuple):
@@ -38,8 +39,7 @@ class Follower:
         self.departed: dict[str, str] = {}  # Starts, with the run that took each to another state.
         self.vacated: dict[str, str] = {}  # With the run that last moved or removed their object.
         for later in live.history.events(after_stamp=event.name.stamp):
-            is_edit = later.outcome == RunOutcome.WRITTEN and not later.write.restored
-            if is_edit and not is_rolled_back(later, live.in_effect):
+            if later.is_edit and not is_rolled_back(later, live.in_effect):
                 self._trace(later)
         self.ends = {trip.start: address for address, trip in self.trips.items()}
 
