@@ -16,6 +16,8 @@ from statekit.terraform.binary import BinaryError
 from statekit.terraform.mirror import Mirror
 from statekit.transaction.stored_state import to_stored
 
+ROUNDS = 4
+
 
 def requests_of(draft: Draft) -> dict[InstanceAddress, ImportRequest]:
     return {a: origin for a, origin in draft.origins.items() if isinstance(origin, ImportRequest)}
@@ -48,7 +50,8 @@ class Importer:
 
     def _import(self, address: InstanceAddress, request: ImportRequest) -> State:
         messages = []
-        for with_stubs in (self.with_stubs, not self.with_stubs):
+        # 0.12 races the import against the locals, so what fails once may work the next time.
+        for with_stubs in (self.with_stubs, not self.with_stubs) * ROUNDS:
             self.mirror.load(to_stored(self._copy_for(address, with_stubs), self.encryption))
             try:
                 result = codec.load(decrypt(self.mirror.import_object(str(address), request.id))[0])

@@ -13,6 +13,12 @@ from lab.shell import ROOT, STATEKIT, finish
 from lab.states import BEFORE, REKEY_PLAYBOOK, ids, same_but_for_serial, serial_of, with_serial
 
 
+@pytest.fixture(autouse=True)
+def as_installed(sk):
+    """A fork would hide a fault in what is imported, and when."""
+    sk.starts_afresh = True
+
+
 def test_the_demo_runs(sk):
     assert "Done: 8 moved." in sk.run("sh", ROOT / "examples/demo.sh").stdout
 

@@ -52,11 +52,15 @@ def die_at(remaining, signals=("SIGKILL",), is_remote=False):
         )
 
 
-if __name__ == "__main__":
-    from statekit.cli import main
+def main():
+    from statekit import cli
 
     signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
     signal.signal(signal.SIGHUP, signal.SIG_DFL)
     names = os.environ.get("SIGNALS", "SIGKILL").split()
     die_at(int(sys.argv.pop(1)), names, "TO_REMOTE" in os.environ)
+    cli.main()
+
+
+if __name__ == "__main__":
     main()

@@ -4,14 +4,12 @@ import io
 import json
 import os
 import pickle
-import pkgutil
 import shutil
 import sys
 import traceback
 from collections import Counter
 from contextlib import redirect_stderr, redirect_stdout
-from functools import cache
-from importlib import import_module
+from functools import cache, wraps
 from unittest.mock import patch
 
 import typer
@@ -30,6 +28,7 @@ from lab.dying import die_at
 from lab.places import LocalPlace
 from lab.servers import serving
 from lab.states import encode, ids, instance, resource, state
+from lab.warm import import_statekit
 from statekit.cli import build_app
 
 MIGRATIONS = 3
@@ -45,6 +44,21 @@ kills = st.sampled_from([None] * 60 + list(range(4, 34, 2)))
 def pick(items, number):
     """Counting from the newest."""
     return list(items)[-1 - number % len(items)]
+
+
+def only_if(condition):
+    """Hypothesis's own precondition must follow from its choices. What a kill leaves depends on
+    threads too, so the rule is chosen all the same, and then does nothing."""
+
+    def decorate(step):
+        @wraps(step)
+        def guarded(self, **choices):
+            if condition(self):
+                step(self, **choices)
+
+        return guarded
+
+    return decorate
 
 
 def first_content(name):
@@ -200,13 +214,13 @@ class Sequences(RuleBasedStateMachine):
         saved = self.command("plan", "migrations", *self.flags(names), "--out", "states/plan")
         self.has_plan |= bool(saved)
 
-    @precondition(lambda self: self.has_plan)
     @rule(kill=kills)
+    @only_if(lambda self: self.has_plan)
     def apply_saved_plan(self, kill):
         self.command("apply", "--plan", "states/plan", "--yes", kill=kill)
 
-    @precondition(lambda self: not self.is_interrupted)
     @rule(name=states, where=picks)
+    @only_if(lambda self: not self.is_interrupted)
     def terraform_adds(self, name, where):
         self.log.append(found := f"added from outside to {name}, {len(self.log)}")
         vacant = [at for at in NAMES if at not in self.free(name)]
@@ -216,8 +230,8 @@ class Sequences(RuleBasedStateMachine):
         self.write_from_outside(name, lambda resources: resources.append(added))
         self.tracked.add(found)
 
-    @precondition(lambda self: not self.is_interrupted)
     @rule(name=states)
+    @only_if(lambda self: not self.is_interrupted)
     def terraform_refreshes(self, name):
         self.log.append(note := f"refreshed from outside: {name}, {len(self.log)}")
         self.write_from_outside(
@@ -229,8 +243,8 @@ class Sequences(RuleBasedStateMachine):
         if done := self.command("backup", *self.flags(names), *tag, kill=kill):
             self.backups.append(done["run"])
 
-    @precondition(lambda self: self.runs)
     @rule(which=picks, only=st.sampled_from(["", "", "a", "b", "c"]), kill=kills)
+    @only_if(lambda self: self.runs)
     def roll_back_a_run(self, which, only, kill):
         run = pick(self.runs, which)
         # A run that wrote one state, given with another, is restored there, and needs the flag.
@@ -238,8 +252,8 @@ class Sequences(RuleBasedStateMachine):
             "rollback", run, *self.flags(only), "--yes", kill=kill, may_go=self.brought_in[run]
         )
 
-    @precondition(lambda self: self.last_write)
     @rule()
+    @only_if(lambda self: self.last_write)
     def undo_what_was_just_done(self):
         run = self.last_write
         done = self.command("rollback", run, "--yes", may_go=self.brought_in[run])
@@ -253,13 +267,13 @@ class Sequences(RuleBasedStateMachine):
     def roll_back_a_tag(self, tag, kill):
         self.command("rollback", "--tag", tag, "--yes", kill=kill)
 
-    @precondition(lambda self: self.backups)
     @rule(which=picks, only=st.sampled_from(["", "", "a", "b", "c"]), kill=kills)
+    @only_if(lambda self: self.backups)
     def restore_a_backup(self, which, only, kill):
         self.command("rollback", pick(self.backups, which), *self.flags(only), "--yes", kill=kill)
 
-    @precondition(lambda self: self.snapshots)
     @rule(which=picks, kill=kills)
+    @only_if(lambda self: self.snapshots)
     def restore_a_snapshot(self, which, kill):
         self.command("rollback", pick(self.snapshots, which), "--yes", kill=kill)
 
@@ -268,16 +282,16 @@ class Sequences(RuleBasedStateMachine):
         version = pick(self.places["c"].stored.versions, which)
         self.command("rollback", *self.flags("c"), "--to-version", version, "--yes", kill=kill)
 
-    @precondition(lambda self: self.runs)
     @rule(which=picks, kill=kills)
+    @only_if(lambda self: self.runs)
     def revert(self, which, kill):
         run, was_at = pick(self.runs, which), dict(self.addresses())
         if self.command("revert", run, "--yes", kill=kill) and not self.is_interrupted:
             for found, place in self.addresses():
                 assert place in (was_at[found], self.runs[run].get(found)), (found, self.log)
 
-    @precondition(lambda self: not self.is_interrupted)
     @rule(name=states)
+    @only_if(lambda self: not self.is_interrupted)
     def copy(self, name):
         source = self.places[name].location
         assert self.command("copy", source, self.spare.location, "--force", "--yes"), self.log
@@ -287,8 +301,8 @@ class Sequences(RuleBasedStateMachine):
     def prune(self, keep, kill):
         self.command("snapshots", "prune", "--keep-last", keep, "--yes", kill=kill)
 
-    @precondition(lambda self: self.is_interrupted)
     @rule(kill=kills)
+    @only_if(lambda self: self.is_interrupted)
     def recover(self, kill):
         if self.command("recover", "--yes", kill=kill) or not kill:
             assert self.log[-1].partition(" -> ")[2].startswith("0"), self.log
@@ -320,15 +334,13 @@ class Sequences(RuleBasedStateMachine):
 
     def teardown(self):
         if self.is_interrupted and not sys.exc_info()[0]:
-            self.recover(None)
+            self.recover(kill=None)
             self.each_object_is_in_one_state_and_each_migration_in_effect_once()
 
 
 def run_sequences(sk, gitlab, count, steps, seed_number=0):
     """How often each command gave each exit code."""
-    for module in pkgutil.walk_packages(statekit.__path__, "statekit."):
-        if module.name != "statekit.__main__":
-            import_module(module.name)
+    import_statekit()
     seen = Counter()
     # A failure prints its whole log. Shrinking it would take an hour.
     options = settings(

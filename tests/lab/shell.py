@@ -12,6 +12,8 @@ from pathlib import Path
 
 from jsonschema import Draft202012Validator
 
+from lab import warm
+
 ROOT = Path(__file__).parents[2]
 STATEKIT = Path(sys.executable).with_name("statekit")
 DYING = (sys.executable, ROOT / "tests/lab/dying.py")
@@ -51,22 +53,32 @@ def sealed_environment(home):
 class Shell:
     def __init__(self, folder, env):
         self.folder, self.env = folder, env
+        self.starts_afresh = False  # Else `run` forks statekit from a process that is ready.
 
     @property
     def store(self):
         return Path(self.env["STATEKIT_STORE"])
 
+    def _environment(self, env):
+        return {k: str(v) for k, v in {**self.env, **(env or {})}.items() if v is not None}
+
     def start(self, *command, cwd=None, env=None, **options):
-        merged = {k: str(v) for k, v in {**self.env, **(env or {})}.items() if v is not None}
+        merged = self._environment(env)
         options = {"stdin": subprocess.DEVNULL, "text": True, "errors": "replace", **options}
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         return subprocess.Popen(
             list(map(str, command)), cwd=cwd or self.folder, env=merged, **{**pipes, **options}
         )
 
-    def run(self, *command, code=0, **options):
+    def run(self, *command, code=0, cwd=None, env=None, **options):
         """`code` is the exit code that it must give, or None for any."""
-        return finish(self.start(*command, **options), code)
+        dies = command[:2] == DYING
+        sets_up_python = any(name.startswith(("PYTHON", "LANG", "LC_")) for name in env or ())
+        needs_a_start = self.starts_afresh or options or sets_up_python
+        if needs_a_start or not (dies or command[0] == STATEKIT):
+            return finish(self.start(*command, cwd=cwd, env=env, **options), code)
+        words = list(map(str, command[1 + dies :]))
+        return _checked(warm.run(words, cwd or self.folder, self._environment(env), dies), code)
 
     def __call__(self, *arguments, **options):
         return self.run(STATEKIT, *arguments, **options)
@@ -145,7 +157,11 @@ def finish(process, code=0):
     finally:
         process.kill()
     done = subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
-    done.text = f"{stdout}{stderr}"
+    return _checked(done, code)
+
+
+def _checked(done, code):
+    done.text = f"{done.stdout}{done.stderr}"
     assert "Traceback" not in done.text, done.text
     assert code in (None, done.returncode), f"{done.args} gave {done.returncode}:\n{done.text}"
     return done

@@ -87,7 +87,7 @@ def test_eight_writers_race_a_real_apply(sk, place_of, kind):
 
 @pytest.mark.parametrize("seed", range(1, 9))
 def test_2000_random_sequences_of_commands(sk, gitlab, seed):
-    print(dict(sorted(run_sequences(sk, gitlab, 250, 25, seed).items())))
+    print(dict(sorted(run_sequences(sk, gitlab, 250, 32, seed).items())))
 
 
 @pytest.fixture

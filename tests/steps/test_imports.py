@@ -64,6 +64,19 @@ def test_imports_succeed_where_a_local_indexes_every_new_key(sk, version):
     assert "already applied" in sk("apply", book, "--yes", "--again").stdout
 
 
+def test_an_import_that_loses_the_race_with_a_local_is_tried_again(sk):
+    """Terraform 0.12 loses it now and then on a busy machine. This one loses it at first."""
+    tf, path = applied(sk, "0.12", COUNTED % 3)
+    before = path.read_bytes()
+    tf.write(KEYED)
+    lose_once = f'[ "$1" = import ] && mkdir {sk.folder}/lost && echo Invalid index >&2 && exit 1'
+    racing = sk.write("../terraform", f'#!/bin/sh\n{lose_once}\nexec {tf.binary} "$@"\n')
+    racing.chmod(0o755)
+    sk("apply", sk.playbook(REIMPORT % "{{ attributes.id }}"), "--yes", "--binary", racing)
+    assert (sk.folder / "lost").exists()
+    assert list(ids(path.read_bytes()).values()) == list(ids(before).values())
+
+
 def test_twenty_reimports_whose_last_id_is_wrong_write_nothing(sk):
     tf, _ = applied(sk, "1.15", COUNTED % 20)
     tf.write(
