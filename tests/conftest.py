@@ -9,8 +9,10 @@ from lab.estate import Estate
 from lab.faults import Proxy
 from lab.gitlab import MAINTAINER, GitLab, PlainHttp
 from lab.places import Bucket, GitLabPlace, HttpPlace, LocalPlace
+from lab.quirks import QUIRKS
 from lab.shell import Shell, sealed_environment
 from lab.states import BEFORE
+from lab.tls import server_context
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -100,6 +102,15 @@ def place_of(request, sk, serve):
                 ("TF_HTTP_LOCK_ADDRESS", "TF_HTTP_UNLOCK_ADDRESS"), place.location
             )
             sk.env |= {"TF_HTTP_USERNAME": "maintainer", "TF_HTTP_PASSWORD": MAINTAINER}
+            return place
+        if kind in QUIRKS:
+            place = request.getfixturevalue("bucket").place(lock_file=kind != "backblaze")
+            place.proxy = Proxy(place.bucket.url)
+            place.proxy.reset(lambda _, request: QUIRKS[kind](request))
+            context = None
+            if kind == "https":
+                context, sk.env["AWS_CA_BUNDLE"] = server_context(sk)
+            sk.env["AWS_ENDPOINT_URL"] = serve(place.proxy, context)
             return place
         locks = {"s3": (True, True), "dynamodb": (True, False), "lockfile": (False, True)}[kind]
         return request.getfixturevalue("bucket").place("app/terraform.tfstate", *locks)

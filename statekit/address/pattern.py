@@ -241,8 +241,19 @@ def parse_module(text: str) -> ModulePath:
     return path
 
 
+_PLAIN_MODULE_STEP = re.compile(
+    r'(module\.([a-zA-Z_][\w-]*)(?:\[(?:([0-9]{1,9})|"([\w.-]+)")\])?\.)', re.ASCII
+)
+
+
 @lru_cache(maxsize=4096)
 def parse_stored_module(text: str) -> ModulePath:
+    steps = _PLAIN_MODULE_STEP.findall(f"{text}.")
+    if "".join(step[0] for step in steps) == f"{text}.":  # Nearly all are, and a state has many.
+        return tuple(
+            ModuleStep(name, int(number) if number else key or None)
+            for _, name, number, key in steps
+        )
     return parse_module(as_terraform_prints_it(text))
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from statekit.backends.lock import Lock, LockInfo
-from statekit.errors import StatekitError
+from statekit.errors import Diagnostic, StatekitError
 
 if TYPE_CHECKING:
     from statekit.backends.kind import Kind
@@ -27,7 +27,8 @@ class DeniedError(StatekitError):
 class KeptVersion(NamedTuple):
     id: str
     time: str | None
-    data: bytes
+    size: int
+    data: bytes | None  # None if it is archived.
 
 
 class Versions(Protocol):
@@ -87,6 +88,8 @@ class Backend(ABC):
     empty_means_missing = True  # An empty file is a damaged state; an empty reply is none at all.
     keeps_exact_bytes = True  # False where a binary rewrites what it is given.
     has_own_encryption_key = False  # Known after a read.
+    is_decrypted_on_read = False  # Then a snapshot of it is plain text.
+    write_warning: Diagnostic | None = None  # Known after a write.
     folder: str | None = None  # The Terraform folder that named it.
     workspace = "default"
 
@@ -131,12 +134,12 @@ class Backend(ABC):
         """Who holds the lock, if that can be told without taking it."""
         return None
 
-    def force_unlock(self, lock_id: str) -> bool:
+    def force_unlock(self, lock: Lock) -> bool:
         """Release a lock that another process left, if it has exactly this ID."""
         holder = self.lock_holder()
-        if holder is None or holder.id != lock_id:
+        if holder is None or holder.id != lock.id:
             return False
-        self.unlock(Lock(lock_id))
+        self.unlock(lock)
         return True
 
     def missing_locks(self, reference: dict[str, Any]) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """A kind of backend: how its states are named, opened and listed. `kinds.py` has the table."""
 
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,6 +11,18 @@ from statekit.backends.urls import scheme_of
 from statekit.errors import StatekitError
 
 Settings = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class BackendConfig:
+    """A backend as a Terraform folder configures it."""
+
+    type: str
+    settings: Settings = field(repr=False)
+    folder: Path = Path()  # Where the binary runs, and so where a relative path starts.
+    # What Terragrunt adds to the binary's environment, and the role that it assumed for it.
+    environment: Mapping[str, str] = field(default_factory=dict, repr=False)
+    role: str | None = None
 
 
 class Listed(NamedTuple):
@@ -31,20 +44,21 @@ class Kind:
     def owns_location(self, text: str) -> bool:
         return scheme_of(text) in self.schemes
 
-    def owns_configuration(self, backend_type: str, settings: Settings) -> bool:
-        return backend_type == self.backend_type
+    def owns_configuration(self, config: BackendConfig) -> bool:
+        return config.type == self.backend_type
 
     def open_location(self, text: str) -> Backend:
         raise NotImplementedError
 
-    def open_configuration(self, settings: Settings, workspace: str, folder: Path) -> Backend:
+    def open_configuration(self, config: BackendConfig, workspace: str) -> Backend:
         raise NotImplementedError
 
     def reopen(self, reference: Settings) -> Backend:
         """From what `Backend.reference` gave."""
         raise NotImplementedError
 
-    def other_workspaces(self, settings: Settings, folder: Path) -> list[str]:
+    def other_workspaces(self, config: BackendConfig) -> list[str]:
+        """Those other than the default. DeniedError means that they may not be listed."""
         return []
 
     def is_prefix(self, text: str) -> bool:

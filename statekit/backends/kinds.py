@@ -4,7 +4,7 @@ from urllib.parse import unquote
 
 from statekit.backends.gitlab import GitLabKind
 from statekit.backends.http import HttpKind
-from statekit.backends.kind import Kind, Settings
+from statekit.backends.kind import BackendConfig, Kind
 from statekit.backends.local import LocalKind
 from statekit.backends.s3 import S3Kind
 from statekit.backends.urls import scheme_of
@@ -35,9 +35,9 @@ def kind_of_location(text: str) -> Kind:
     )
 
 
-def kind_of_configuration(backend_type: str, settings: Settings) -> Kind | None:
+def kind_of_configuration(config: BackendConfig) -> Kind | None:
     """None for a backend that only Terraform itself can reach."""
-    return next((kind for kind in KINDS if kind.owns_configuration(backend_type, settings)), None)
+    return next((kind for kind in KINDS if kind.owns_configuration(config)), None)
 
 
 def is_prefix(text: str) -> bool:

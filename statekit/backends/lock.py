@@ -31,6 +31,7 @@ class Lock:
     """A lock that is held. Its ID is the one asked for, unless the service chooses its own."""
 
     id: str
+    record: bytes = b""  # As it was sent, if that is known. Some servers want it back.
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,9 @@ class LockInfo:
         for char in "<>&\u2028\u2029":
             text = text.replace(char, f"\\u{ord(char):04x}")
         return text.encode(errors="replace")
+
+    def as_lock(self) -> Lock:
+        return Lock(self.id, self.to_json())
 
     @classmethod
     def parse(cls, data: bytes) -> "LockInfo":

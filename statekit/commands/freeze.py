@@ -6,7 +6,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from statekit.backends.base import Backend
-from statekit.backends.lock import FREEZE, LockInfo
+from statekit.backends.lock import FREEZE, Lock, LockInfo
 from statekit.errors import LockedError, StatekitError, note
 from statekit.locate.locator import reference_to
 from statekit.locate.targets import Selection, Target
@@ -46,13 +46,17 @@ def _freeze(store: Store, reason: str, timeout: float, target: Target) -> StateR
     record = store.freezes.get(backend.identity)
     if record is None:
         raise StatekitError("the freeze was ended while it was being set", "Run it again.")
-    info = LockInfo(record.lock_id, FREEZE, record.reason, record.who, created=record.time)
+    info = _lock_info(record)
     if is_new:
         _lock_or_forget(store, backend, info, timeout)
     else:
         _extend(store, backend, record, info, timeout)
     text = f"{'frozen' if is_new else 'already frozen'} for: {record.reason} (lock ID {info.id})"
     return StateResult(backend.location, findings=[note(text)])
+
+
+def _lock_info(record: Freeze) -> LockInfo:
+    return LockInfo(record.lock_id, FREEZE, record.reason, record.who, created=record.time)
 
 
 def _lock(backend: Backend, info: LockInfo, timeout: float) -> None:
@@ -115,7 +119,8 @@ def _end_freeze(store: Store, backend: Backend, record: Freeze) -> bool:
             f"run {claim.run} is working on this frozen state",
             "Wait for it. If it is dead, run `statekit recover`.",
         )
-    was_held = backend.with_locks_of(record.state.reference).force_unlock(record.lock_id)
+    lock = _lock_info(record).as_lock()
+    was_held = backend.with_locks_of(record.state.reference).force_unlock(lock)
     store.freezes.delete(backend.identity)
     return was_held
 
@@ -135,7 +140,7 @@ def unlock(services: Services, selection: Selection, lock_id: str) -> Result:
         if (
             _end_freeze(services.store, backend, record)
             if record and is_freeze
-            else backend.force_unlock(lock_id)
+            else backend.force_unlock(Lock(lock_id))
         ):
             return f"freed the lock {lock_id}"
         holder = backend.lock_holder()

@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field, replace
 
 from statekit.backends.base import Backend
+from statekit.backends.lock import Lock
 from statekit.backends.urls import without_secrets
 from statekit.commands.history import require_known
 from statekit.errors import StatekitError, UnfinishedError, located, note, some, warning
@@ -167,7 +168,7 @@ class _Recovery:
         for identity, backend in self.backends.items() if case.opened else ():
             release_claim(store, identity, case.transaction)
             if case.opened and backend.can_lock:
-                backend.force_unlock(case.opened.lock_id)
+                backend.force_unlock(Lock(case.opened.lock_id, case.opened.lock_record.encode()))
         verdict = "had written nothing, or had ended; its locks are free"
         if case.record:
             verdict = self._conclude(case.record.writes)
@@ -223,6 +224,7 @@ class _Recovery:
                 data = self.store.read_blob(write.after.sha256 or "")
                 write_and_read_back(backend, data, write.after, locks.held.get(backend.identity))
                 result.status = "changed"
+                result.findings += [backend.write_warning] if backend.write_warning else []
             elif backend.digest and backend.digest.is_stale(live.data):
                 backend.digest.update(live.data)
         return RecordKind.WRITTEN

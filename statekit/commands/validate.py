@@ -35,7 +35,11 @@ def _is_playbook(text: str, recursive: bool) -> bool:
         is_bare_name = text.replace("-", "").replace(".", "").isalnum() and not os.path.exists(text)
         return text.endswith(SUFFIXES) or (is_bare_name and text in ready_playbooks())
     is_terraform = configuration_files(path) or any(path.glob("terra*.*"))
-    return not recursive and not is_terraform and any(p.suffix in SUFFIXES for p in path.iterdir())
+    is_new = all(p.name.startswith(("README", ".gitkeep", ".keep")) for p in path.iterdir())
+    has_playbooks = any(p.suffix in SUFFIXES for p in path.iterdir())
+    return (
+        not recursive and not is_terraform and (has_playbooks or (is_new and any(path.iterdir())))
+    )
 
 
 def _check_state(target: Target) -> StateResult:

@@ -24,8 +24,9 @@ def versions(services: Services, selection: Selection, limit: int) -> Result:
                     "time": version.time,
                     "serial": live.summary.serial,
                     "terraform_version": live.sound_state and live.state.terraform_version,
-                    "size": len(version.data),
-                    "current": (not rows and version.data == current) or None,
+                    "size": version.size,
+                    "archived": version.data is None or None,
+                    "current": (not rows and bool(current) and version.data == current) or None,
                 }
             )
         if not rows:

@@ -79,6 +79,8 @@ def is_secret_entry(name: str, value: Any) -> bool:
 def secret_keys(entry: dict[str, Any]) -> list[str]:
     """Those with a secret's name, and the value of one such as {name: DB_PASSWORD, value: ...}."""
     suspects, labels, values = _sorted_by_role(tuple(entry))
+    if not suspects and not values:
+        return []
     found = [key for key in suspects if is_secret_entry(key, entry[key])]
     for key in values:
         names = (entry[label] for label in labels)

@@ -78,7 +78,7 @@ def _add_named(value: Any, path: Path, paths: set[Path]) -> None:
         for name, inner in value.items():
             if name in secret:
                 paths.add((*path, name))
-            elif isinstance(inner, dict | list):
+            elif inner and isinstance(inner, (dict, list)):
                 _add_named(inner, (*path, name), paths)
     elif isinstance(value, list):
         for index, inner in enumerate(value):

@@ -14,6 +14,7 @@ from statekit.errors import StatekitError, some
 from statekit.results import Change
 from statekit.state.model import Instance, State
 from statekit.state.objects import identities, outputs_of, payload
+from statekit.state.remote_state import is_remote_state
 from statekit.state.text import NULL, compact
 
 
@@ -90,7 +91,9 @@ def account_for(draft: Draft, group: Sequence[Draft], after: State) -> None:
         elif Edit.UPDATED in edit:
             continue
         elif draft.upgraded or source.upgraded:
-            if identities(source.before, old) != identities(after, instance):
+            # A remote state's ID was the time of its reading, and its typed form has none.
+            is_same = identities(source.before, old) == identities(after, instance)
+            if not is_same and not is_remote_state(address.resource):
                 faults.append(f"{address} is no longer the same object")
         elif old.entries != instance.entries and payload(old) != payload(instance):
             faults.append(f"{address} was altered")

@@ -11,6 +11,7 @@ from statekit.edit.draft import Edit
 from statekit.edit.spec import Scope
 from statekit.errors import Problems, StatekitError, plural, some
 from statekit.state.objects import flat_attributes, is_flat
+from statekit.state.remote_state import is_remote_state, typed_remote_state
 from statekit.state.schemas import Schema
 from statekit.state.text import decode_fields, decode_value, encode, with_field
 from statekit.state.typed import UntypeableError, to_typed
@@ -20,6 +21,11 @@ def type_flat_objects(scope: Scope) -> bool:
     """Whether any object changed."""
     draft, state = scope.draft, scope.draft.state
     flat = [address for address, instance in state.instances() if is_flat(state, instance)]
+    readers = [address for address in flat if is_remote_state(address.resource)]
+    for address in readers:  # It is built in, so it needs no schema.
+        entries = tuple(map(_typed_reader, state[address].entries))
+        draft.update(address, replace(state[address], entries=entries), Edit.UPGRADED)
+    flat = [address for address in flat if not is_remote_state(address.resource)]
     schemas = draft.configuration_source.schemas() if flat else None
     if schemas is None:
         if flat:
@@ -29,7 +35,7 @@ def type_flat_objects(scope: Scope) -> bool:
                 "Give provider schemas: --dir FOLDER with --binary PROGRAM, or --schemas FILE.",
                 scope.where,
             )
-        return False
+        return bool(readers)
     converter, problems = _Converter(), Problems()
     for address in flat:
         schema = schemas.find(state.provider(address).source, address.resource)
@@ -45,7 +51,17 @@ def type_flat_objects(scope: Scope) -> bool:
             draft.update(address, replace(instance, entries=entries), Edit.UPGRADED)
     problems.raise_any()
     converter.report(scope)
-    return converter.count > 0
+    return converter.count > 0 or bool(readers)
+
+
+def _typed_reader(entry: Raw) -> Raw:
+    flat = flat_attributes(decode_value(entry).get("attributes_flat"))
+    return _with_attributes(entry, typed_remote_state(flat))
+
+
+def _with_attributes(entry: Raw, attributes: dict[str, Any]) -> Raw:
+    fields = with_field(decode_fields(entry), "attributes", attributes, "attributes_flat")
+    return Raw(encode(with_field(fields, "attributes_flat", None)))
 
 
 class _Converter:
@@ -67,8 +83,7 @@ class _Converter:
             cause = error.diagnostics[0]
             raise StatekitError(f"{address}: {cause.message}", cause.hint) from None
         self.count += 1
-        fields = with_field(decode_fields(entry), "attributes", attributes, "attributes_flat")
-        return Raw(encode(with_field(fields, "attributes_flat", None)))
+        return _with_attributes(entry, attributes)
 
     def _attributes(self, address: InstanceAddress, stored: Any, schema: Schema) -> dict[str, Any]:
         flat = flat_attributes(stored.get("attributes_flat"))

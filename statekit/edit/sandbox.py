@@ -1,7 +1,7 @@
 """Sandboxed Jinja, strict about what is missing, null or secret. Imported on first use."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, MutableMapping
 from decimal import Decimal
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -31,6 +31,9 @@ class _Sandbox(ImmutableSandboxedEnvironment):
         self.globals = {"range": self.globals["range"]}
         del self.filters["random"]  # A plan must give the same result when it is applied.
         self.filters |= {"regex_replace": _regex_replace, "_text": _text, "_fence": _fence}
+
+    def make_globals(self, d: MutableMapping[str, Any] | None) -> MutableMapping[str, Any]:
+        return dict(self.globals)  # Jinja's own chain of maps doubles the time of a rendering.
 
     def getattr(self, obj: Any, attribute: str) -> Any:
         if isinstance(obj, dict | Secret):  # `attributes.values` is data, never a method.

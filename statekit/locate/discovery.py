@@ -2,25 +2,25 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-from statekit.backends.base import Backend
+from statekit.backends.base import Backend, DeniedError
 from statekit.backends.kind import Listed
-from statekit.backends.kinds import is_prefix, kind_of_configuration, kind_of_location
+from statekit.backends.kinds import is_prefix, kind_of_location
 from statekit.backends.local import state_file
 from statekit.backends.readonly import unreachable
 from statekit.backends.urls import without_secrets
-from statekit.errors import Diagnostic, StatekitError, located, note, plural
+from statekit.errors import Diagnostic, StatekitError, located, note, plural, warning
 from statekit.locate.locator import Locator
+from statekit.locate.tree import is_included_parent, walk
 from statekit.parallel import Workers
-from statekit.terraform import hcl, terragrunt
-from statekit.terraform.pullpush import PullPushBackend
-from statekit.terraform.workdir import BackendConfig, Workdir, configuration_files
+from statekit.terraform import terragrunt
+from statekit.terraform.workdir import Workdir, configuration_files
 
 # Plain and encrypted states alike give a serial and a lineage before anything else.
 _STATE_HEAD = re.compile(rb'[^{]{0,8}\{[^{]*"serial":\s*[0-9]+,\s*"lineage":')
@@ -36,6 +36,7 @@ class Place:
     wave: int = 0
     include: Sequence[str] = ()
     exclude: Sequence[str] = ()
+    configuration: Path | None = None
 
 
 @dataclass(frozen=True)
@@ -83,48 +84,60 @@ class Discovery:
 
     def _in_tree(self, place: Place) -> list[Backend]:
         root = Path(place.location)
-        folders = list(_walk(root, Path(self.locator.store.location)))
+        folders = list(walk(root, Path(self.locator.store.location), self.notes))
         units = [folder for folder in folders if terragrunt.is_unit(folder)]
-        folders = [folder for folder in folders if not _is_parent_configuration(folder, units)]
-        terragrunt.refuse_cycles({u.resolve(): terragrunt.declared_dependencies(u) for u in units})
+        folders = [folder for folder in folders if not is_included_parent(folder, units)]
+        terragrunt.refuse_cycles({unit.resolve(): _dependencies(unit) for unit in units})
         found = self.workers.map(
             lambda folder: self._in_folder(place, folder), folders, "Looking for states"
         )
         return [backend for backends in found for backend in backends]
 
     def _in_folder(self, place: Place, folder: Path) -> list[Backend]:
-        name = folder.relative_to(place.location)
+        is_wanted = self._wants(place, str(folder.relative_to(place.location)))
         try:
             is_unit = terragrunt.is_unit(folder)
+            if is_wanted:
+                terragrunt.require_generated_stack(folder)
             if not is_unit and not configuration_files(folder) and not Workdir(folder).pointer():
                 files = [*folder.glob("*.tfstate"), *folder.glob("terraform.tfstate.d/*/*.tfstate")]
                 wanted = (
                     f for f in files if self._wants(place, str(f.relative_to(place.location)))
                 )
                 return [self.locator.open(str(file)) for file in sorted(wanted)]
-            if not self._wants(place, str(name)):
-                return []
-            config = self.locator.configuration(folder, trust_environment=False)
-            workspaces = ["default", *self._workspaces(folder, config)]
-            backends = [self.locator.open_folder(folder, each, config) for each in workspaces]
-            # A module has .tf files too. A root with no state is worth a word; a module is not.
-            is_root = is_unit or config.type != "local" or Workdir(folder).block() is not None
-            must_exist = not is_root or len(backends) > 1
-            return [b for b in backends if b.identity and (not must_exist or b.exists())]
+            return self._of_configuration(folder, is_unit) if is_wanted else []
         except StatekitError as error:
             broken = unreachable(str(folder), error)
             broken.folder = str(folder.resolve())
-            return [broken] if self._wants(place, str(name)) else []
+            return [broken] if is_wanted else []
 
-    def _workspaces(self, folder: Path, config: BackendConfig) -> list[str]:
-        """Those other than the default."""
-        if kind := kind_of_configuration(*config):
-            # A unit's remote workspaces are not looked for.
-            is_skipped = config.type != "local" and terragrunt.is_unit(folder)
-            return [] if is_skipped else kind.other_workspaces(config.settings, folder)
-        backend = self.locator.open_folder(folder, "default", config)
-        names = backend.workspaces() if isinstance(backend, PullPushBackend) else []
-        return [name for name in names if name != "default"]
+    def _of_configuration(self, folder: Path, is_unit: bool) -> list[Backend]:
+        config = self.locator.configuration(folder, trust_environment=False)
+        try:
+            workspaces = self.locator.workspaces(folder, config)
+        except DeniedError as error:
+            selected = (self.locator.unit(folder) if is_unit else Workdir(folder)).workspace()
+            workspaces = list(dict.fromkeys(("default", selected)))
+            text = f"{error.diagnostics[0].message}, so other workspaces may be missing"
+            hint = "Allow s3:ListBucket there, or name each as FOLDER?workspace=NAME."
+            self.notes.append(warning(text, hint, str(folder)))
+        backends = [self.locator.open_folder(folder, each, config) for each in workspaces]
+        # A module has .tf files too. A root with no state is worth a word; a module is not.
+        is_root = is_unit or config.type != "local" or bool(Workdir(folder).blocks())
+        must_exist = not is_root or len(backends) > 1
+        return [b for b in backends if b.identity and (not must_exist or _may_exist(b))]
+
+
+def _may_exist(backend: Backend) -> bool:
+    with suppress(StatekitError):  # One that cannot be read must not hide the other workspaces.
+        return backend.exists()
+    return True
+
+
+def _dependencies(unit: Path) -> list[Path]:
+    with suppress(StatekitError):
+        return terragrunt.declared_dependencies(unit)
+    return []
 
 
 def _looks_like_a_state(listed: Listed) -> bool:
@@ -135,25 +148,8 @@ def _looks_like_a_state(listed: Listed) -> bool:
 
 def _name_in_tree(backend: Backend, root: str) -> str:
     """Where the state is in the tree, or where it would be if it were a local one."""
-    if backend.is_local_file or not backend.folder:
+    if not backend.folder or (
+        backend.is_local_file and ".terragrunt-cache" not in backend.location
+    ):
         return os.path.relpath(backend.location, root)
     return os.path.relpath(state_file({}, backend.workspace, Path(backend.folder)), root)
-
-
-def _walk(root: Path, store: Path) -> Iterator[Path]:
-    for parent, children, _ in os.walk(root):
-        children[:] = sorted(
-            child
-            for child in children
-            if not child.startswith(".") and child not in ("terraform.tfstate.d", "node_modules")
-            if Path(parent, child).absolute() != store
-        )
-        yield Path(parent)
-
-
-def _is_parent_configuration(folder: Path, units: list[Path]) -> bool:
-    """A root terragrunt.hcl that other units include is not a unit itself."""
-    if folder not in units or not any(folder in unit.parents for unit in units):
-        return False
-    includes = any(hcl.read_file(folder / terragrunt.UNIT_FILE).find("include"))
-    return not includes and not configuration_files(folder)

@@ -8,7 +8,7 @@ from typing import Any
 from statekit.edit.spec import Spec
 from statekit.errors import StatekitError, did_you_mean, located, some
 from statekit.locate.discovery import Place
-from statekit.locate.locator import is_path
+from statekit.locate.locator import holds_configuration, is_path
 from statekit.playbook.document import read_document
 from statekit.playbook.schema import check_schema
 
@@ -44,4 +44,7 @@ def _place(fields: dict[str, Any], variables: dict[str, Any], wave: int, base: P
         [globs] if isinstance(globs := fields.get(name, []), str) else globs
         for name in ("include", "exclude")
     )
-    return Place(location, spec.flag("recursive"), variables, wave, include, exclude)
+    folder = Path(os.path.normpath(base / text)) if (text := spec.text("dir")) else None
+    if folder and not holds_configuration(folder):
+        raise StatekitError(f"`dir` names no folder with .tf files: {folder}", "Check it.")
+    return Place(location, spec.flag("recursive"), variables, wave, include, exclude, folder)

@@ -7,23 +7,33 @@ from functools import cached_property
 from pathlib import Path
 
 from statekit.backends.base import Backend
-from statekit.backends.kinds import is_prefix, kind_of_configuration, kind_of_location
+from statekit.backends.kind import BackendConfig
+from statekit.backends.kinds import (
+    is_prefix,
+    kind_of_configuration,
+    kind_of_location,
+    without_secret_options,
+)
 from statekit.backends.readonly import ReadOnly, unreachable
 from statekit.backends.urls import scheme_of, without_secrets
 from statekit.errors import StatekitError
 from statekit.store.events import Event, require_snapshot
 from statekit.store.records import StateRef
 from statekit.store.store import Store
-from statekit.terraform import terragrunt
+from statekit.terraform.backend_choice import choose_backend
 from statekit.terraform.pullpush import PullPushBackend
-from statekit.terraform.workdir import BackendConfig, Workdir
+from statekit.terraform.terragrunt import is_unit
+from statekit.terraform.terragrunt.unit import Unit
+from statekit.terraform.workdir import Workdir, configuration_files
 
 SNAPSHOT = "snapshot:"
+WORKSPACE = "?workspace="
 
 
 def open_store(location: str | None) -> Store:
     if given := location or os.environ.get("STATEKIT_STORE"):
-        return Store(kind_of_location(given).open_storage(given))
+        storage = kind_of_location(given).open_storage(given)
+        return Store(storage, given=location and without_secret_options(location))
     from platformdirs import user_state_dir
 
     default = user_state_dir("statekit")
@@ -32,6 +42,10 @@ def open_store(location: str | None) -> Store:
 
 def is_path(location: str) -> bool:
     return not scheme_of(location) and not location.startswith(SNAPSHOT)
+
+
+def holds_configuration(folder: Path) -> bool:
+    return folder.is_dir() and (is_unit(folder) or bool(configuration_files(folder)))
 
 
 def reference_to(backend: Backend) -> StateRef:
@@ -56,7 +70,7 @@ class SnapshotBackend(ReadOnly):
 class Locator:
     store: Store
     program: str | None = None
-    units: dict[Path, terragrunt.Unit] = field(default_factory=dict)
+    units: dict[Path, Unit] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.program = self.program or os.environ.get("STATEKIT_BINARY") or None
@@ -79,33 +93,53 @@ class Locator:
             raise StatekitError("one state is needed here, and this is a prefix", "Name one.")
         if is_path(text) and os.path.isdir(text):
             return self.open_folder(Path(text))
+        folder, _, workspace = text.rpartition(WORKSPACE)
+        if is_path(text) and workspace and os.path.isdir(folder) and not os.path.exists(text):
+            return self.open_folder(Path(folder), workspace)
         return kind_of_location(text).open_location(text)
 
-    def unit(self, folder: Path) -> terragrunt.Unit:
-        folder = folder.resolve()
-        if folder not in self.units:
-            self.units[folder] = terragrunt.render(folder, self.program)
-        return self.units[folder]
+    def unit(self, folder: Path) -> Unit:
+        if (real := folder.resolve()) not in self.units:
+            self.units[real] = Unit(folder, self.program)
+        return self.units[real]
 
     def configuration(self, folder: Path, *, trust_environment: bool = True) -> BackendConfig:
-        rendered = self.unit(folder).backend if terragrunt.is_unit(folder) else None
-        return rendered or Workdir(folder).backend(trust_environment=trust_environment)
+        if is_unit(folder):
+            return self.unit(folder).backend()
+        return choose_backend(Workdir(folder), self.program, trust_environment=trust_environment)
 
     def open_folder(
         self, folder: Path, workspace: str | None = None, config: BackendConfig | None = None
     ) -> Backend:
-        backend_type, settings = config or self.configuration(folder)
-        workspace = workspace or Workdir(folder).workspace()
+        unit = self.unit(folder) if is_unit(folder) else None
+        workspace = workspace or (unit or Workdir(folder)).workspace()
         if "/" in workspace or workspace in (".", ".."):
             raise StatekitError(f"{workspace!r} is not a workspace's name", "Check TF_WORKSPACE.")
-        if kind := kind_of_configuration(backend_type, settings):
-            backend = kind.open_configuration(settings, workspace, folder)
+        config = unit.backend(workspace) if unit else config or self.configuration(folder)
+        if kind := kind_of_configuration(config):
+            backend = kind.open_configuration(config, workspace)
+        elif unit and unit.fixes_workspace and workspace != unit.workspace():
+            raise StatekitError(
+                f"the workspace {workspace} can be reached only through Terragrunt, "
+                f"and `extra_arguments` always selects {unit.workspace()}",
+                "Run it with the settings that select that workspace.",
+            )
         else:
-            is_unit = terragrunt.is_unit(folder)
-            program = terragrunt.terragrunt_for(self.program)[0] if is_unit else self.program
-            backend = PullPushBackend(backend_type, folder, workspace, program)
+            backend = PullPushBackend(config.type, folder, workspace, self.program)
+            backend.is_decrypted_on_read = (unit or Workdir(folder)).encrypts_state()
         backend.folder, backend.workspace = str(folder.resolve()), workspace
         return backend
+
+    def workspaces(self, folder: Path, config: BackendConfig) -> list[str]:
+        """The default one comes first, even if it has no state."""
+        if kind := kind_of_configuration(config):
+            configs = [config]
+            if is_unit(folder) and (own := self.unit(folder).backend("")) != config:
+                configs.append(own)  # A unit's local states may lie in its folder or in its cache.
+            names = [name for each in configs for name in kind.other_workspaces(each)]
+        else:
+            names = PullPushBackend(config.type, folder, "default", self.program).workspaces()
+        return ["default", *sorted(set(names) - {"default"})]
 
     def reopen(self, ref: StateRef) -> Backend:
         """The state that a record names. Its folder comes first, as it may hold credentials."""
@@ -132,7 +166,9 @@ class Locator:
 
 
 def _reopen_by_reference(ref: StateRef) -> Backend:
-    kind = kind_of_configuration(ref.reference["kind"], ref.reference.get("options", {}))
+    kind = kind_of_configuration(
+        BackendConfig(ref.reference["kind"], ref.reference.get("options", {}))
+    )
     if kind is None:
         raise StatekitError(
             f"{ref.folder} no longer leads to this state", "Initialise it again, or pass --state."

@@ -2,8 +2,10 @@
 
 import hashlib
 import os
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -40,6 +42,7 @@ class Target:
     needs: list[str] = field(default_factory=list)  # The identities of the states that go first.
     is_discovered: bool = False  # Then a missing state is reported, and is no error.
     name: str = ""  # Beneath the prefix or the folder in which it was discovered.
+    configuration: Path | None = None  # The `dir` of its entry in a fleet file.
 
 
 def find_targets(
@@ -58,7 +61,9 @@ def find_targets(
     for place in places:
         is_many = is_prefix(place.location) or (place.recursive and os.path.isdir(place.location))
         for name, backend, _ in discovery.beneath(place) if is_many else discovery.one(place):
-            target = Target(backend, place.variables, place.wave, is_discovered=is_many, name=name)
+            target = Target(
+                backend, place.variables, place.wave, [], is_many, name, place.configuration
+            )
             earlier = targets.setdefault(backend.identity, target)
             if earlier.is_discovered and not is_many:  # Named outright, it keeps its own wave.
                 targets[backend.identity] = target
@@ -72,17 +77,23 @@ def find_targets(
 
 
 def _link_units(targets: list[Target], locator: Locator) -> None:
-    by_folder = {Path(t.backend.folder): t for t in targets if t.backend.folder}
+    by_folder: defaultdict[Path, list[Target]] = defaultdict(list)
+    for target in targets:
+        if target.backend.folder:
+            by_folder[Path(target.backend.folder)].append(target)
     graph = {folder: unit.dependencies for folder, unit in locator.units.items()}
     terragrunt.refuse_cycles(graph)
-    for folder, target in by_folder.items():
-        for needed in (by_folder[path] for path in graph.get(folder, ()) if path in by_folder):
-            if needed.wave > target.wave:
-                raise StatekitError(
-                    f"{folder} depends on {needed.backend.folder}, which is in a later wave",
-                    "Move one of them in the fleet file.",
-                )
-            target.needs.append(needed.backend.identity)
+    for folder, dependencies in graph.items():
+        for target, path in product(by_folder[folder], dependencies):
+            # A workspace reads the one of its own name, where the dependency has one.
+            alike = [t for t in by_folder[path] if t.backend.workspace == target.backend.workspace]
+            for needed in alike or [t for t in by_folder[path] if t.backend.workspace == "default"]:
+                if needed.wave > target.wave:
+                    raise StatekitError(
+                        f"{folder} depends on {path}, which is in a later wave",
+                        "Move one of them in the fleet file.",
+                    )
+                target.needs.append(needed.backend.identity)
 
 
 def connected(links: Iterable[Sequence[str]]) -> dict[str, str]:

@@ -1,6 +1,7 @@
 """Which playbooks are still to be run on a state, going by its history."""
 
 from dataclasses import dataclass, field
+from itertools import chain
 
 from statekit.errors import Diagnostic, Problems, note
 from statekit.playbook.model import BoundPlaybook
@@ -28,7 +29,8 @@ def find_pending(
     for playbook in playbooks:
         name = playbook.name or ""
         versions = runs.get(name, {})
-        if run := versions.get(playbook.fingerprint):
+        known = chain([playbook.fingerprint], playbook.earlier_fingerprints() if versions else ())
+        if run := next(filter(None, map(versions.get, known)), None):
             pending.applied_in.append(run)
             if not is_series:
                 text = f"already applied: {name} ran on this state in run {run}"

@@ -2,17 +2,19 @@
 
 import uuid
 from collections import defaultdict
+from contextlib import suppress
 from functools import partial
+from pathlib import Path
 
 from statekit.backends.base import Backend
 from statekit.edit.draft import Draft
-from statekit.errors import StatekitError, located, note, some
+from statekit.errors import Diagnostic, StatekitError, located, note, some
 from statekit.locate.targets import Target, connected
 from statekit.migrate.pending import Pending, find_pending
 from statekit.migrate.request import BoundRequest
 from statekit.playbook.model import BoundPlaybook
 from statekit.playbook.runner import changes_its_own_result, run_playbook
-from statekit.results import Result
+from statekit.results import Result, StateResult
 from statekit.state.codec import new_state
 from statekit.store.history import StateHistory
 from statekit.store.records import Applied
@@ -28,7 +30,10 @@ Drafts = dict[str, Draft]  # By the state's identity.
 
 
 def run_request(services: Services, options: WriteOptions, run: Run, bound: BoundRequest) -> Result:
-    return execute(services, options, run, transactions_of(services, options, run, bound))
+    result = execute(services, options, run, transactions_of(services, options, run, bound))
+    if not bound.request.playbooks:
+        result.states = [StateResult(t.backend.location, "unchanged") for t in bound.targets]
+    return result
 
 
 def transactions_of(
@@ -37,6 +42,9 @@ def transactions_of(
     """Each computes its planned writes when it is given its states, and writes nothing itself."""
     run.notes += bound.warnings()
     run.batch = bound.batch
+    if not bound.request.playbooks:
+        run.notes.append(note("the folder holds no playbooks, so there is nothing to do"))
+        return []
     return PlaybookRun(services, bound, dry_run=options.dry_run).transactions()
 
 
@@ -106,17 +114,16 @@ class PlaybookRun:
                 if live.data or len(states) == 1:
                     drafts[identity] = Draft(live.backend.location, live.state)
                     if identity in self.bound.playbooks:
-                        verifier.attach_workspace(drafts[identity], live.backend, is_named=True)
+                        target = self.bound.known[identity]
+                        verifier.attach_workspace(drafts[identity], target, is_named=True)
                         pending[identity] = self._pending(live)
         for number in range(len(self.request.playbooks)):
             for identity, due in pending.items():
                 playbook = self.bound.playbooks[identity][number]
                 if any(book is playbook for book in due.playbooks):
                     self._run(playbook, due, drafts[identity], drafts, states)
-        for live in states:
-            if live.backend.identity in drafts.keys() - pending.keys():
-                draft = drafts[live.backend.identity]
-                verifier.attach_workspace(draft, live.backend, is_named=False)
+        for identity in drafts.keys() - pending.keys():
+            verifier.attach_workspace(drafts[identity], self.bound.known[identity], is_named=False)
         return pending
 
     def _pending(self, live: CurrentState) -> Pending:
@@ -182,11 +189,28 @@ class PlaybookRun:
                 self._note_playbooks(planned, pending[identity])
             if draft:
                 show_ids(draft, planned.result, request.values)
+            if draft and draft.upgraded:
+                planned.result.findings += self._workspaces_left_behind(self.bound.known[identity])
             if draft and books and request.verification.verify:
                 verifier.verify(
                     planned, draft, by_identity[identity], allowances, is_named=is_named
                 )
         return writes
+
+    def _workspaces_left_behind(self, target: Target) -> list[Diagnostic]:
+        locator, named = self.services.locator, target.backend.folder
+        if not named or target.is_discovered:
+            return []
+        others = (t.backend for t in self.bound.known.values() if t.backend.folder == named)
+        folder, in_run = Path(named), {backend.workspace for backend in others}
+        left = []
+        with suppress(StatekitError):  # Listing them may be denied.
+            names = locator.workspaces(folder, locator.configuration(folder))
+            left = [n for n in names if n not in in_run and locator.open_folder(folder, n).exists()]
+        text = (
+            f"this folder has other workspaces, which this run does not upgrade: {some(left, 30)}"
+        )
+        return [note(text, "--recursive takes them all.")] if left else []
 
     def _note_playbooks(self, planned: PlannedWrite, due: Pending) -> None:
         planned.result.findings[:0] = due.notes

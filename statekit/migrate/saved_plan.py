@@ -36,6 +36,7 @@ class PlannedState(Struct):
     variables: dict[str, Any] | None = None  # None for a state that only receives objects.
     wave: int = 0
     needs: list[str] = []
+    dir: str | None = None  # As its fleet file gave it.
 
 
 class SavedPlan(Versioned):
@@ -72,6 +73,7 @@ def plan_and_save(
             given = {**target.variables, **request.variables}.items()
             state.variables = {k: v for k, v in given if any(u is None or k in u for u in used)}
             state.wave, state.needs = target.wave, target.needs
+            state.dir = str(target.configuration) if target.configuration else None
     order = {target.backend.identity: number for number, target in enumerate(targets)}
     states = sorted(planned.values(), key=lambda state: order.get(state.state.identity, -1))
     saved = SavedPlan(list(request.playbooks), request.is_series, request.again, states)
@@ -96,7 +98,13 @@ def apply_saved(
         check_schema(Document(str(path), written), "playbook")
     planned = {state.state.identity: state for state in saved.states}
     targets = [
-        Target(services.locator.reopen(state.state), state.variables, state.wave, state.needs)
+        Target(
+            services.locator.reopen(state.state),
+            state.variables,
+            state.wave,
+            state.needs,
+            configuration=Path(state.dir) if state.dir else None,
+        )
         for state in saved.states
         if state.variables is not None
     ]

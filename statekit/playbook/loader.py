@@ -51,7 +51,9 @@ def ready_playbooks() -> dict[str, str]:
 
 def _load_series(folder: Path) -> list[Playbook]:
     paths = [p for p in sorted(folder.iterdir()) if p.suffix in SUFFIXES and p.name[0] != "."]
-    if not paths:
+    # A new folder of migrations has at most a README. Anything else may be the wrong folder.
+    others = (p for p in folder.iterdir() if p.name[0] != "." and p.suffix not in (".md", ".txt"))
+    if not paths and any(p.name != "README" for p in others):
         raise StatekitError(
             "the folder holds no .yaml or .yml files",
             "The argument is the playbook; name the state with --state.",

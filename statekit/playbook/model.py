@@ -3,8 +3,10 @@
 import hashlib
 import json
 import re
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import chain, combinations, islice
 from typing import Any
 
 from statekit.address.pattern import Pattern
@@ -13,6 +15,7 @@ from statekit.errors import Problems, StatekitError, located
 from statekit.steps import STEPS
 from statekit.steps.move import Move
 
+MOST_STEPS_HASHED = 100_000
 _VARIABLE = re.compile(r"""\bvars\b(?:\.(\w+)|\[["']([^"']+)["']\])?""")
 
 
@@ -69,7 +72,24 @@ class Playbook:
                     Allowance(pattern, entry["action"], tuple(entry.get("attributes", ())))
                 )
         problems.raise_any()
-        return BoundPlaybook(self.name, self._fingerprint(variables), steps, allowances)
+        earlier = partial(self._fingerprints_with_fewer_optional, variables)
+        return BoundPlaybook(self.name, self._fingerprint(variables), steps, allowances, earlier)
+
+    def _fingerprints_with_fewer_optional(self, variables: Mapping[str, Any]) -> Iterator[str]:
+        """History keeps only a hash, so what the playbook was before a step became optional is
+        found by trying: first with none optional, then with one step put back, then two."""
+        optional = [n for n, step in enumerate(self.steps) if "optional" in step.fields]
+        sizes = range(1, len(optional))
+        choices = chain([optional], *(combinations(optional, size) for size in sizes))
+        for chosen in islice(
+            choices if optional else (), MOST_STEPS_HASHED // (len(self.steps) + 1)
+        ):
+            for was in ({}, {"optional": "false"}):
+                steps = list(self.steps)
+                for n in chosen:
+                    fields = {k: v for k, v in steps[n].fields.items() if k != "optional"}
+                    steps[n] = replace(steps[n], fields=fields | was)
+                yield replace(self, steps=steps)._fingerprint(variables)
 
     def _fingerprint(self, variables: Mapping[str, Any]) -> str:
         """Stored in history. Variables that it does not use may come and go."""
@@ -87,6 +107,7 @@ class BoundPlaybook:
     fingerprint: str
     steps: list[tuple[str | None, Step]]
     allowances: list[Allowance]
+    earlier_fingerprints: Callable[[], Iterable[str]] = tuple  # These count as this playbook too.
 
     def destinations(self) -> dict[str, bool]:
         """The other states that it moves objects into, and whether each may be created."""

@@ -27,7 +27,7 @@ def to_format_4(state: State, version: str) -> State:
     converted = State(4, state.serial, state.lineage, version, {}, Layout())
     addresses = sorted(state.resources, key=lambda address: resource_order(converted, address))
     # Splats and literals evaluate to tuples and objects, and a plan counts a new type as a change.
-    type_of = _type_of if converted.writer >= (0, 13) else _as_0_12_types_it
+    type_of = implied_type if converted.writer >= (0, 13) else _as_0_12_types_it
     document = {
         "version": 4,
         "terraform_version": version,
@@ -70,17 +70,17 @@ def _output(found: dict[str, Any], type_of: Callable[[Any], Any]) -> dict[str, A
 def _as_0_12_types_it(value: Any) -> Any:
     """At the top alone, elements that share a type make a list or a map."""
     inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
-    types = [_type_of(item) for item in inner]
+    types = [implied_type(item) for item in inner]
     if types and types.count(types[0]) == len(types):
         return ["list" if isinstance(value, list) else "map", types[0]]
-    return _type_of(value)
+    return implied_type(value)
 
 
-def _type_of(value: Any) -> Any:
+def implied_type(value: Any) -> Any:
     if isinstance(value, list):
-        return ["tuple", [_type_of(item) for item in value]]
+        return ["tuple", [implied_type(item) for item in value]]
     if isinstance(value, dict):
-        return ["object", {name: _type_of(item) for name, item in sorted(value.items())}]
+        return ["object", {name: implied_type(item) for name, item in sorted(value.items())}]
     if value is None or isinstance(value, str | bool):
         return {str: "string", bool: "bool"}.get(type(value), "dynamic")
     return "number"

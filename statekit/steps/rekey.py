@@ -152,12 +152,13 @@ class Rekey:
         return self.keys.get("0" if old is None and alone else str(normal_key(old)))
 
     def _typed(self, text: str) -> Key:
-        number = whole_number(text)
-        if self.to_numbers and number is None:
+        if not self.to_numbers:
+            return normal_key(text)
+        if (number := whole_number(text)) is None:
             raise StatekitError(
                 f"the new key {text!r} is not a whole number", "`as: count` takes only those."
             )
-        return number if self.to_numbers else normal_key(text)
+        return number
 
 
 def _read_keys(spec: Spec, to_numbers: bool) -> dict[str, Template]:

@@ -177,6 +177,7 @@ class OpenTransaction(Versioned):
     process: Process
     lock_id: str
     states: list[StateRef]
+    lock_record: str = ""  # Release 0.1 did not keep it.
 
 
 class BlobList(Versioned):

@@ -64,7 +64,10 @@ def age_in_seconds(stamp: str) -> float:
 class Store:
     _FOLDERS = ("blobs", "records", "open", "storing", "pruning", "freezes", "claims")
 
-    def __init__(self, storage: Storage, *, is_default: bool = False) -> None:
+    def __init__(
+        self, storage: Storage, *, is_default: bool = False, given: str | None = None
+    ) -> None:
+        self.given = given  # What --store said, without secrets, to print in a command.
         self._storage = storage
         self.has_own_encryption_key = storage.has_own_encryption_key
         # Work in progress. These three go by a transaction's ID, and the last two by a state's.

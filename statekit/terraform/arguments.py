@@ -2,9 +2,12 @@
 
 import os
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
 
 from statekit.errors import StatekitError
+from statekit.terraform import hcl
 
 _REFUSED = {
     **dict.fromkeys(
@@ -14,26 +17,35 @@ _REFUSED = {
     "out": "--verify-out saves the plan",
     "generate-config-out": "it writes to the configuration",
 }
+# These may name another backend, ask to migrate a state, or lead to the user's data folder.
+UNSET_IN_A_COPY: dict[str, str | None] = dict.fromkeys(
+    ["TF_DATA_DIR", "TF_CLI_ARGS"]
+    + [f"TF_CLI_ARGS_{name}" for name in ("show", "providers", "plan", "import", "state")]
+)
 
 
 def _name(argument: str) -> str:
     return argument.lstrip("-").partition("=")[0] if argument.startswith("-") else ""
 
 
-def from_environment(command: str) -> list[str]:
-    texts = (os.environ.get(name, "") for name in ("TF_CLI_ARGS", f"TF_CLI_ARGS_{command}"))
+def split(text: str) -> list[str]:
     try:
-        return shlex.split(" ".join(texts))
+        return shlex.split(text)
     except ValueError:
         raise StatekitError("TF_CLI_ARGS has a quote that is not closed", "Correct it.") from None
 
 
-def checked(arguments: Sequence[str]) -> list[str]:
+def from_environment(command: str, environment: Mapping[str, str] = os.environ) -> list[str]:
+    names = ("TF_CLI_ARGS", f"TF_CLI_ARGS_{command}")
+    return split(" ".join(environment.get(name, "") for name in names))
+
+
+def checked(arguments: Sequence[str], *, allowing: str = "") -> list[str]:
     for name in map(_name, arguments):
-        if name in _REFUSED:
+        if name in _REFUSED and name != allowing:
             raise StatekitError(
                 f"-{name} cannot be passed to the binary: {_REFUSED[name]}",
-                "Remove it from --tf-arg or TF_CLI_ARGS.",
+                "Remove it from --tf-arg, TF_CLI_ARGS or Terragrunt's `extra_arguments`.",
             )
     return list(arguments)
 
@@ -45,3 +57,25 @@ def only(arguments: Sequence[str], *names: str) -> list[str]:
         for before, argument in zip(("", *arguments), arguments, strict=False)
         if _name(argument) in names or (_name(before) in names and "=" not in before)
     ]
+
+
+def values(arguments: Sequence[str], name: str) -> list[str]:
+    return [
+        argument.partition("=")[2] if "=" in argument else following
+        for argument, following in zip(arguments, (*arguments[1:], ""), strict=False)
+        if _name(argument) == name
+    ]
+
+
+def backend_settings(arguments: Sequence[str], folder: Path) -> dict[str, Any]:
+    """What `-backend-config` gives, as NAME=VALUE or as a file."""
+    settings: dict[str, Any] = {}
+    for given in values(arguments, "backend-config"):
+        name, equals, value = given.partition("=")
+        if not equals:
+            settings |= hcl.read_file(folder / given).require_sound().attributes
+        elif value.startswith(("{", "[")):
+            settings |= hcl.parse(given, "-backend-config").require_sound().attributes
+        else:
+            settings[name.strip()] = value
+    return settings

@@ -40,6 +40,10 @@ def is_terragrunt(program: str | None) -> bool:
     return "terragrunt" in Path(program or "").name
 
 
+def is_tofu(program: str) -> bool:
+    return "tofu" in Path(program).name
+
+
 @dataclass(frozen=True)
 class Binary:
     path: str
@@ -47,9 +51,12 @@ class Binary:
     environment: Mapping[str, str | None]  # None unsets a variable.
     prefix: Sequence[str] = ()
 
+    def full_environment(self) -> dict[str, str]:
+        merged = {**os.environ, **_QUIET, "PWD": str(self.folder.absolute()), **self.environment}
+        return {name: value for name, value in merged.items() if value is not None}
+
     def run(self, *arguments: str) -> bytes:
-        merged = {**os.environ, **_QUIET, **self.environment}
-        environment = {name: value for name, value in merged.items() if value is not None}
+        environment = self.full_environment()
         title = f"{Path(self.path).name} {arguments[0]}"
         try:
             child = subprocess.Popen(

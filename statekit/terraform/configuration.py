@@ -10,7 +10,7 @@ from statekit.address.model import ModulePath, ResourceAddress
 from statekit.address.provider import Source, parse_source
 from statekit.errors import located
 from statekit.terraform import hcl
-from statekit.terraform.workdir import Workdir, configuration_files
+from statekit.terraform.workdir import LOCK_FILE, Workdir, configuration_files
 
 _NEEDED = ("terraform", "module", "provider", "resource", "data")
 
@@ -91,7 +91,7 @@ class Configuration:
     def pinned(self) -> set[str]:
         """The provider types that a constraint or the lock file holds to some versions."""
         pinned = {name for module in self._read.values() for name in module.pinned}
-        lock_file = self.folder / ".terraform.lock.hcl"
+        lock_file = self.folder / LOCK_FILE
         for block in hcl.read_file(lock_file).find("provider") if lock_file.is_file() else ():
             pinned.update(label.rpartition("/")[2] for label in block.labels)
         return pinned

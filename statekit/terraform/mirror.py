@@ -4,112 +4,88 @@
 the real state.
 """
 
-import json
+import os
 import shutil
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
 from statekit.address.model import escape
-from statekit.backends.local import state_file, workspaces_folder
+from statekit.backends.local import state_file
 from statekit.errors import StatekitError
-from statekit.terraform import arguments, terragrunt
-from statekit.terraform.binary import Binary, BinaryError, find_binary, is_terragrunt
-from statekit.terraform.configuration import installed_modules
-from statekit.terraform.workdir import Workdir
+from statekit.terraform import arguments, providers
+from statekit.terraform.binary import Binary, BinaryError, find_binary, is_terragrunt, is_tofu
+from statekit.terraform.linked_tree import link_tree
+from statekit.terraform.narrowing import Narrowing
+from statekit.terraform.plan import Plan
+from statekit.terraform.terragrunt.scratch_run import ScratchRun
+from statekit.terraform.terragrunt.unit import Unit
+from statekit.terraform.workdir import Workdir, configuration_files, is_override
 
 _OVERRIDE = """terraform {{
   backend "local" {{
-    path          = "{scratch}/candidate.tfstate"
-    workspace_dir = "{scratch}/workspaces"
+    path          = "{path}"
+    workspace_dir = "{workspace_dir}"
   }}
 }}
 """
-_LOCK_FILE = ".terraform.lock.hcl"
-# These may name another backend, ask to migrate a state, or lead to the user's data folder.
-_UNSET = dict.fromkeys(("TF_DATA_DIR", "TF_CLI_ARGS", "TF_CLI_ARGS_show", "TF_CLI_ARGS_providers"))
-_UNSET |= dict.fromkeys(("TF_CLI_ARGS_plan", "TF_CLI_ARGS_import"))
 
 
 class Mirror:
     def __init__(
-        self, folder: Path, workspace: str, program: str | None, given: Sequence[str], scratch: Path
+        self,
+        source: Path | Unit,
+        workspace: str,
+        program: str | None,
+        given: Sequence[str],
+        scratch: Path,
     ) -> None:
-        self.folder, self.workspace, self.scratch = folder.resolve(), workspace, scratch
+        self.unit = source if isinstance(source, Unit) else None
+        self.folder = source.folder if isinstance(source, Unit) else source.resolve()
+        self.workspace, self.scratch = workspace, scratch
         self.program, self.given = program, arguments.checked(given)
-        self.is_unit = terragrunt.is_unit(self.folder) or is_terragrunt(program)
-        self.may_download = self.is_unit  # As Terragrunt's own automatic init would.
+        self.may_download = bool(self.unit)  # As Terragrunt's own automatic init would.
+        self.takes_decrypted_states = False
         self._is_initialised = False
-        name = "candidate.tfstate"
-        self._state = scratch / (
-            name if workspace == "default" else f"workspaces/{workspace}/terraform.tfstate"
-        )
+        self._terragrunt = self.unit and ScratchRun(self.unit, program, workspace, scratch)
+        self._backend = {
+            "path": str(scratch / "candidate.tfstate"),
+            "workspace_dir": str(scratch / "workspaces"),
+        }
+        self._state = state_file(self._backend, workspace, scratch)
 
     @cached_property
-    def _runner(self) -> Binary:
-        """What runs `plan` and `import`."""
-        if not self.is_unit:
-            return self._plain
-        path, environment = terragrunt.terragrunt_for(self.program)
-        environment |= _UNSET | {"TG_DOWNLOAD_DIR": str(self.scratch / "download")}
-        environment["TG_LOG_LEVEL"] = "error"  # It would warn that it did not run init itself.
-        return Binary(path, self.folder, environment, ("run", "--no-auto-init", "--"))
-
-    @cached_property
-    def _plain(self) -> Binary:
+    def _binary(self) -> Binary:
         """Terraform or OpenTofu itself, in the copy."""
-        if self.is_unit:
-            program, copy = terragrunt.download(self._runner, self.scratch)
+        if self.unit and self._terragrunt:
+            program, copy = self.unit.program, self._terragrunt.download()
             for copied in [*copy.glob("*.tfstate"), *copy.glob("*.tfstate.backup")]:
                 copied.unlink()  # Or init would ask to migrate it.
+            shutil.rmtree(copy / "terraform.tfstate.d", ignore_errors=True)
         else:
-            program, copy = find_binary(self.program, "terraform", "tofu"), self._link_tree()
-        override = _OVERRIDE.format(scratch=escape(str(self.scratch)))
-        (copy / "zzz_statekit_override.tf").write_text(override)
+            named = os.environ.get("TG_TF_PATH") if is_terragrunt(self.program) else self.program
+            program = find_binary(named, "terraform", "tofu")
+            copy = link_tree(Workdir(self.folder), self.scratch / "tree")
+        # Of several override files the last one wins, so ours is named after the user's last.
+        last = max((p.name for p in configuration_files(copy) if is_override(p)), default="zzz")
+        override = _OVERRIDE.format_map({k: escape(v) for k, v in self._backend.items()})
+        (copy / f"{last}_statekit_override.tf").write_text(override)
         (copy / ".terraform").mkdir(exist_ok=True)
         (copy / ".terraform/environment").write_text(self.workspace)
-        return Binary(program, copy, _UNSET | {"TF_CLI_ARGS_init": None, "TF_WORKSPACE": None})
+        unset = arguments.UNSET_IN_A_COPY | {"TF_CLI_ARGS_init": None, "TF_WORKSPACE": None}
+        return Binary(program, copy, unset)
 
     @property
     def copy(self) -> Path:
-        return self._plain.folder
-
-    def _link_tree(self) -> Path:
-        """The ancestors are recreated too, so that `../` in a module source leads where it did."""
-        workdir = Workdir(self.folder)
-        settings = block.settings if (block := workdir.block()) and block.type == "local" else {}
-        states = {
-            state_file(settings, "default", self.folder),
-            workspaces_folder(settings, self.folder),
-        }
-        chain = {self.folder, *self.folder.parents}
-        copy = self.scratch / "tree" / self.folder.relative_to(self.folder.anchor)
-        copy.mkdir(parents=True)
-        for folder in chain:
-            with suppress(PermissionError):
-                for entry in set(folder.iterdir()) - chain - states:
-                    if folder != self.folder or not _is_private(entry.name):
-                        link = self.scratch / "tree" / entry.relative_to(entry.anchor)
-                        link.symlink_to(entry)
-        if (self.folder / _LOCK_FILE).is_file():
-            shutil.copyfile(self.folder / _LOCK_FILE, copy / _LOCK_FILE)
-        if installed_modules(workdir):
-            (modules := copy / ".terraform/modules").mkdir(parents=True)
-            for entry in (workdir.data_dir / "modules").iterdir():
-                if entry.is_dir():
-                    (modules / entry.name).symlink_to(entry)
-                else:
-                    shutil.copyfile(entry, modules / entry.name)
-        return copy
+        return self._binary.folder
 
     def _plugin_dirs(self) -> list[str]:
         """The user's own providers, so that nothing is downloaded and the versions are theirs."""
-        data_dirs = [Workdir(self.folder).data_dir]
-        data_dirs += self.folder.glob(".terragrunt-cache/*/*/**/.terraform") if self.is_unit else []
-        found = [path for data in data_dirs for path in plugin_dirs(data, self.folder)]
+        workdir = self.unit.workdir if self.unit else Workdir(self.folder)
+        found = providers.plugin_dirs(workdir)
         if self.may_download:  # Those of 0.11 and 0.12 are of no use to a later binary.
             found = [path for path in found if any(path.glob("*.*/*/*/"))]
+        found += providers.under_the_other_registry(workdir, self.scratch / "providers")
         given = arguments.only(arguments.from_environment("init"), "plugin-dir")
         if not found and not given and not self.may_download:
             found = [self.scratch / "no-plugins"]
@@ -124,63 +100,66 @@ class Mirror:
     @property
     def _static_variables(self) -> list[str]:
         """OpenTofu evaluates variables for every command; Terraform refuses the flags."""
-        return self._variables("plan") if "tofu" in Path(self._plain.path).name else []
+        return self._variables("plan") if is_tofu(self._binary.path) else []
 
     def _show(self, flag: str) -> bytes:
-        return self._plain.run("show", flag, *self._static_variables, str(self.scratch / "plan"))
+        return self._binary.run("show", flag, *self._static_variables, str(self.scratch / "plan"))
 
     def load(self, state: bytes | None) -> None:
-        """Make this the copy's state. Each command after it sees nothing else."""
+        """Make this the copy's state. Each command after it sees nothing else. One that OpenTofu
+        decrypted goes back in through OpenTofu, which would refuse it as plain text."""
         self._state.parent.mkdir(parents=True, exist_ok=True)
-        self._state.write_bytes(state or b"")
-        if self._is_initialised:
-            return
+        self._state.write_bytes(b"" if self.takes_decrypted_states else state or b"")
+        if not self._is_initialised:
+            self._initialise()
+        if self.takes_decrypted_states and state:
+            (plain := self.scratch / "plain.tfstate").write_bytes(state)
+            self._binary.run("state", "push", *self._static_variables, str(plain))
+
+    def _initialise(self) -> None:
         try:
-            self._plain.run("init", "-no-color", *self._plugin_dirs(), *self._variables("plan"))
+            self._binary.run("init", "-no-color", *self._plugin_dirs(), *self._variables("plan"))
         except BinaryError as error:
             raise BinaryError(
                 f"init failed in a scratch copy of {self.folder}; is that folder initialised?",
                 error.diagnostics[0].hint,
             ) from error
+        self._require_own_backend()
         self._is_initialised = True
 
-    def plan(self) -> bytes:
-        """The plan as JSON."""
+    def _require_own_backend(self) -> None:
+        copy = Workdir(self.copy, {"TF_DATA_DIR": ""})
+        pointer = copy.pointer()
+        if not pointer or not self._backend.items() <= pointer.settings.items():
+            raise StatekitError(
+                "the scratch copy of the configuration does not use the candidate state",
+                "Look for a hook, or a wrapper around the binary, that chooses the backend.",
+            )
+
+    def plan(self) -> Plan:
         given = [*arguments.checked(arguments.from_environment("plan")), *self.given]
-        self._runner.run("plan", *given, "-no-color", "-lock=false", f"-out={self.scratch}/plan")
-        return self._show("-json")
+        runner = self._terragrunt.runner if self._terragrunt else self._binary
+        words = [word for word in given if word.lstrip("-") != "detailed-exitcode"]
+        said = runner.run("plan", *words, "-no-color", "-lock=false", f"-out={self.scratch}/plan")
+        if self._terragrunt:
+            given = arguments.checked(self._terragrunt.last_arguments(), allowing="out")
+            self._require_own_backend()  # A hook may have run init again.
+        return Plan(self._show("-json"), Narrowing.of(given, said))
 
     def plan_text(self) -> str:
         return self._show("-no-color").decode(errors="replace")
 
     def import_object(self, address: str, identifier: str) -> bytes:
         """The whole state that the binary leaves."""
-        flags = ("-no-color", "-lock=false", *self._variables("import"))
-        if self.is_unit:
-            terragrunt.run_import(
-                self._runner, self._plain.path, self.scratch, flags, address, identifier
-            )
+        flags = ["-no-color", "-lock=false", *self._variables("import")]
+        if self._terragrunt:
+            self._terragrunt.import_object(flags, address, identifier)
         else:
-            self._runner.run("import", *flags, "--", address, identifier)
+            self._binary.run("import", *flags, "--", address, identifier)
+        if self.takes_decrypted_states:
+            return self._binary.run("state", "pull", *self._static_variables)
         return self._state.read_bytes()
 
     def schemas(self) -> bytes:
         self.load(None)
-        return self._plain.run("providers", "schema", "-json", *self._static_variables)
-
-
-def _is_private(name: str) -> bool:
-    """With a state linked in, `init` would offer to migrate the user's real file."""
-    is_state = ".tfstate" in name and not name.endswith((".tf", ".tofu", ".json"))
-    return is_state or name in (".terraform", _LOCK_FILE, "crash.log", "zzz_statekit_override.tf")
-
-
-def plugin_dirs(data_dir: Path, folder: Path) -> list[Path]:
-    """Where each generation of Terraform keeps, or was told to find, a folder's providers."""
-    found = [data_dir / "providers", data_dir / "plugins", *data_dir.glob("plugins/*_*")]
-    if (recorded := data_dir / "plugin_path").is_file():
-        try:
-            found += [folder / path for path in json.loads(recorded.read_bytes())]
-        except (ValueError, TypeError):
-            raise StatekitError("the file is damaged", "Run init again.", str(recorded)) from None
-    return [path for path in found if path.is_dir()]
+        return self._binary.run("providers", "schema", "-json", *self._static_variables)

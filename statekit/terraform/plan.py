@@ -7,12 +7,13 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from statekit.address.model import InstanceAddress
+from statekit.address.model import InstanceAddress, ResourceAddress
 from statekit.address.pattern import parse_instance
 from statekit.diff.secrets import is_under
 from statekit.errors import StatekitError
 from statekit.state.objects import Path, leaves
 from statekit.state.text import check_depth, decode_value, to_utf8
+from statekit.terraform.narrowing import Narrowing
 
 
 class Effect(Struct):
@@ -37,12 +38,14 @@ class _ResourceChange(Struct):
     change: Effect
     mode: str = "managed"
     deposed: str | None = None
+    previous_address: str | None = None
 
 
 class _Plan(Struct):
     format_version: str | None = None
     planned_values: Any = None
     resource_changes: list[_ResourceChange] | None = None
+    resource_drift: list[_ResourceChange] | None = None
     output_changes: dict[str, Effect] | None = None
     configuration: dict[str, Any] | None = None
     errored: bool = False
@@ -60,7 +63,8 @@ def marked(marks: Any) -> set[Path]:
 
 
 class Plan:
-    def __init__(self, data: bytes) -> None:
+    def __init__(self, data: bytes, narrowing: Narrowing | None = None) -> None:
+        self.narrowing = narrowing or Narrowing()
         hint = "Save it with `terraform plan -out=F`, then `terraform show -json F`."
         if data.startswith(b"PK"):
             raise StatekitError("this is a binary plan, and not its JSON", hint)
@@ -80,11 +84,24 @@ class Plan:
             PlannedChange(parse_instance(c.address), c.change, bool(c.deposed)) for c in managed
         ]
         self.outputs = plan.output_changes or {}
+        self._mentioned = {
+            name
+            for found in (*managed, *(plan.resource_drift or ()))
+            for name in (found.address, found.previous_address)
+        }
+
+    def mentions(self, address: InstanceAddress) -> bool:
+        """Before 1.1, Terraform took `x` and `x[0]` for each other without saying so."""
+        keys = (None, 0) if address.key in (None, 0) else (address.key,)
+        return any(str(address._replace(key=key)) in self._mentioned for key in keys)
+
+    def declares(self, resource: ResourceAddress) -> bool:
+        return self._arguments(resource) is not None
 
     def changed_paths(self, change: PlannedChange) -> Iterator[Path]:
         """What an update alters, without what the provider merely computes afresh."""
         effect = change.effect
-        unknown, configured = effect.unknown, self._arguments(change.address)
+        unknown, configured = effect.unknown, self._arguments(change.address.resource)
         yield from (
             path
             for path in unknown
@@ -99,11 +116,11 @@ class Plan:
                 ):
                     yield path
 
-    def _arguments(self, address: InstanceAddress) -> set[str] | None:
+    def _arguments(self, address: ResourceAddress) -> set[str] | None:
         module = (self._plan.configuration or {}).get("root_module", {})
-        for step in address.resource.module:
+        for step in address.module:
             module = module.get("module_calls", {}).get(step.name, {}).get("module", {})
         for resource in module.get("resources", ()):
-            if resource.get("address") == address.resource.local:
+            if resource.get("address") == address.local:
                 return set(resource.get("expressions") or ())
         return None

@@ -13,6 +13,7 @@ from statekit.backends.kind import Kind
 from statekit.backends.lock import Lock, LockInfo
 from statekit.errors import LockedError, StatekitError
 from statekit.terraform.binary import Binary, BinaryError, find_binary, is_terragrunt
+from statekit.terraform.terragrunt import is_unit, terragrunt_for
 
 
 class _PullPushKind(Kind):
@@ -47,11 +48,14 @@ class PullPushBackend(Backend):
         return {"kind": "pullpush", "binary": self.program}
 
     def _run(self, *arguments: str) -> bytes:
-        program = find_binary(self.program, "terraform", "tofu")
-        prefix = ("run", "--") if is_terragrunt(program) else ()
+        if is_unit(self.path):
+            (program, environment), prefix = terragrunt_for(self.program), ["run", "--"]
+        else:
+            named = None if is_terragrunt(self.program) else self.program
+            program, environment, prefix = find_binary(named, "terraform", "tofu"), {}, []
         # HCP's own workspaces refuse the name "default".
         is_implied = self.workspace == "default" and self.backend_type in ("cloud", "remote")
-        environment = {"TF_WORKSPACE": None if is_implied else self.workspace}
+        environment["TF_WORKSPACE"] = None if is_implied else self.workspace
         return Binary(program, self.path, environment, prefix).run(*arguments)
 
     def workspaces(self) -> list[str]:

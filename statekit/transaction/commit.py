@@ -73,12 +73,19 @@ def _write_states(
                     _end(store, names, RecordKind.UNWRITTEN)
                     raise
                 raise _interrupted(names[0].run, error) from error
+            if backend.write_warning:
+                planned.result.findings.append(backend.write_warning)
             if not backend.keeps_exact_bytes:
                 planned.result.serial = written.summary.serial
         _end(store, names, RecordKind.WRITTEN)
 
 
 def weaker_store_warning(store: Store, backend: Backend) -> Diagnostic | None:
+    if backend.is_decrypted_on_read:
+        return warning(
+            "OpenTofu decrypts this backend's state for statekit, so its snapshots are plain text",
+            "Keep the store where only the state's readers can read it.",
+        )
     if backend.has_own_encryption_key and not store.has_own_encryption_key:
         return warning(
             "a state that is encrypted with its own key is kept in a store without one",

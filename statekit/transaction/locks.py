@@ -1,6 +1,7 @@
 """Taking and releasing a transaction's locks, with a record of them for `recover`."""
 
 import random
+import shlex
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -94,8 +95,9 @@ class Locks:
 
     def _take_all(self) -> None:
         states = [reference_to(backend) for backend in self.backends]
+        record = self.info.to_json().decode()
         opened = OpenTransaction(
-            self.transaction, self.run_id, Process.current(), self.info.id, states
+            self.transaction, self.run_id, Process.current(), self.info.id, states, record
         )
         self.store.open_transactions.put(self.transaction, opened)
         for backend in self.backends:
@@ -174,11 +176,15 @@ class Locks:
                     self._release(backend)
                 except StatekitError as error:
                     problem = f"its lock may still be held: {error.diagnostics[0].message}"
-                    hint = "Run `statekit recover` once the server answers."
+                    hint = f"Run `{self._recover_command()}` to free the lock {self.info.id}."
                     self.left_behind.append(Diagnostic(problem, hint, backend.location))
             if not self.left_behind:
                 with suppress(StatekitError):  # `recover` clears one that is left.
                     self.store.open_transactions.delete(self.transaction)
+
+    def _recover_command(self) -> str:
+        store = ["--store", self.store.given] if self.store.given else []
+        return shlex.join(["statekit", "recover", self.run_id, *store])
 
     def _release(self, backend: Backend) -> None:
         if backend in self._claimed:
@@ -188,4 +194,4 @@ class Locks:
         elif backend in self._unsure and backend.lock_ends_with_process:
             backend.unlock(Lock(self.info.id))
         elif backend in self._unsure:
-            backend.force_unlock(self.info.id)
+            backend.force_unlock(self.info.as_lock())

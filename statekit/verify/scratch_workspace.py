@@ -3,7 +3,7 @@
 import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Self
@@ -15,12 +15,14 @@ from statekit.edit.configuration_source import ConfigurationSource
 from statekit.errors import StatekitError, located
 from statekit.files import read_bytes
 from statekit.interrupts import uninterrupted
+from statekit.locate.locator import holds_configuration
+from statekit.locate.targets import Target
 from statekit.state.schemas import Schemas
 from statekit.terraform import terragrunt
 from statekit.terraform.binary import find_binary
 from statekit.terraform.configuration import Configuration
 from statekit.terraform.mirror import Mirror
-from statekit.terraform.workdir import Workdir, configuration_files
+from statekit.terraform.workdir import Workdir
 from statekit.transaction.context import Services
 
 
@@ -38,16 +40,17 @@ class TerraformOptions:
                 "--dir names no folder with .tf files", "Check it.", str(self.folder)
             )
 
+    def for_target(self, target: Target, *, is_named: bool = True) -> "TerraformOptions":
+        """A fleet's `dir` wins over --dir, which is not for a state that only receives objects."""
+        folder = target.configuration or (self.folder if is_named else None)
+        return self if folder == self.folder else replace(self, folder=folder)
+
     @cached_property
     def schemas(self) -> Schemas | None:
         if self.schemas_file is None:
             return None
         with located(str(self.schemas_file)):
             return Schemas(read_bytes(self.schemas_file, "schemas file", 1024))
-
-
-def holds_configuration(folder: Path) -> bool:
-    return folder.is_dir() and (terragrunt.is_unit(folder) or bool(configuration_files(folder)))
 
 
 class ScratchWorkspace(ConfigurationSource):
@@ -90,10 +93,12 @@ class ScratchWorkspace(ConfigurationSource):
                 "Name the initialised Terraform folder with --dir.",
             )
         self._scratch = tempfile.TemporaryDirectory(prefix="statekit-")
-        program, scratch = self.services.locator.program, Path(self._scratch.name).resolve()
-        return Mirror(
-            self.folder, self.backend.workspace, program, self.terraform_options.arguments, scratch
-        )
+        locator, scratch = self.services.locator, Path(self._scratch.name).resolve()
+        source = locator.unit(self.folder) if terragrunt.is_unit(self.folder) else self.folder
+        given, backend = self.terraform_options.arguments, self.backend
+        mirror = Mirror(source, backend.workspace, locator.program, given, scratch)
+        mirror.takes_decrypted_states = backend.is_decrypted_on_read
+        return mirror
 
     @cached_property
     def configuration(self) -> Configuration | None:

@@ -2,16 +2,18 @@
 
 from collections.abc import Iterator, Sequence
 
+from statekit.address.model import InstanceAddress
 from statekit.diff.secrets import format_path
 from statekit.errors import Diagnostic, some, warning
 from statekit.playbook.model import Allowance
 from statekit.results import Change
 from statekit.state.model import State
-from statekit.state.objects import outputs_of
+from statekit.state.objects import objects_of
 from statekit.terraform.plan import Plan, PlannedChange
 
 _VERBS = {"delete": "destroy"}
 _ADVICE = "Correct the playbook or the configuration. `verify:` may allow an update or a creation."
+_KNOCK_ON = "The change may follow from replacing the tainted {}. Apply or untaint that first."
 
 
 def judge(
@@ -20,6 +22,9 @@ def judge(
     """With `touched`, changes at other addresses only warn."""
     names = {name for c in touched or () for name in (c.address, c.source, c.target) if name}
     is_total = touched is None or any(change.action == "upgrade" for change in touched)
+    replaced = (change.address for change in plan.changes if change.effect.action == "replace")
+    tainted = dict.fromkeys(address for address in replaced if _is_tainted(state, address))
+    advice = f"{_ADVICE}\n{_KNOCK_ON.format(some(tainted))}" if tainted else _ADVICE
     for change in plan.changes:
         action, address = change.effect.action, change.address
         if action in ("no-op", "read"):
@@ -33,12 +38,24 @@ def judge(
         spellings = {str(address), str(address.resource), f"{address}[0]"}
         if _is_allowed(change, list(map(format_path, paths)), allowances):
             yield Diagnostic(f"{message}, which the playbook allows", severity="info")
+        elif change.is_deposed and action == "delete":
+            yield warning(f"{message}, which a failed replacement left behind")
+        elif action == "replace" and address in tainted:
+            yield warning(
+                f"{message}, which is tainted", "The next apply would have done so anyway."
+            )
         elif is_total or spellings & names:
-            yield Diagnostic(message, _ADVICE, code="plan-not-clean", addresses=(str(address),))
+            yield Diagnostic(message, advice, code="plan-not-clean", addresses=(str(address),))
         else:
             yield warning(f"{message}, which the playbook did not touch")
-    if outputs := list(_changed_outputs(plan, state)):
-        yield warning(f"Terraform would change the outputs {some(outputs)}")
+
+
+def _is_tainted(state: State, address: InstanceAddress) -> bool:
+    """Terraform takes an instance with no key for the first one, and the reverse."""
+    keys = (address.key, None, 0) if address.key in (None, 0) else (address.key,)
+    instance = next(filter(None, (state.get(address._replace(key=key)) for key in keys)), None)
+    found = objects_of(state, instance) if instance else []
+    return any(each.tainted and not each.deposed for each in found)
 
 
 def _is_allowed(change: PlannedChange, paths: list[str], allowances: Sequence[Allowance]) -> bool:
@@ -51,12 +68,3 @@ def _is_allowed(change: PlannedChange, paths: list[str], allowances: Sequence[Al
         any(path == name or path.startswith((f"{name}.", f"{name}[")) for name in named)
         for path in paths
     )
-
-
-def _changed_outputs(plan: Plan, state: State) -> Iterator[str]:
-    """0.12 lists every output as new, so the values are compared."""
-    stored = outputs_of(state)
-    for name, effect in plan.outputs.items():
-        old = stored.get(name, {}).get("value")
-        if effect.action != "no-op" and (effect.unknown or effect.after != old):
-            yield name

@@ -6,18 +6,19 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from statekit.backends.base import Backend
 from statekit.edit.draft import Draft
 from statekit.errors import StatekitError, located, note, warning
 from statekit.files import write_private
+from statekit.locate.targets import Target
 from statekit.playbook.model import Allowance
 from statekit.terraform.binary import BinaryError
 from statekit.terraform.mirror import Mirror
-from statekit.terraform.plan import Plan
 from statekit.transaction.context import Services
 from statekit.transaction.model import PlannedWrite
 from statekit.transaction.stored_state import StoredState, to_stored
+from statekit.verify.coverage import check_coverage
 from statekit.verify.importing import Importer, requests_of, scrubbed
+from statekit.verify.outputs import changed_outputs
 from statekit.verify.scratch_workspace import ScratchWorkspace, TerraformOptions
 from statekit.verify.verdict import judge
 
@@ -57,16 +58,11 @@ class Verifier(ExitStack):
         self.leaves_imports_pending = dry_run and not options.verify
         self.workspaces: dict[Draft, ScratchWorkspace] = {}
 
-    def attach_workspace(self, draft: Draft, backend: Backend, *, is_named: bool) -> None:
-        """--dir belongs to the states that were named, and not to one that only receives."""
-        terraform_options = (
-            self.options.terraform_options
-            if is_named
-            else replace(self.options.terraform_options, folder=None)
-        )
+    def attach_workspace(self, draft: Draft, target: Target, *, is_named: bool) -> None:
+        terraform_options = self.options.terraform_options.for_target(target, is_named=is_named)
         is_legacy = draft.before.writer < (0, 13)
         scratch = ScratchWorkspace(
-            self.services, backend, terraform_options, self.options.verify, is_legacy
+            self.services, target.backend, terraform_options, self.options.verify, is_legacy
         )
         draft.configuration_source = self.workspaces[draft] = self.enter_context(scratch)
 
@@ -102,11 +98,15 @@ class Verifier(ExitStack):
             mirror.load(
                 planned.fetch() if planned.after else to_stored(draft.state, live.encryption)
             )
-            plan = Plan(mirror.plan())
+            plan = mirror.plan()
             if self.options.plan_file:
                 self.plans.add(draft.location, scrubbed(draft, mirror.plan_text()))
             touched = result.changes if self.options.only_touched else None
-            findings = list(judge(plan, draft.state, allowances, touched))
+            findings = [
+                *check_coverage(plan, draft, result.changes),
+                *judge(plan, draft.state, allowances, touched),
+                *changed_outputs(plan, draft.state),
+            ]
             if errors := [found for found in findings if found.severity == "error"]:
                 raise StatekitError.of(errors)
         verdict = "nothing forbidden" if findings else "no changes"

@@ -7,6 +7,7 @@ import signal
 import pytest
 
 from lab.places import RIVAL
+from lab.quirks import QUIRKS
 from lab.shell import STATEKIT, finish
 from lab.states import BEFORE, REKEY_PLAYBOOK, ids, serial_of, with_serial
 from lab.terraform import wait_until
@@ -14,7 +15,7 @@ from lab.terraform import wait_until
 pytestmark = pytest.mark.slow
 
 
-@pytest.fixture(params=["local", "s3", "seaweedfs", "http", "gitlab"])
+@pytest.fixture(params=["local", "s3", "seaweedfs", "http", "gitlab", *QUIRKS])
 def place(request, place_of):
     return place_of(request.param)
 
@@ -87,7 +88,7 @@ def test_copy_creates_a_state_and_replaces_one_only_with_force(sk, place):
     assert place.is_consistent()
 
 
-@pytest.mark.parametrize("kind", ["s3", "seaweedfs", "http", "gitlab"])
+@pytest.mark.parametrize("kind", ["s3", "seaweedfs", "http", "gitlab", *QUIRKS])
 def test_unlock_takes_the_exact_id(sk, place_of, kind):
     place = place_of(kind)
     place.put(BEFORE)
@@ -119,7 +120,7 @@ def test_a_kept_version_undoes_an_accidental_upgrade_with_no_backup(sk, place_of
     assert place.get() == with_serial(old, 5)
 
 
-@pytest.mark.parametrize("kind", ["s3", "http", "gitlab"])
+@pytest.mark.parametrize("kind", ["s3", "http", "gitlab", "ceph"])
 def test_a_freeze_admits_one_run_at_a_time_and_stays(sk, place_of, kind):
     place = place_of(kind)
     place.put(BEFORE)

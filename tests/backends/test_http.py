@@ -2,16 +2,13 @@
 
 import ssl
 import threading
-from datetime import UTC, datetime, timedelta
-from ipaddress import ip_address
+from urllib.parse import unquote
 
 import pytest
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 
 from lab.gitlab import DEVELOPER, MAINTAINER
 from lab.states import BEFORE, corpus, serial_of
+from lab.tls import self_signed
 
 REMOVE = ("rm", "random_id.single", "--yes", "-s")
 
@@ -100,22 +97,6 @@ def test_a_retry_after_that_is_too_far_off_ends_the_wait(sk, serve):
     assert len(seen) == 1
 
 
-def self_signed():
-    key = ec.generate_private_key(ec.SECP256R1())
-    name, now = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "test")]), datetime.now(UTC)
-    builder = x509.CertificateBuilder(
-        name, name, key.public_key(), 1, now - timedelta(1), now + timedelta(1)
-    )
-    builder = builder.add_extension(
-        x509.SubjectAlternativeName([x509.IPAddress(ip_address("127.0.0.1"))]), False
-    )
-    pem = serialization.Encoding.PEM
-    private = key.private_bytes(
-        pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
-    )
-    return builder.sign(key, hashes.SHA256()).public_bytes(pem).decode(), private.decode()
-
-
 def test_a_private_ca_and_a_client_certificate(sk, serve):
     certificate, key = self_signed()
     context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cadata=certificate)
@@ -127,3 +108,39 @@ def test_a_private_ca_and_a_client_certificate(sk, serve):
     sk.refuses("list", url)
     sk.env |= {"TF_HTTP_CLIENT_CERTIFICATE_PEM": certificate, "TF_HTTP_CLIENT_PRIVATE_KEY_PEM": key}
     assert len(sk.addresses(url)) == 11
+
+
+@pytest.mark.parametrize("shown", [dict, lambda lock: {"ID": lock["ID"]}], ids=["all", "id"])
+def test_recover_unlocks_with_the_record_that_locked(sk, place_of, shown):
+    place = place_of("http")
+    place.server.shown = shown
+    place.put(BEFORE)
+    with sk.at_prompt("rm", "random_id.single", "-s", place.location, code=-9) as asking:
+        asking.kill()
+    assert place.is_locked()
+    sk("recover", "--yes")
+    assert not place.is_locked()
+
+
+def test_an_unlock_that_the_server_refuses_is_reported(sk, place_of, serve):
+    place = place_of("http")
+    place.put(BEFORE)
+    refusing = serve(lambda _: (409, b""))
+    said = sk(*REMOVE, place.location, env={"TF_HTTP_UNLOCK_ADDRESS": refusing}, code=4).stderr
+    assert f"to free the lock {place.server.lock['ID']}" in said
+
+
+def test_a_project_by_number_is_listed_and_examined_with_a_username_and_a_token(sk, gitlab):
+    (place := gitlab.place()).put(BEFORE)
+    place.lock()
+    sk.env |= {"GITLAB_TOKEN": None, "TF_HTTP_USERNAME": "me", "TF_HTTP_PASSWORD": MAINTAINER}
+    found = sk.one("doctor", place.location.removesuffix("app"))
+    assert [each["code"] for each in found["findings"]] == ["locked"]
+
+
+def test_the_versions_of_a_name_with_a_dot_are_found_or_the_limit_is_stated(sk, gitlab):
+    (place := gitlab.place("app.prod")).put(BEFORE)
+    assert len(sk.one("versions", place.location)["versions"]) == 1
+    gitlab.as_routed = unquote
+    assert "name has a dot" in sk.refuses("versions", place.location)
+    assert "name has a dot" in sk.refuses("pull", f"{place.location}?version={serial_of(BEFORE)}")

@@ -5,6 +5,7 @@ import threading
 
 import pytest
 
+from lab.quirks import refusal
 from lab.states import BEFORE, REKEY_PLAYBOOK, corpus, same_but_for_serial, serial_of, with_serial
 
 pytestmark = pytest.mark.slow
@@ -150,13 +151,6 @@ def test_mistakes_are_named(sk, bucket):
         "list", place.location, env={"AWS_ACCESS_KEY_ID": None}
     )
     assert not place.is_locked()
-
-
-def refusal(status, code):
-    return (
-        status,
-        f"<Error><Code>{code}</Code><Message>testing-secret-key</Message></Error>".encode(),
-    )
 
 
 @pytest.mark.parametrize(

@@ -36,6 +36,7 @@ def _json(status, value):
 
 class GitLab:
     page_size = 100
+    as_routed = staticmethod(str)  # A proxy in front of it may decode the name first.
 
     def __init__(self):
         self.states = {}
@@ -47,13 +48,19 @@ class GitLab:
         if token not in (MAINTAINER, DEVELOPER, JOB):
             return _json(401, {"message": "401 Unauthorized"})
         with self._guard:
+            # Only a state's own routes take a username with the token, or a job token.
+            is_basic = request.headers.get("Authorization", "").startswith("Basic")
+            if "/terraform/state/" not in url.path and (is_basic or token == JOB):
+                return _json(401, {"message": "401 Unauthorized"})
             if url.path == "/api/graphql":
-                return _json(401, {}) if token == JOB else self._graphql(json.loads(request.body))
+                return self._graphql(json.loads(request.body))
             route = _ROUTE.fullmatch(url.path)
             if not route or unquote(route[1]) not in ("42", PROJECT):
                 return _json(404, {"message": "404 Project Not Found"})
             if not route[2]:
                 return _json(200, {"path_with_namespace": PROJECT})
+            if "versions" in (route[3] or "") and "." in self.as_routed(route[2]):
+                return 404, b""
             name, lock_id = unquote(route[2]), parse_qs(url.query).get("ID", [None])[0]
             if name in self.forbidden or (request.command != "GET" and token == DEVELOPER):
                 return _json(403, {"message": "403 Forbidden"})
@@ -124,7 +131,9 @@ class GitLab:
 
 
 class PlainHttp:
-    """One state at any path, with LOCK and UNLOCK. Unlocking takes the lock's ID."""
+    """One state at any path, with LOCK and UNLOCK. Unlocking takes the whole lock record."""
+
+    shown = staticmethod(dict)  # What it says of the holder.
 
     def __init__(self):
         self.data = self.lock = None
@@ -141,7 +150,9 @@ class PlainHttp:
             else:
                 given = json.loads(request.body or "{}").get("ID")
             if self.lock and (request.command == "LOCK" or given != self.lock["ID"]):
-                return _json(423, self.lock)
+                return _json(423, self.shown(self.lock))
+            if self.lock and request.command == "UNLOCK" and json.loads(request.body) != self.lock:
+                return _json(409, self.shown(self.lock))
             if request.command == "POST":
                 self.data = request.body
             else:

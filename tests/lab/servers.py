@@ -105,6 +105,9 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _answer(self):
         body = self.rfile.read(length := int(self.headers.get("Content-Length", 0)))
+        if self.headers.get("Transfer-Encoding") == "chunked":
+            del self.headers["Transfer-Encoding"]
+            length = len(body := b"".join(iter(self._chunk, b"")))
         request = Request(self.command, self.path, self.headers, body)
         # As any real server does, drop a request whose sender died in the middle of it.
         reply = self.server.application(request) if len(body) == length else None
@@ -117,6 +120,9 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_header(name, value)
         self.end_headers()
         self.wfile.write(body)
+
+    def _chunk(self):
+        return self.rfile.read(int(self.rfile.readline(), 16) + 2)[:-2]
 
     def log_message(self, *_):
         pass

@@ -51,6 +51,7 @@ GUARDS = [
     ('raise StatekitError("what was read back is not what was written")', "pass", "accepts_and_drops"),
     ("if lock and (holder is None or holder.id != lock.id):", "if False:", "lock_that_was_broken"),
     ("self.bucket.put(self.key, data, seen, **condition, ", "self.bucket.put(self.key, data, seen, ", "rival_that_writes_without_the_lock"),
+    ("if not rejects_condition(error) or _etag(self._seen) != _etag(seen):", "if False:", "rival_that_writes_without_the_lock"),
     ("if self._pull()[1] != self._seen:", "if False:", "write_that_comes_between"),
     ("if not self.path.exists() or _version(self.path.stat()) != self._seen:", "if False:", "rewritten_or_replaced"),
     ("_write_at(descriptor, TORN_MARK, 0)", "pass", "killed_at_any_step_ends_exactly"),

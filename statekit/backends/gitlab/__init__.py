@@ -8,7 +8,8 @@ from urllib.parse import quote
 from statekit.backends.base import Backend
 from statekit.backends.gitlab.addresses import address_of, parts_of
 from statekit.backends.http import HttpKind
-from statekit.backends.kind import Listed, Settings
+from statekit.backends.http.options import with_environment
+from statekit.backends.kind import BackendConfig, Listed, Settings
 from statekit.backends.readonly import at_version
 from statekit.backends.urls import path_and_options, scheme_of
 from statekit.errors import StatekitError
@@ -28,9 +29,10 @@ class GitLabKind(HttpKind):
         is_http = scheme_of(text) in HttpKind.schemes
         return super().owns_location(text) or (is_http and bool(parts_of(text)))
 
-    def owns_configuration(self, backend_type: str, settings: Settings) -> bool:
-        address = settings.get("address") or os.environ.get("TF_HTTP_ADDRESS", "")
-        return backend_type == self.backend_type and bool(parts_of(str(address)))
+    def owns_configuration(self, config: BackendConfig) -> bool:
+        environment = {**os.environ, **config.environment}
+        address = config.settings.get("address") or environment.get("TF_HTTP_ADDRESS", "")
+        return config.type == self.backend_type and bool(parts_of(str(address)))
 
     def open_location(self, text: str) -> Backend:
         return at_version(self._open_url(text), path_and_options(text)[1].get("version"))
@@ -58,6 +60,5 @@ class GitLabKind(HttpKind):
 
     def _open(self, settings: Settings) -> "GitLabBackend":
         from statekit.backends.gitlab.backend import GitLabBackend
-        from statekit.backends.http.backend import with_environment
 
-        return GitLabBackend(with_environment(settings))
+        return GitLabBackend(with_environment(settings, os.environ))

@@ -17,6 +17,7 @@ from statekit.backends.http.client import HttpClient, unexpected
 from statekit.backends.lock import LockInfo
 from statekit.errors import StatekitError
 
+_TO_LIST = "Listing a project takes GITLAB_TOKEN with `read_api`; a job token cannot."
 _STATES = """query($project: ID!, $after: String) { project(fullPath: $project) {
   terraformStates(first: 100, after: $after) {
     nodes { name deletedAt } pageInfo { hasNextPage endCursor } } } }"""
@@ -104,27 +105,24 @@ class GitLabBackend(HttpBackend):
     def _full_path(self) -> str:
         if not self.project.isdecimal():
             return self.project
-        return str(self._json(self.client, "GET", self.project_url).get("path_with_namespace"))
+        return str(self._json("GET", self.project_url).get("path_with_namespace"))
 
     def _query(self, query: str, project: str | None = None, **variables: Any) -> dict[str, Any]:
-        is_job = self.options.get("username") == "gitlab-ci-token"
-        token = os.environ.get("GITLAB_TOKEN", "").strip() if is_job else self._token()
-        advice = "Listing a project takes GITLAB_TOKEN with `read_api`; a job token cannot."
-        client = HttpClient(
-            self.options, {"Authorization": f"Bearer {token}"} if token else {}, advice
-        )
         variables["project"] = project or self._full_path()
         body = json.dumps({"query": query, "variables": variables}).encode()
-        answer = self._json(client, "POST", f"{self.root}/api/graphql", body)
+        answer = self._json("POST", f"{self.root}/api/graphql", body)
         found = (answer.get("data") or {}).get("project")
         if not isinstance(found, dict) or answer.get("errors"):
-            raise StatekitError(f"GitLab shows no project {self.project} to this token", advice)
+            raise StatekitError(f"GitLab shows no project {self.project} to this token", _TO_LIST)
         return found
 
-    def _json(
-        self, client: HttpClient, method: str, url: str, body: bytes | None = None
-    ) -> dict[str, Any]:
-        reply = client.request(method, httpx.URL(url), body)
+    def _json(self, method: str, url: str, body: bytes | None = None) -> dict[str, Any]:
+        """Only the routes of a state take a username, or a job token."""
+        is_job = self.options.get("username") == "gitlab-ci-token"
+        token = os.environ.get("GITLAB_TOKEN", "").strip() if is_job else self._token()
+        headers = {**self.options.get("headers", {})}
+        headers |= {"Authorization": f"Bearer {token}"} if token else {}
+        reply = HttpClient(self.options, headers, _TO_LIST).request(method, httpx.URL(url), body)
         if reply.status != 200:
             raise unexpected(reply, method)
         try:

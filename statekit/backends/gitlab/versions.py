@@ -14,7 +14,10 @@ LONGEST_GAP = 100  # They cannot be listed, so they are found by asking for each
 
 class GitLabVersions:
     def __init__(self, client: HttpClient, url: str, current: Callable[[], bytes | None]) -> None:
-        self.client, self.url, self.current = client, url, current
+        # The route of versions ends a name at a dot, unless the dot is escaped.
+        folder, _, self.name = url.rpartition("/")
+        self.url = f"{folder}/{self.name.replace('.', '%2E')}"
+        self.client, self.current = client, current
 
     def are_enabled(self) -> bool:
         return True
@@ -26,15 +29,21 @@ class GitLabVersions:
         except (ValueError, KeyError, TypeError):
             raise StatekitError("the current version has no serial", "Check the address.") from None
         missing = 0
+        if data and "." in self.name and self._fetch(str(serial)) is None:
+            raise StatekitError(
+                "this GitLab does not serve the versions of a state whose name has a dot",
+                "`statekit snapshots list` shows statekit's own.",
+            )
         while serial >= 0 and missing < LONGEST_GAP:
             found = self._fetch(str(serial))
             if found is not None:
-                yield KeptVersion(str(serial), None, found)
+                yield KeptVersion(str(serial), None, len(found), found)
             serial, missing = serial - 1, 0 if found is not None else missing + 1
 
     def read(self, version: str) -> bytes:
         found = self._fetch(version) if version.isdecimal() else None
         if found is None:
+            next(self.newest_first(), None)  # It says so if none can be had.
             raise no_such_version(version)
         return found
 

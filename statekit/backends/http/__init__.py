@@ -1,10 +1,10 @@
 """States behind Terraform's generic HTTP backend."""
 
 import os
-from pathlib import Path
 
 from statekit.backends.base import Backend
-from statekit.backends.kind import Kind, Settings
+from statekit.backends.http.options import options_of, with_environment
+from statekit.backends.kind import BackendConfig, Kind, Settings
 from statekit.errors import StatekitError
 
 
@@ -15,10 +15,10 @@ class HttpKind(Kind):
     def open_location(self, text: str) -> Backend:
         return self._open({"address": text})
 
-    def open_configuration(self, settings: Settings, workspace: str, folder: Path) -> Backend:
+    def open_configuration(self, config: BackendConfig, workspace: str) -> Backend:
         if workspace != "default":
             raise StatekitError("the http backend has no workspaces", "Unset TF_WORKSPACE.")
-        return self._open(settings)
+        return self._open(options_of(config))
 
     def reopen(self, reference: Settings) -> Backend:
         return self._open(reference["options"])
@@ -28,14 +28,9 @@ class HttpKind(Kind):
         return super().without_a_lock(backend)[0], remedy
 
     def _open(self, settings: Settings) -> Backend:
-        from statekit.backends.http.backend import (
-            HttpBackend,
-            parse_url,
-            public_url,
-            with_environment,
-        )
+        from statekit.backends.http.backend import HttpBackend, parse_url, public_url
 
-        options = with_environment(settings)
+        options = with_environment(settings, os.environ)
         if "address" not in options:
             raise StatekitError("the http backend has no address", "Set TF_HTTP_ADDRESS.")
         theirs = os.environ.get("TF_HTTP_ADDRESS")

@@ -1,7 +1,6 @@
 """Terraform's generic HTTP backend."""
 
 import base64
-import os
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -10,25 +9,14 @@ import httpx
 
 from statekit.backends.base import Backend
 from statekit.backends.http import HttpKind
-from statekit.backends.http.client import TLS_OPTIONS, HttpClient, unexpected
+from statekit.backends.http.client import HttpClient, unexpected
+from statekit.backends.http.options import ADDRESSES, METHODS
 from statekit.backends.kind import Kind
 from statekit.backends.lock import Lock, LockInfo
-from statekit.errors import LockedError, StatekitError
+from statekit.errors import StatekitError
 
-_ADDRESSES = ("address", "lock_address", "unlock_address")
-_PUBLIC = ("update_method", "lock_method", "unlock_method", "skip_cert_verification")
-_FROM_ENVIRONMENT = (
-    *_ADDRESSES,
-    *("update_method", "lock_method", "unlock_method", "username", "password"),
-    *("retry_max", "retry_wait_min", "retry_wait_max", *TLS_OPTIONS[1:]),
-)
+_PUBLIC = (*METHODS, "skip_cert_verification")
 _SECRET_PARAMETER = re.compile(r"token|secret|sig|pass|auth|cred|api.?key|access.?key|^code$", re.I)
-
-
-def with_environment(given: Mapping[str, Any]) -> dict[str, Any]:
-    """As in Terraform, the configuration wins over `TF_HTTP_*`."""
-    found = {name: os.environ.get(f"TF_HTTP_{name.upper()}") for name in _FROM_ENVIRONMENT}
-    return {k: v for source in (found, given) for k, v in source.items() if v not in (None, "")}
 
 
 def parse_url(text: str) -> httpx.URL:
@@ -64,7 +52,7 @@ class HttpBackend(Backend):
         self.options = options
         self.urls = {
             name: parse_url(options[name]).copy_with(userinfo=b"")
-            for name in _ADDRESSES
+            for name in ADDRESSES
             if name in options
         }
         self.url = self.urls["address"]
@@ -104,35 +92,56 @@ class HttpBackend(Backend):
             raise unexpected(reply, method)
 
     def lock(self, info: LockInfo) -> Lock:
+        refusal = self._try_to_lock(info.to_json())
+        # If it is our own, a retry met its first attempt.
+        if refusal is not None and (holder := self._parse_holder(refusal)).id != info.id:
+            raise holder.refusal()
+        return info.as_lock()
+
+    def _try_to_lock(self, record: bytes) -> bytes | None:
+        """None if the lock was free, else what the server says of its holder."""
         method = self.options.get("lock_method", "LOCK")
-        reply = self.client.request(method, self.urls["lock_address"], info.to_json())
-        if reply.status in (409, 423):
-            holder = self._parse_holder(reply.body)
-            if holder.id != info.id:  # Else a retry met its own first attempt.
-                raise holder.refusal()
-        elif reply.status != 200:
+        reply = self.client.request(method, self.urls["lock_address"], record)
+        if reply.status not in (200, 409, 423):
             raise unexpected(reply, method)
-        return Lock(info.id)
+        return None if reply.status == 200 else reply.body
 
     def _parse_holder(self, body: bytes) -> LockInfo:
         return LockInfo.parse(body)
 
     def unlock(self, lock: Lock) -> None:
+        """A refusal may mean that the lock is no longer ours, which only the holder's ID shows."""
+        held = None if self._try_to_unlock(lock) else self._held_as(lock)
+        if held and not self._try_to_unlock(held):
+            raise StatekitError(f"the server refuses to free the lock {lock.id}")
+
+    def _try_to_unlock(self, lock: Lock) -> bool:
         method = self.options.get("unlock_method", "UNLOCK")
-        reply = self.client.request(method, self._unlock_url(lock.id), LockInfo(lock.id).to_json())
-        if reply.status not in (200, 204, 409, 423):  # A conflict: it is no longer ours.
+        record = lock.record or LockInfo(lock.id).to_json()
+        reply = self.client.request(method, self._unlock_url(lock.id), record)
+        if reply.status not in (200, 204, 409, 423):
             raise unexpected(reply, method)
+        return reply.status < 400
 
     def _unlock_url(self, lock_id: str) -> httpx.URL:
         return self.urls["unlock_address"]
 
-    def force_unlock(self, lock_id: str) -> bool:
-        """Some servers unlock whatever the ID, so first try to lock, which names the holder."""
-        try:
-            probe = self.lock(LockInfo(operation="statekit unlock"))
-        except LockedError as error:
-            if error.holder_id == lock_id:
-                self.unlock(Lock(lock_id))
-            return error.holder_id == lock_id
-        self.unlock(probe)
-        return False
+    def _held_as(self, lock: Lock) -> Lock | None:
+        """The lock as the server has it, if it is this one. Only a try to lock names the holder."""
+        probe = LockInfo(operation="statekit unlock").as_lock()
+        record = self._try_to_lock(probe.record)
+        holder = probe.id if record is None else self._parse_holder(record).id
+        if holder == probe.id and not self._try_to_unlock(probe):
+            raise StatekitError(f"the server refuses to free the lock {probe.id}")
+        if not holder:
+            raise StatekitError(
+                "the state is locked, and the server does not say by whom",
+                "Try again later. If it stays locked, free it with the server's own tools.",
+            )
+        return Lock(holder, record) if record and holder == lock.id else None
+
+    def force_unlock(self, lock: Lock) -> bool:
+        """Some servers unlock whatever the ID, so the holder is checked first."""
+        if held := self._held_as(lock):
+            self.unlock(lock if lock.record else held)
+        return held is not None

@@ -13,6 +13,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 import httpx
+from socksio import SOCKSError
 
 from statekit.backends.base import (
     RATE_LIMIT_WAIT_SECONDS,
@@ -20,6 +21,8 @@ from statekit.backends.base import (
     check_size,
     timeout_seconds,
 )
+from statekit.backends.http.options import CERTIFICATES
+from statekit.backends.network import PROXY_OPTIONS, Proxy, proxy_for, trusted_context
 from statekit.errors import StatekitError
 from statekit.interrupts import pause
 
@@ -51,8 +54,8 @@ class HttpClient:
             asked = None
             try:
                 reply = self._follow(method, url, body)
-            except httpx.HTTPError as error:
-                failure, is_limited = _from_transport(error, url), False
+            except (httpx.HTTPError, SOCKSError) as error:
+                failure, is_limited = _from_transport(error, url, self._proxy(url)), False
             else:
                 is_limited, asked = reply.status == 429, _retry_after(reply)
                 if not is_limited and (reply.status < 500 or reply.status == 501):
@@ -89,13 +92,18 @@ class HttpClient:
             url = target
         raise StatekitError("the server redirects in a loop", "Check the address.")
 
+    def _proxy(self, url: httpx.URL) -> Proxy | None:
+        return proxy_for(str(url), {n: self.options[n] for n in PROXY_OPTIONS if n in self.options})
+
     def _send(self, method: str, url: httpx.URL, body: bytes | None) -> Reply:
         headers = dict(self.headers)
         if body is not None:
             digest = hashlib.md5(body, usedforsecurity=False).digest()
             headers["Content-Type"] = "application/json"
             headers["Content-MD5"] = base64.b64encode(digest).decode()
-        client = _client(*(self.options.get(name) for name in TLS_OPTIONS))
+        proxy = self._proxy(url)
+        skips = str(self.options.get("skip_cert_verification")).lower() in ("true", "1")
+        client = _client(proxy and proxy.url, skips, *map(self.options.get, CERTIFICATES))
         seconds = timeout_seconds()
         with client.stream(method, url, content=body, headers=headers, timeout=seconds) as response:
             check_size(int(response.headers.get("content-length", 0)))
@@ -136,8 +144,8 @@ def unexpected(reply: Reply, method: str) -> StatekitError:
     return kind(f"the server answered {method} with HTTP {reply.status}", hint)
 
 
-def _from_transport(error: httpx.HTTPError, url: httpx.URL) -> StatekitError:
-    host = url.netloc.decode()
+def _from_transport(error: Exception, url: httpx.URL, proxy: Proxy | None) -> StatekitError:
+    host = url.netloc.decode() + (f", through the proxy in {proxy.set_by}," if proxy else "")
     if isinstance(error, httpx.TimeoutException):
         hint = "Check the network, or raise STATEKIT_TIMEOUT."
         return StatekitError(f"{host} did not answer in time", hint)
@@ -163,19 +171,15 @@ def _retry_after(reply: Reply) -> float | None:
     return None
 
 
-TLS_OPTIONS = (
-    "skip_cert_verification",
-    "client_ca_certificate_pem",
-    "client_certificate_pem",
-    "client_private_key_pem",
-)
-
-
 @lru_cache(maxsize=8)
 def _client(
-    skip: object, authority: str | None, certificate: str | None, key: str | None
+    proxy: str | None,
+    skips_checks: bool,
+    authority: str | None,
+    certificate: str | None,
+    key: str | None,
 ) -> httpx.Client:
-    context = httpx.create_ssl_context(verify=str(skip).lower() != "true")
+    context = httpx.create_ssl_context(verify=False) if skips_checks else trusted_context()
     try:
         if authority:
             context.load_verify_locations(cadata=authority)
@@ -189,4 +193,5 @@ def _client(
             "a certificate or its key cannot be read",
             "The TF_HTTP_CLIENT_*_PEM settings hold the PEM text itself, not a path.",
         ) from None
-    return httpx.Client(verify=context, headers={"User-Agent": "statekit"})
+    headers = {"User-Agent": "statekit"}
+    return httpx.Client(verify=context, proxy=proxy, trust_env=False, headers=headers)

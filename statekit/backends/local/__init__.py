@@ -4,7 +4,7 @@ import os
 from pathlib import Path, PurePosixPath
 
 from statekit.backends.base import Backend
-from statekit.backends.kind import Kind, Settings
+from statekit.backends.kind import BackendConfig, Kind, Settings
 from statekit.backends.storage import Storage
 from statekit.backends.urls import scheme_of
 from statekit.errors import StatekitError
@@ -43,15 +43,15 @@ class LocalKind(Kind):
             )
         return _open(path)
 
-    def open_configuration(self, settings: Settings, workspace: str, folder: Path) -> Backend:
-        return _open(state_file(settings, workspace, folder))
+    def open_configuration(self, config: BackendConfig, workspace: str) -> Backend:
+        return _open(state_file(config.settings, workspace, config.folder))
 
     def reopen(self, reference: Settings) -> Backend:
         path = Path(reference["path"])
         return _open(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
 
-    def other_workspaces(self, settings: Settings, folder: Path) -> list[str]:
-        found = workspaces_folder(settings, folder).glob("*/terraform.tfstate")
+    def other_workspaces(self, config: BackendConfig) -> list[str]:
+        found = workspaces_folder(config.settings, config.folder).glob("*/terraform.tfstate")
         return sorted(path.parent.name for path in found)
 
     def open_beneath(self, prefix: str, name: str) -> Backend:

@@ -32,6 +32,8 @@ class LocalBackend(Backend):
         self.location = str(path)
         self.path = Path(os.path.realpath(path))
         self._info_path = self.path.with_name(f".{self.path.name.removeprefix('.')}.lock.info")
+        if self.path.parent.parent.name == "terraform.tfstate.d":
+            self.workspace = self.path.parent.name
         self._locked: int | None = None
         self._created = False
         self._seen: tuple[int, ...] = ()  # The file's version when it was last read under the lock.
@@ -145,13 +147,13 @@ class LocalBackend(Backend):
                 return self._recorded_holder()
         return None
 
-    def force_unlock(self, lock_id: str) -> bool:
+    def force_unlock(self, lock: Lock) -> bool:
         """The lock itself ends with its process; only the information file can be left."""
         recorded = self._recorded_holder().id
         if not recorded and not self.lock_holder():  # Killed before it could fill the file.
             with _translated("unlock"):
                 self._info_path.unlink(missing_ok=True)
-        if recorded != lock_id:
+        if recorded != lock.id:
             return False
         if holder := self.lock_holder():
             raise holder.refusal("Its process is still running, and the lock will end with it.")

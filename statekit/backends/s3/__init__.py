@@ -3,13 +3,20 @@
 import shlex
 from collections.abc import Iterator
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING
 
-from statekit.backends.base import Backend
-from statekit.backends.kind import Kind, Listed, Settings
+from statekit.backends.base import Backend, DeniedError
+from statekit.backends.kind import BackendConfig, Kind, Listed, Settings
 from statekit.backends.readonly import at_version
-from statekit.backends.s3.options import is_secret, normalise, parse_url
+from statekit.backends.s3.configured import options_of
+from statekit.backends.s3.options import (
+    KNOWN,
+    is_secret,
+    normalise,
+    object_key,
+    parse_url,
+    workspaces_prefix,
+)
 from statekit.backends.storage import Storage
 from statekit.errors import StatekitError
 
@@ -45,17 +52,25 @@ class S3Kind(Kind):
         options, version = parse_url(text)
         return at_version(_open(options), version)
 
-    def open_configuration(self, settings: Settings, workspace: str, folder: Path) -> Backend:
-        return _open(normalise({**settings, "workspace": workspace}))
+    def open_configuration(self, config: BackendConfig, workspace: str) -> Backend:
+        return _open({**options_of(config), "workspace": workspace})
 
     def reopen(self, reference: Settings) -> Backend:
-        return _open(normalise(reference["options"]))
+        return _open(normalise({k: v for k, v in reference["options"].items() if k in KNOWN}))
 
-    def other_workspaces(self, settings: Settings, folder: Path) -> list[str]:
-        options = normalise(settings)
-        prefix = f"{options.get('workspace_key_prefix', 'env:')}/".lstrip("/")
-        parts = (key.removeprefix(prefix).partition("/") for key in _bucket(options).keys(prefix))
-        return [name for name, _, key in parts if key == options["key"]]
+    def other_workspaces(self, config: BackendConfig) -> list[str]:
+        from statekit.backends.s3.errors import AwsError
+
+        options = options_of(config)
+        prefix = workspaces_prefix(options)
+        try:
+            keys = set(_bucket(options).keys(prefix))
+        except AwsError as error:
+            if error.code not in ("AccessDenied", "403"):
+                raise
+            raise DeniedError(f"listing {prefix or 'the bucket'} is denied") from error
+        names = {key.removeprefix(prefix).partition("/")[0] for key in keys} - {"default"}
+        return sorted(n for n in names if object_key({**options, "workspace": n}) in keys)
 
     def is_prefix(self, text: str) -> bool:
         return text.partition("?")[0].endswith("/")

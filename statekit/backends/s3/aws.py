@@ -2,26 +2,19 @@
 
 import json
 import os
-import re
 import threading
 from collections.abc import Iterator
-from pathlib import Path
+from functools import partial
 from typing import Any
 
 import boto3
-import botocore.session
-from botocore import exceptions
 from botocore.config import Config
-from botocore.credentials import (
-    AssumeRoleCredentialFetcher,
-    AssumeRoleWithWebIdentityCredentialFetcher,
-    CredentialResolver,
-    DeferredRefreshableCredentials,
-)
 
-from statekit.backends.base import RATE_LIMIT_WAIT_SECONDS, timeout_seconds
+from statekit.backends.base import RATE_LIMIT_WAIT_SECONDS
 from statekit.backends.s3.errors import translated
-from statekit.backends.s3.options import Options
+from statekit.backends.s3.options import ROLE, WEB_ROLE, Options
+from statekit.backends.s3.roles import assume
+from statekit.backends.s3.session import Session
 from statekit.errors import StatekitError
 from statekit.interrupts import pause
 
@@ -70,96 +63,40 @@ class Aws:
 
     def _connect(self, service: str) -> Any:
         if self._session is None:
-            session = boto3.Session(botocore_session=self._base_session())
-            for group in ("assume_role_with_web_identity", "assume_role"):
+            session = boto3.Session(botocore_session=Session(self.options))
+            for group in (WEB_ROLE, ROLE):
                 if f"{group}.role_arn" in self.options:
-                    session = self._assume(session, group)
+                    assumed = assume(session, self.options, group, partial(self._create, session))
+                    session = boto3.Session(botocore_session=assumed)
             self._check_account(session)
             self._session = session
         return self._create(self._session, service)
 
-    def _base_session(self) -> Any:
-        """boto3 takes no shared files, so they are set on the session beneath it."""
+    def _create(self, session: Any, service: str, config: Any = None, **keys: Any) -> Any:
         options = self.options
-        session = botocore.session.Session()
-        for name, variable in (("credentials", "credentials_file"), ("config", "config_file")):
-            paths = [Path(path).expanduser() for path in options.get(f"shared_{name}_files", ())]
-            if existing := [path for path in paths if path.exists()]:
-                session.set_config_variable(variable, str(existing[-1]))
-        if "profile" in options:
-            session.set_config_variable("profile", options["profile"])
-        if "access_key" in options:
-            keys = options["access_key"], options.get("secret_key", ""), options.get("token")
-            session.set_credentials(*keys)
-        return session
-
-    def _create(self, session: Any, service: str, config: Any = None) -> Any:
-        options = self.options
-        endpoint = options.get(f"endpoints.{service}")
-        checksums = "when_required" if options.get("skip_s3_checksum") else None
-        proxies = {s: options[f"{s}_proxy"] for s in ("http", "https") if f"{s}_proxy" in options}
+        style = {True: "path", False: "virtual", None: "auto"}[options.get("use_path_style")]
+        attempts = options.get("max_retries") or os.environ.get("AWS_MAX_ATTEMPTS") or 0
         ours = Config(
-            connect_timeout=min(timeout_seconds(), 10),
-            read_timeout=timeout_seconds(),
-            retries={"mode": "standard", "total_max_attempts": ATTEMPTS},
-            max_pool_connections=64,
-            s3={"addressing_style": "path"} if options.get("use_path_style") else None,
-            request_checksum_calculation=checksums,
-            response_checksum_validation=checksums,
+            retries={
+                "mode": options.get("retry_mode", "standard"),
+                "total_max_attempts": int(attempts) or ATTEMPTS,
+            },
+            s3={"addressing_style": style},
+            # Or botocore would frame the body in chunks, which some stores keep as content.
+            request_checksum_calculation="when_required",
+            response_checksum_validation="when_required"
+            if options.get("skip_s3_checksum")
+            else None,
             use_fips_endpoint=options.get("use_fips_endpoint"),
             use_dualstack_endpoint=options.get("use_dualstack_endpoint"),
-            proxies=proxies or None,
+            proxies={},  # The session's transport chooses one for each request.
         )
-        region = options.get(f"{service}_region") or options.get("region")
-        client = session.client(
-            service,
-            region_name=region,
-            endpoint_url=endpoint if not endpoint or "://" in endpoint else f"https://{endpoint}",
-            verify=False if options.get("insecure") else options.get("custom_ca_bundle"),
-            config=ours.merge(config) if config else ours,
-        )
+        config = ours.merge(config) if config else ours
+        with self._guard:
+            client = session.client(service, options.get("region"), config=config, **keys)
         client.meta.events.register("before-call.s3", _stay_in_region)
         client.meta.events.register_last("needs-retry", _wait_out_rate_limit)
         return client
-
-    def _assume(self, source: Any, group: str) -> Any:
-        """A session whose credentials renew themselves, since a fleet may outlast them."""
-        prefix = f"{group}."
-        role = {k.removeprefix(prefix): v for k, v in self.options.items() if k.startswith(prefix)}
-        extra = {
-            "RoleSessionName": role.get("session_name", "statekit"),
-            "ExternalId": role.get("external_id"),
-            "DurationSeconds": _seconds(role.get("duration", "")),
-            "Policy": role.get("policy"),
-            "PolicyArns": [{"arn": arn} for arn in role.get("policy_arns", ())],
-            "Tags": [{"Key": key, "Value": value} for key, value in role.get("tags", {}).items()],
-            "TransitiveTagKeys": role.get("transitive_tag_keys"),
-            "SourceIdentity": role.get("source_identity"),
-        }
-        arguments = {name: value for name, value in extra.items() if value}
-
-        def sts(service: str, config: Any = None, **_: Any) -> Any:
-            with self._guard:
-                return self._create(source, service, config)
-
-        def token() -> str:
-            path = role.get("web_identity_token_file") or os.environ["AWS_WEB_IDENTITY_TOKEN_FILE"]
-            return Path(path).read_text().strip()
-
-        if group == "assume_role":
-            if source.get_credentials() is None:
-                raise exceptions.NoCredentialsError
-            kind, proof = AssumeRoleCredentialFetcher, source.get_credentials()
-        else:
-            given = role.get("web_identity_token")
-            kind, proof = AssumeRoleWithWebIdentityCredentialFetcher, (lambda: given or token())
-        fetch = kind(sts, proof, role["role_arn"], extra_args=arguments).fetch_credentials
-        session = (
-            self._base_session() if "access_key" not in self.options else botocore.session.Session()
-        )
-        provider = _Provided(DeferredRefreshableCredentials(fetch, "assume-role"))
-        session.register_component("credential_provider", CredentialResolver([provider]))
-        return boto3.Session(botocore_session=session)
 
     def _check_account(self, session: Any) -> None:
         allowed = self.options.get("allowed_account_ids")
@@ -186,15 +123,3 @@ def _wait_out_rate_limit(response: Any, attempts: int, **_: Any) -> float | None
 def _stay_in_region(context: dict[str, Any], **_: Any) -> None:
     """botocore would follow the bucket to its region, and leave the lock table in the wrong one."""
     context.setdefault("s3_redirect", {})["redirected"] = True
-
-
-class _Provided:
-    METHOD = "assume-role"
-
-    def __init__(self, credentials: Any) -> None:
-        self.load = lambda: credentials
-
-
-def _seconds(duration: str) -> int:
-    units = {"h": 3600, "m": 60, "s": 1, "": 1}
-    return sum(int(n) * units[unit] for n, unit in re.findall(r"([0-9]+)([hms]?)", duration))

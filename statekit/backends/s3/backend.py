@@ -6,15 +6,20 @@ from typing import Any
 from statekit.backends.base import Backend, ConflictError
 from statekit.backends.lock import Lock, LockInfo
 from statekit.backends.s3 import S3Kind
-from statekit.backends.s3.bucket import CONFLICTS, Bucket, Stored
+from statekit.backends.s3.bucket import CONFLICTS, Bucket, Stored, rejects_condition
+from statekit.backends.s3.configured import to_store
 from statekit.backends.s3.errors import AwsError
 from statekit.backends.s3.locks import S3Locks
-from statekit.backends.s3.options import SECRETS, Options, object_key
+from statekit.backends.s3.options import SECRETS, Options, object_key, workspace_of
 from statekit.backends.s3.table import Table, TableDigest
 from statekit.backends.s3.versions import S3Versions
-from statekit.errors import StatekitError
+from statekit.errors import StatekitError, warning
 
 _LOCK_OPTIONS = ("dynamodb_table", "use_lockfile")
+_UNCONDITIONAL = warning(
+    "this store refuses conditional writes, so the state was read again and written without one",
+    "That is how Terraform writes. Only the lock keeps another writer out.",
+)
 
 
 class S3Backend(Backend):
@@ -30,7 +35,7 @@ class S3Backend(Backend):
         self.options = options
         self.bucket = Bucket(options)
         self.key = object_key(options)
-        self.workspace = options.get("workspace", "default")
+        self.workspace = workspace_of(options)
         self.path = f"{self.bucket.name}/{self.key}"
         self.location = f"s3://{self.path}"
         name = options.get("dynamodb_table")
@@ -50,7 +55,7 @@ class S3Backend(Backend):
         for service in ("s3", "dynamodb") if self.table else ("s3",):
             if endpoint := self.bucket.custom_endpoint(service):
                 options[f"endpoints.{service}"] = endpoint
-        return {"kind": "s3", "options": options}
+        return {"kind": "s3", "options": to_store(options)}
 
     def missing_locks(self, reference: dict[str, Any]) -> dict[str, Any]:
         earlier = {name: reference["options"].get(name) for name in _LOCK_OPTIONS}
@@ -79,18 +84,22 @@ class S3Backend(Backend):
         holder = self.lock_holder()
         if lock and (holder is None or holder.id != lock.id):
             raise ConflictError("the lock was broken while statekit held it", "Run it again.")
-        seen = self._seen
+        seen, tags = self._seen, self.bucket.tagging("state_tags")
         condition = {"IfMatch": seen.headers["ETag"]} if seen else {"IfNoneMatch": "*"}
         try:
-            self.bucket.put(self.key, data, seen, **condition, **self.bucket.tagging("state_tags"))
+            self.bucket.put(self.key, data, seen, **condition, **tags)
         except AwsError as error:
-            if error.code not in (*CONFLICTS, "NoSuchKey"):  # That one: it was deleted.
+            # The last one means that it was deleted.
+            if not (rejects_condition(error) or error.code in (*CONFLICTS, "NoSuchKey")):
                 raise
             if self.read() != data:  # Else a retry met its own first attempt.
-                raise ConflictError(
-                    "someone wrote the state meanwhile, without the lock",
-                    "Check that everyone uses the same kind of lock, and run it again.",
-                ) from error
+                if not rejects_condition(error) or _etag(self._seen) != _etag(seen):
+                    raise ConflictError(
+                        "someone wrote the state meanwhile, without the lock",
+                        "Check that everyone uses the same kind of lock, and run it again.",
+                    ) from error
+                self.bucket.put(self.key, data, seen, **tags)
+                self.write_warning = _UNCONDITIONAL
         if self.digest:
             self.digest.update(data)
 
@@ -101,8 +110,12 @@ class S3Backend(Backend):
     def unlock(self, lock: Lock) -> None:
         self.locks.release(lock.id)
 
-    def force_unlock(self, lock_id: str) -> bool:
-        return self.locks.release(lock_id)
+    def force_unlock(self, lock: Lock) -> bool:
+        return self.locks.release(lock.id)
 
     def lock_holder(self) -> LockInfo | None:
         return self.locks.holder()
+
+
+def _etag(found: Stored | None) -> str | None:
+    return found.headers["ETag"] if found else None

@@ -2,6 +2,7 @@
 
 import base64
 import binascii
+import hashlib
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 from urllib.parse import urlencode, urlsplit
@@ -21,6 +22,11 @@ _ABSENT = ("NoSuchKey", "NoSuchVersion", "InvalidRange")
 class Stored(NamedTuple):
     data: bytes
     headers: dict[str, Any]
+
+
+def rejects_condition(error: AwsError) -> bool:
+    """The condition failed, or the store does not take conditions. Some answer both alike."""
+    return error.status in (412, 501) or error.code == "NotImplemented"
 
 
 class Bucket:
@@ -72,7 +78,8 @@ class Bucket:
     def put(self, key: str, data: bytes, like: Stored | None = None, **arguments: Any) -> Any:
         """A put inherits nothing, so the encryption of `like` is repeated where it is stronger."""
         if not self.options.get("skip_s3_checksum"):
-            arguments["ChecksumAlgorithm"] = "SHA256"
+            checksum = base64.b64encode(hashlib.sha256(data).digest()).decode()
+            arguments |= {"ChecksumAlgorithm": "SHA256", "ChecksumSHA256": checksum}
         if "acl" in self.options:
             arguments["ACL"] = self.options["acl"]
         arguments |= self._encryption(like.headers if like else {})

@@ -17,6 +17,11 @@ _INVALID = (
     "S3 refused the request",
     "If the object is encrypted with a customer's key, set AWS_SSE_CUSTOMER_KEY.",
 )
+_UNSUPPORTED = (
+    "this S3 store does not support the request",
+    "A lock file, and a freeze's record in a store, need conditional writes. "
+    "If it takes no checksums, set `skip_s3_checksum`.",
+)
 _EXPLANATIONS = {
     "NoSuchBucket": ("the bucket does not exist", "Check its name, the account and the endpoint."),
     "ResourceNotFoundException": (
@@ -31,6 +36,8 @@ _EXPLANATIONS = {
     **dict.fromkeys(("PermanentRedirect", "AuthorizationHeaderMalformed", "301"), _REGION),
     "IllegalLocationConstraintException": _REGION,
     **dict.fromkeys(("InvalidRequest", "InvalidArgument"), _INVALID),
+    **dict.fromkeys(("NotImplemented", "501"), _UNSUPPORTED),
+    "InvalidObjectState": ("the object is archived", "Restore it with `aws s3api restore-object`."),
 }
 
 

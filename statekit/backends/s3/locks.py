@@ -7,7 +7,7 @@ from dataclasses import replace
 from statekit.backends.base import DeniedError
 from statekit.backends.lock import LockInfo
 from statekit.backends.s3.aws import ATTEMPTS
-from statekit.backends.s3.bucket import CONFLICTS, Bucket, Stored
+from statekit.backends.s3.bucket import CONFLICTS, Bucket, Stored, rejects_condition
 from statekit.backends.s3.errors import AwsError
 from statekit.backends.s3.table import Table, item_key
 from statekit.errors import LockedError
@@ -62,11 +62,16 @@ class _LockFile:
         try:
             self.bucket.call("delete_object", Key=self.key, IfMatch=found.headers["ETag"])
         except AwsError as error:
-            if error.code in ("NotImplemented", "501"):
-                self.bucket.delete(self.key)
-            elif error.code not in (*CONFLICTS, "NoSuchKey"):
+            if not (rejects_condition(error) or error.code in (*CONFLICTS, "NoSuchKey")):
                 raise
+            if self._is_held_by(lock_id):  # Then it is the condition that the store refuses.
+                self.bucket.delete(self.key)
+                if self._is_held_by(lock_id):
+                    raise AwsError("the store did not delete the lock file") from error
         return True
+
+    def _is_held_by(self, lock_id: str) -> bool:
+        return (holder := self.holder()) is not None and holder.id == lock_id
 
     def holder(self) -> LockInfo | None:
         found = self.bucket.get(self.key)

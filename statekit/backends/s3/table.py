@@ -48,7 +48,7 @@ class TableDigest:
         stored = self.table.field(self.item_id, "Digest")
         with suppress(StatekitError):
             recent = islice(self.versions.newest_first(), VERSIONS_SEARCHED)
-            return next((kept.id for kept in recent if _md5(kept.data) == stored), None)
+            return next((k.id for k in recent if k.data and _md5(k.data) == stored), None)
         return None
 
 

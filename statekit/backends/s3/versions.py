@@ -23,7 +23,16 @@ class S3Versions:
                 if item["Key"] != self.key:
                     return  # Longer keys that begin with this one come after it.
                 time = item["LastModified"].strftime("%Y-%m-%dT%H:%M:%SZ")
-                yield KeptVersion(item["VersionId"], time, self.read(item["VersionId"]))
+                version = item["VersionId"]
+                yield KeptVersion(version, time, item["Size"], self._unless_archived(version))
+
+    def _unless_archived(self, version: str) -> bytes | None:
+        try:
+            return self.read(version)
+        except AwsError as error:
+            if error.code != "InvalidObjectState":
+                raise
+        return None
 
     def read(self, version: str) -> bytes:
         try:

@@ -25,6 +25,11 @@ _RENAMED = {
 }
 _INNER_BLOCKS = ("extra_arguments", "before_hook", "after_hook")
 _SETTINGS = ("prevent_destroy", "skip", "iam_role")
+_HAS_SETTINGS = re.compile(r'^\W*terragrunt"?\s*=?\s*\{', re.MULTILINE)
+_FILE_NAME = re.compile(rb'[^/"]+\.tfvars(?=")')
+_FINDS_PARENT = re.compile(r"find_in_parent_folders\(\s*\)")
+_PREFIX = re.compile(rb'(\$\{[^{}]*\}|[^"=\s{}])*\Z')
+_OWN_FOLDER = re.compile(rb"(\$\{\s*get_tfvars_dir\(\s*\)\s*\}|\.)/")
 _LIST_FUNCTION = re.compile(r'"\$\{\s*(get_terraform_commands_that_need_\w+\(\))\s*\}"')
 
 
@@ -39,13 +44,13 @@ def convert(root: Path, shared: Sequence[str]) -> Conversion:
         problems.add(f"no .tfvars file is named {some(absent)}", "Check --shared.", str(root))
     for path in paths:
         with problems:
-            is_unit = path.name == OLD_FILE and "terragrunt" in read_text(path, "variables file")
+            is_unit = _HAS_SETTINGS.search(read_text(path, "variables file"))
             if is_unit or path in chosen:
                 _convert_file(Tfvars(path), path in chosen, conversion)
     problems.raise_any()
     if not conversion.files and not conversion.notes:
         raise StatekitError(f"no {OLD_FILE} has a `terragrunt` block", "Check the path.", str(root))
-    if old := [file.source for file in conversion.files if file.path.name == UNIT_FILE]:
+    if old := [file.source for file in conversion.files if file.path.suffix == ".hcl"]:
         hint = "Terraform loads them by itself, and fails on their `terragrunt` block."
         conversion.notes.append(warning(f"once satisfied, delete {some(old)}", hint))
     return conversion
@@ -59,6 +64,10 @@ def _files_under(root: Path) -> list[Path]:
     return sorted(paths)
 
 
+def _new_name(old: str) -> str:
+    return UNIT_FILE if old == OLD_FILE else f"{old.removesuffix('.tfvars')}.hcl"
+
+
 def _convert_file(file: Tfvars, is_shared: bool, conversion: Conversion) -> None:
     settings = [item for item in members(file.root) if file.name(item) == "terragrunt"]
     if len(settings) > 1:
@@ -67,7 +76,11 @@ def _convert_file(file: Tfvars, is_shared: bool, conversion: Conversion) -> None
         )
     if not settings and not is_shared:
         return
-    path = file.path.with_name(UNIT_FILE) if settings else file.path.with_suffix(".yaml")
+    path = (
+        file.path.with_name(_new_name(file.path.name))
+        if settings
+        else file.path.with_suffix(".yaml")
+    )
     if path.exists():
         conversion.notes.append(
             note("this file exists already, so it was left alone", where=str(path))
@@ -138,9 +151,13 @@ class _Unit:
                 self._as_block(inner)
             else:
                 self._as_attribute(inner)
-            if file.name(inner) == "path" and OLD_FILE in file.text(inner):
-                start = inner.start_byte + file.text(inner).encode().index(OLD_FILE.encode())
-                file.edits.append((start, start + len(OLD_FILE), UNIT_FILE.encode()))
+            if (file.name(item), file.name(inner)) == ("include", "path"):
+                for old in _FILE_NAME.finditer(file.source, *inner.byte_range):
+                    file.edits.append((*old.span(), _new_name(old[0].decode()).encode()))
+            elif _FINDS_PARENT.search(file.text(inner)) and inner.type != "block":
+                self._flag(
+                    inner, f"this finds the parent {OLD_FILE}, whose values are now `inputs`"
+                )
             elif OLD_FILE in file.text(inner) and inner.type != "block":
                 self._flag(inner, f"this names {OLD_FILE}, whose values are now `inputs`")
 
@@ -169,6 +186,23 @@ class _Unit:
                 for found in re.compile(rb"[$%](?=\{)").finditer(source, node.start_byte, end):
                     self.file.insert(found.start(), found[0].decode())
 
+    def _as_absolute_path(self, call: "Node") -> None:
+        """It gave a path from the unit's folder, and now an absolute one. A fallback stays."""
+        file, opening = self.file, call
+        while opening.parent and opening.type != "template_interpolation":
+            opening = opening.parent
+        line_start = file.source.rfind(b"\n", 0, opening.start_byte) + 1
+        before = _PREFIX.search(file.source, line_start, opening.start_byte)
+        if not opening.parent or not before or not before[0]:
+            return
+        if not _OWN_FOLDER.fullmatch(before[0]):
+            self._flag(call, "find_in_parent_folders now gives an absolute path; remove its prefix")
+            return
+        file.edits.insert(0, (*before.span(), b""))
+        arguments = [a for part in call.named_children for a in members(part)]
+        if len(arguments) == 2 and re.match(r'"[^/$]', file.text(arguments[1])):
+            file.insert(arguments[1].start_byte + 1, "${get_terragrunt_dir()}/")
+
     def _calls(self) -> None:
         file = self.file
         for node in descendants(self.settings):
@@ -176,8 +210,10 @@ class _Unit:
                 name = code_children(node)[0]
                 if file.text(name) in _RENAMED:
                     file.replace(name, _RENAMED[file.text(name)])
-                elif re.fullmatch(r"find_in_parent_folders\(\s*\)", file.text(node)):
+                elif _FINDS_PARENT.fullmatch(file.text(node)):
                     file.replace(node, f'find_in_parent_folders("{UNIT_FILE}")')
+                if file.text(name) == "find_in_parent_folders":
+                    self._as_absolute_path(node)
             elif node.type == "tuple":
                 calls = [
                     _LIST_FUNCTION.fullmatch(file.text(unwrapped(item))) for item in members(node)

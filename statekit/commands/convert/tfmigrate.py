@@ -8,10 +8,13 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+from statekit.address.model import escape
 from statekit.commands.convert.files import Conversion, NewFile
+from statekit.commands.convert.tfmigrate_project import Project
 from statekit.commands.convert.xmv import to_moves
 from statekit.errors import Problems, StatekitError, located, warning
 from statekit.files import read_text
+from statekit.locate.locator import WORKSPACE
 from statekit.playbook.document import parse_document
 from statekit.playbook.loader import to_playbook
 from statekit.playbook.writer import DraftStep, literal_address, literal_text, write_playbook
@@ -28,10 +31,12 @@ _ANCHORED = (
 
 
 def convert(path: Path, destination: Path) -> Conversion:
-    sources = [path]
+    project = Project.around(path)
+    sources, marking = [path], {}
     if path.is_dir():
-        found = (file for file in sorted(path.iterdir()) if file.suffix in (".hcl", ".json"))
-        sources = [file for file in found if not file.name.startswith(".")]
+        folder = project.migrations if project and project.is_in(path) else path
+        found = (file for file in sorted(folder.iterdir()) if file.suffix in (".hcl", ".json"))
+        sources = [f for f in found if f.name[0] != "." and not (project and project.owns(f))]
     if not sources:
         raise StatekitError("the folder holds no .hcl or .json files", "Check the path.", str(path))
     conversion, problems = Conversion(), Problems()
@@ -43,8 +48,12 @@ def convert(path: Path, destination: Path) -> Conversion:
             conversion.files.append(
                 NewFile(source, text, destination / f"{source.stem}.yaml", content)
             )
+            marking[source.name] = migration.command(
+                str(conversion.files[-1].path), "--mark-applied"
+            )
             conversion.notes += [warning(remark, where=str(source)) for remark in migration.remarks]
     problems.raise_any()
+    conversion.notes += project.advice(marking) if project else []
     return conversion
 
 
@@ -78,6 +87,12 @@ def _read_block(source: Path, text: str) -> tuple[list[str], dict[str, Any]]:
     return blocks[0]
 
 
+def _shell_word(text: str) -> str:
+    """Quoted, but for the environment's variables in it."""
+    parts = _MARK.split(text)
+    return "".join(f'"${p}"' if n % 2 else shlex.quote(p) for n, p in enumerate(parts) if p)
+
+
 class _Migration:
     def __init__(self, source: Path, text: str) -> None:
         (self.kind, self.name), self.settings = _read_block(source, text)
@@ -100,14 +115,13 @@ class _Migration:
             self.remarks.append(
                 "statekit runs imports last, so check the actions that came after an import"
             )
-        header = [
-            f"Converted from {self.source.name}. Run it with: {self._command()}",
-            *self.remarks,
-        ]
+        command = self._command()
+        header = [f"Converted from {self.source.name}.", *self.remarks]
         text = write_playbook(self.name, steps, header)
         # Read back before the variables go in, so that a bad address is found now.
         to_playbook(parse_document(text, str(self.source))).bind({})
-        return self._with_variables(steps, header)
+        line = command if command.isprintable() else escape(command)  # It is not wrapped.
+        return f"# Run it with: {line}\n{self._with_variables(steps, header)}"
 
     def _with_variables(self, steps: list[DraftStep], header: list[str]) -> str:
         def filled(value: Any) -> Any:
@@ -128,27 +142,25 @@ class _Migration:
         return value
 
     def _command(self) -> str:
-        is_single = self.kind == "state"
-        folder = self._setting("dir", ".") if is_single else self._setting("from_dir", "")
-        workspace = self._setting("workspace" if is_single else "from_workspace", "default")
-        if not is_single and self._setting("to_workspace", "default") != workspace:
-            self.remarks.append(
-                "the two workspaces differ; set `into` to the destination state's URL"
-            )
         if self.settings.get("force") is True:
             self.remarks.append("`force` is not carried over; allow named changes under `verify:`")
         skips = any(self.settings.get(f"{side}skip_plan") is True for side in ("", "from_", "to_"))
-        words = ["statekit", "apply", f"{self.source.stem}.yaml", "--state", folder]
-        command = shlex.join(words + ["--verify"] * (not skips))
-        names = sorted(
-            set(_MARK.findall(str([self.settings["actions"], self.settings.get("to_dir")])))
-        )
-        command += "".join(f' --var {name}="${name}"' for name in names)
-        return (
-            command
-            if workspace == "default"
-            else f"TF_WORKSPACE={shlex.quote(workspace)} {command}"
-        )
+        return self.command(f"{self.source.stem}.yaml", *["--verify"] * (not skips))
+
+    def command(self, playbook: str, *flags: str) -> str:
+        is_single = self.kind == "state"
+        folder = self._setting("dir", ".") if is_single else self._setting("from_dir", "")
+        workspace = self._setting("workspace" if is_single else "from_workspace", "default")
+        words = ["statekit", "apply", playbook, "--state", folder, *flags]
+        command = " ".join(map(_shell_word, words))
+        used = [self.settings.get(name) for name in ("actions", "to_dir", "to_workspace")]
+        command += "".join(f' --var {n}="${n}"' for n in sorted(set(_MARK.findall(str(used)))))
+        # tfmigrate selects the workspace itself, whichever the folder has selected.
+        return f"TF_WORKSPACE={_shell_word(workspace)} {command}"
+
+    def _destination(self) -> str:
+        folder, workspace = self._setting("to_dir", ""), self._setting("to_workspace", "default")
+        return literal_text(f"{folder}{WORKSPACE}{workspace}")
 
     def _steps(self, action: str) -> Iterator[DraftStep]:
         try:
@@ -163,11 +175,7 @@ class _Migration:
                 f"`{verb}` with {len(words)} arguments is not an action of a {self.kind} migration",
                 f"The actions are: {', '.join(allowed)}.",
             )
-        into = (
-            {"into": literal_text(self._setting("to_dir", "")), "create": True}
-            if self.kind != "state"
-            else {}
-        )
+        into = {"into": self._destination(), "create": True} if self.kind != "state" else {}
         if verb == "rm":
             yield DraftStep("remove", {"address": [literal_address(word) for word in words]})
         elif verb == "import":

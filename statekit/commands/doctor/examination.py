@@ -8,7 +8,7 @@ from statekit.address.model import InstanceAddress
 from statekit.backends.base import Backend
 from statekit.commands.doctor import content, ownership, setting
 from statekit.commands.doctor.content import finding
-from statekit.errors import Diagnostic, StatekitError, note, some
+from statekit.errors import Diagnostic, StatekitError, note, plural, some, warning
 from statekit.locate.targets import Selection, Target
 from statekit.results import Listing, Result, StateResult
 from statekit.state.codec import load_leniently
@@ -22,6 +22,10 @@ from statekit.transaction.locks import Locks
 from statekit.transaction.outcomes import for_each
 from statekit.transaction.stored_state import StoredState
 from statekit.verify.scratch_workspace import ScratchWorkspace, TerraformOptions
+
+_NEED_CONFIGURATION = "version-constraint and unpinned"
+_FOR_SCHEMAS = "It needs the providers. Name an initialised folder with --dir, or pass --schemas."
+_FOR_CONFIGURATION = "They need the configuration. Name its folder with --dir."
 
 
 def examine(
@@ -39,6 +43,7 @@ def examine(
     by_location = {state.location: state for state in result.states}
     for location, found in examination.across_states():
         by_location[location].findings.append(found)
+    run.notes += examination.skipped_checks()
     if fix:
         _repair_digests(
             services,
@@ -56,6 +61,8 @@ class _Examination:
     def __init__(self, services: Services, terraform_options: TerraformOptions) -> None:
         self.services, self.terraform_options = services, terraform_options
         self.held: dict[str, list[ownership.Holding]] = {}
+        self.lack_schemas: list[str] = []
+        self.lack_configuration: list[str] = []
         self.lineages: defaultdict[str, list[str]] = defaultdict(list)
 
     def of(self, target: Target) -> StateResult:
@@ -76,8 +83,9 @@ class _Examination:
         result.serial = state.serial
         result.findings += faults
         is_legacy = state.writer < (0, 13)
+        options = self.terraform_options.for_target(target)
         with ScratchWorkspace(
-            self.services, target.backend, self.terraform_options, is_legacy=is_legacy
+            self.services, target.backend, options, is_legacy=is_legacy
         ) as scratch:
             self._check_state(state, scratch, result, len(live.plain))
         return result
@@ -87,6 +95,7 @@ class _Examination:
     ) -> None:
         providers, marks = content.readable_providers(state), content.Marks()
         schemas = scratch.schemas() if scratch.is_requested else None
+        self.lack_schemas += [result.location] * (schemas is None)
         too_new: list[InstanceAddress] = []
 
         def objects() -> Iterator[tuple[InstanceAddress, Object]]:
@@ -117,8 +126,12 @@ class _Examination:
             is_at_hand = scratch.is_requested or not (scratch.folder and is_unit(scratch.folder))
             if is_at_hand and scratch.configuration:
                 result.findings += setting.check_configuration(state, used, scratch.configuration)
+            else:
+                self.lack_configuration.append(result.location)
         except StatekitError as error:  # What was found in the state still holds.
-            result.findings += error.diagnostics
+            cause = error.diagnostics[0]
+            text = f"skipped the checks {_NEED_CONFIGURATION}, since {cause.message}"
+            result.findings.append(warning(text, cause.hint, cause.where))
         result.details["inventory"] = {
             "format": state.format,
             "terraform_version": state.terraform_version or None,
@@ -127,6 +140,14 @@ class _Examination:
             "instances": state.count(),
             "size": size,
         }
+
+    def skipped_checks(self) -> Iterator[Diagnostic]:
+        for checks, locations, hint in (
+            ("the check schema-too-new", self.lack_schemas, _FOR_SCHEMAS),
+            (f"the checks {_NEED_CONFIGURATION}", self.lack_configuration, _FOR_CONFIGURATION),
+        ):
+            if locations:
+                yield note(f"skipped {checks} for {plural(len(locations), 'state')}", hint)
 
     def across_states(self) -> Iterator[tuple[str, Diagnostic]]:
         yield from ownership.duplicates_across(dict(sorted(self.held.items())))

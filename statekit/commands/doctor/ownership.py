@@ -13,11 +13,13 @@ from statekit.errors import Diagnostic, plural, some
 from statekit.state.identity import PLACEHOLDER_IDS
 from statekit.state.objects import Object
 
-# These borrow the ID of what they attach to, or derive it from content that may well repeat.
+# These borrow the ID of what they attach to.
 _SHARES_IDS = re.compile(
     r"_(attachments?|associations?|memberships?|members?|bindings?|assignments?|permissions?"
     r"|grants?|rules?|targets?|tags?|validation|invocation|accepter)(_v[0-9]+|_exclusive)?$"
-    r"|^(local|time|tls|template|archive|cloudinit)_|^random_(?!uuid)"
+)
+_HAS_NO_REAL_OBJECT = re.compile(
+    r"(local|time|tls|template|archive|cloudinit|random|null|terraform)_"
 )
 _GLOBAL_NAMES = ("arn", "self_link")
 # An ID may be unique only within one of these.
@@ -50,7 +52,9 @@ def holdings(
             continue
         if account := _ACCOUNT.match(str(attributes.get("arn"))):
             accounts[provider].add(account[1])
-        if not found.id or found.id in PLACEHOLDER_IDS or _SHARES_IDS.search(kind):
+        if not found.id or found.id in PLACEHOLDER_IDS:
+            continue
+        if _SHARES_IDS.search(kind) or _HAS_NO_REAL_OBJECT.match(kind):
             continue
         names = [attributes.get(name) or None for name in _GLOBAL_NAMES]
         scope = [] if any(names) else [attributes.get(name) or None for name in _CONTAINERS]

@@ -59,4 +59,4 @@ def _run_plan(
         with scrubbing(Draft(backend.location, live.state)):
             services.workers.announce(f"Planning {scratch.mirror.folder}")
             scratch.mirror.load(to_stored(live.state, live.encryption))
-            return backend.location, Plan(scratch.mirror.plan())
+            return backend.location, scratch.mirror.plan()

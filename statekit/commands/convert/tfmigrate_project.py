@@ -1,0 +1,70 @@
+"""tfmigrate's own settings: where its migrations are, and which of them it has applied."""
+
+import json
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from statekit.errors import Diagnostic, StatekitError, plural, warning
+from statekit.files import read_text
+from statekit.terraform import hcl
+
+SETTINGS_FILE = ".tfmigrate.hcl"
+
+
+@dataclass(frozen=True)
+class Project:
+    file: Path
+    migrations: Path
+    has_history: bool
+    history_file: Path | None  # None where the history is in a bucket.
+
+    @classmethod
+    def around(cls, path: Path) -> "Project | None":
+        """Its paths start where tfmigrate is run, which is taken to be beside the file."""
+        start = Path(os.path.abspath(path))
+        files = [*filter(None, [os.environ.get("TFMIGRATE_CONFIG")])]
+        files += [os.path.relpath(folder / SETTINGS_FILE) for folder in (start, *start.parents)]
+        file = next((Path(name) for name in files if os.path.isfile(name)), None)
+        if file is None:
+            return None
+        blocks = hcl.read_file(file).sound_blocks("tfmigrate")
+        folders = [block.attributes.get("migration_dir") for block in blocks]
+        storages = [s for b in blocks for h in b.find("history") for s in h.find("storage")]
+        paths = [storage.attributes.get("path") for storage in storages]
+        return cls(
+            file,
+            file.parent / next((name for name in folders if isinstance(name, str)), "."),
+            bool(storages),
+            next((file.parent / name for name in paths if isinstance(name, str)), None),
+        )
+
+    def is_in(self, folder: Path) -> bool:
+        return self.file.parent.samefile(folder) and self.migrations.is_dir()
+
+    def owns(self, path: Path) -> bool:
+        return path.resolve() in [own.resolve() for own in (self.file, self.history_file) if own]
+
+    def advice(self, marking: Mapping[str, str]) -> list[Diagnostic]:
+        """`marking` has, for each migration's file, the command that marks it as applied."""
+        applied = self._applied() if self.has_history else set()
+        commands = [text for name, text in marking.items() if applied is None or name in applied]
+        if not commands:
+            return []
+        if applied is None:
+            message = "tfmigrate keeps a history, and statekit takes every migration for pending"
+            first = (
+                "Leave out those that `tfmigrate list --status unapplied` shows, and mark the rest:"
+            )
+        else:
+            message = f"tfmigrate has applied {plural(len(commands), 'migration')}"
+            first = "Mark each as applied before you apply the folder, or it will run again:"
+        return [warning(message, "\n".join([first, *commands]), str(self.file))]
+
+    def _applied(self) -> set[str] | None:
+        if self.history_file:
+            with suppress(StatekitError, ValueError, KeyError, TypeError):
+                return set(json.loads(read_text(self.history_file, "history"))["records"])
+        return None

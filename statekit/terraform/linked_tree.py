@@ -1,0 +1,42 @@
+"""A copy of a Terraform folder that is made of links, and has none of its states."""
+
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+from statekit.backends.local import state_file, workspaces_folder
+from statekit.terraform.configuration import installed_modules
+from statekit.terraform.hcl import without_computed
+from statekit.terraform.workdir import LOCK_FILE, Workdir
+
+
+def link_tree(workdir: Workdir, root: Path) -> Path:
+    """The ancestors are recreated too, so that `../` in a module source leads where it did."""
+    folder, states = workdir.path, set()
+    for settings in [{}, *(b.settings for b in workdir.blocks().values() if b.type == "local")]:
+        literal = without_computed(settings)
+        states |= {state_file(literal, "default", folder), workspaces_folder(literal, folder)}
+    chain = {folder, *folder.parents}
+    copy = root / folder.relative_to(folder.anchor)
+    copy.mkdir(parents=True)
+    for parent in chain:
+        with suppress(PermissionError):
+            for entry in set(parent.iterdir()) - chain - states:
+                if parent != folder or not _is_private(entry.name):
+                    (root / entry.relative_to(entry.anchor)).symlink_to(entry)
+    if (folder / LOCK_FILE).is_file():
+        shutil.copyfile(folder / LOCK_FILE, copy / LOCK_FILE)
+    if installed_modules(workdir):
+        (modules := copy / ".terraform/modules").mkdir(parents=True)
+        for entry in (workdir.data_dir / "modules").iterdir():
+            if entry.is_dir():
+                (modules / entry.name).symlink_to(entry)
+            else:
+                shutil.copyfile(entry, modules / entry.name)
+    return copy
+
+
+def _is_private(name: str) -> bool:
+    """With a state linked in, `init` would offer to migrate the user's real file."""
+    is_state = ".tfstate" in name and not name.endswith((".tf", ".tofu", ".json"))
+    return is_state or name in (".terraform", LOCK_FILE, "crash.log")

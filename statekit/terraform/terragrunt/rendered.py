@@ -1,0 +1,114 @@
+"""A unit's configuration as `terragrunt render` gives it, with its includes and expressions."""
+
+import json
+import os
+import re
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct, ValidationError, convert
+
+from statekit.errors import StatekitError
+from statekit.terraform.binary import Binary
+from statekit.terraform.terragrunt import terragrunt_for
+
+_SELECTS = re.compile(r"""\bworkspace\s+(?:select|new)\s+(?:-\S+\s+)*["']?([^\s;&|"']+)""")
+# Those that decide which state is in use. For credentials, a later one wins.
+_STATE_COMMANDS = ("plan", "apply", "state")
+
+
+class _ExtraArguments(Struct):
+    commands: list[str] | None = None
+    arguments: list[str] | None = None
+    env_vars: dict[str, str] | None = None
+
+
+class _Hook(Struct, rename={"condition": "if"}):
+    commands: list[str] | None = None
+    execute: list[str] | None = None
+    condition: bool | None = None
+
+
+class _Terraform(Struct):
+    source: str | None = None
+    include_in_copy: list[str] | None = None
+    exclude_from_copy: list[str] | None = None
+    extra_arguments: dict[str, _ExtraArguments] | None = None
+    before_hook: dict[str, _Hook] | None = None
+    after_hook: dict[str, _Hook] | None = None
+
+
+class _Dependency(Struct):
+    config_path: str | None = None
+
+
+class _Dependencies(Struct):
+    paths: list[str] | None = None
+
+
+class Rendered(Struct):
+    """It leaves out the unit's inputs. What is left may still hold secrets: never show it."""
+
+    terraform: _Terraform | None = None
+    remote_state: dict[str, Any] | None = None
+    generate: dict[str, dict[str, Any]] | None = None
+    dependency: dict[str, _Dependency] | None = None
+    dependencies: _Dependencies | None = None
+    download_dir: str | None = None
+    terraform_binary: str | None = None
+    iam_role: str | None = None
+    iam_assume_role_duration: int | None = None
+    iam_assume_role_session_name: str | None = None
+    iam_web_identity_token: str | None = None
+
+    def dependency_paths(self) -> list[str]:
+        paths = [each.config_path for each in (self.dependency or {}).values() if each.config_path]
+        return paths + ((self.dependencies and self.dependencies.paths) or [])
+
+    def _extras(self, command: str) -> list[_ExtraArguments]:
+        blocks = (self.terraform and self.terraform.extra_arguments) or {}
+        return [block for block in blocks.values() if command in (block.commands or ())]
+
+    def arguments(self, command: str) -> list[str]:
+        return [word for block in self._extras(command) for word in block.arguments or ()]
+
+    def variables(self, *commands: str) -> dict[str, str]:
+        """What `extra_arguments` adds to the environment of those commands."""
+        found: dict[str, str] = {}
+        for block in (b for command in commands or _STATE_COMMANDS for b in self._extras(command)):
+            for name, value in (block.env_vars or {}).items():
+                if name in ("TF_WORKSPACE", "TF_DATA_DIR") and found.get(name, value) != value:
+                    raise StatekitError(
+                        f"`extra_arguments` sets {name} both to {found[name]} and to {value}",
+                        "Give it one value, or name the state by its URL.",
+                    )
+                found[name] = value
+        return found
+
+    def workspaces_of_hooks(self) -> set[str]:
+        """Those that a hook selects before a command reads the state."""
+        terraform = self.terraform or _Terraform()
+        hooks = [(h, {*_STATE_COMMANDS, "init"}) for h in (terraform.before_hook or {}).values()]
+        hooks += [(hook, {"init"}) for hook in (terraform.after_hook or {}).values()]
+        return {
+            name
+            for hook, commands in hooks
+            if hook.condition is not False and commands.intersection(hook.commands or ())
+            for name in _SELECTS.findall(" ".join(hook.execute or ()))
+        }
+
+
+def render(folder: Path, program: str | None) -> Rendered:
+    path, environment = terragrunt_for(program)
+    # Rendering initialises each dependency: keep that out of the user's tree.
+    with tempfile.TemporaryDirectory(prefix="statekit-") as scratch:
+        environment["TG_DOWNLOAD_DIR"] = os.environ.get("TG_DOWNLOAD_DIR", scratch)
+        output = Binary(path, folder, environment).run("render", "--json")
+    try:
+        return convert(json.loads(output), Rendered)
+    except (ValueError, ValidationError):
+        raise StatekitError(
+            "`terragrunt render --json` did not print a unit's configuration",
+            "Use Terragrunt 0.77 or later, or name the states by their S3 prefix or a fleet file.",
+        ) from None

@@ -1,0 +1,306 @@
+"""In each layout, statekit reads and writes the state that the binary does."""
+
+import json
+import shutil
+
+import pytest
+
+from lab.faults import Proxy
+from lab.layouts import CODE, INCLUDE, Layout, extra_arguments, marked_state, to_hcl
+from lab.states import ids
+
+pytestmark = pytest.mark.slow
+EMPTY_BLOCK = 'terraform {\n backend "s3" {}\n}\n'
+USE_STATE = ["init", "plan", "apply", "state"]
+BLUE = "env:/blue/right"
+LAYOUTS = {}
+
+
+def layout(expected="right"):
+    def register(build):
+        LAYOUTS[build.__name__] = build, expected
+        return build
+
+    return register
+
+
+@pytest.fixture
+def at(sk, bucket):
+    return Layout(sk, bucket)
+
+
+@layout(BLUE)
+def a_selected_workspace(at):
+    at.write("main.tf", at.block()).init().select("blue")
+
+
+@layout("spaces/blue/right")
+def a_variable_that_overrules_the_selection(at):
+    at.write("main.tf", at.block(workspace_key_prefix="spaces")).init().export(TF_WORKSPACE="blue")
+
+
+@layout(BLUE)
+def a_key_that_needs_cleaning(at):
+    at.write("main.tf", at.block("./right")).init().export(TF_WORKSPACE="blue")
+
+
+@layout()
+def partial_configuration(at):
+    at.write("main.tf", EMPTY_BLOCK).write("prod.hcl", to_hcl(at.settings())[1:-1])
+    at.init("-backend-config=prod.hcl")
+
+
+@layout()
+def a_placeholder_in_the_block(at):
+    more = {"max_retries": 2, "encrypt": "false", "shared_config_files": ["é", "b"]}
+    at.write("main.tf", at.block("placeholder", **more)).init("-backend-config=key=right")
+
+
+@layout()
+def a_placeholder_under_opentofu(at):
+    at.use_tofu().write("main.tf", at.block("wrong", lock_tags={"b": "1", "a": "2"}))
+    at.init("-backend-config=key=right")
+
+
+@layout()
+def an_override_file(at):
+    at.write("main.tf", at.block("wrong")).write("a_override.tf", at.block()).init()
+
+
+@layout()
+def a_json_file(at):
+    settings = {"//": "A comment.", **at.settings("wrong")}
+    at.write("main.tf.json", json.dumps({"terraform": {"backend": {"s3": settings}}}))
+    at.init("-backend-config=key=right")
+
+
+@layout()
+def a_tofu_file_under_terraform(at):
+    at.write("backend.tf", at.block()).write("backend.tofu", at.block("wrong")).init()
+
+
+@layout()
+def a_tofu_file_under_opentofu(at):
+    at.use_tofu().write("backend.tf", at.block("wrong")).write("backend.tofu", at.block()).init()
+
+
+@layout("local")
+def a_tofu_file_beside_terraforms_local_state(at):
+    at.write("main.tf", CODE).write("backend.tofu", at.block("wrong"))
+    at.write("terraform.tfstate", marked_state("local")).init()
+
+
+@layout()
+def a_variable_in_opentofus_block(at):
+    block = at.block("KEY").replace('"KEY"', "var.key") + 'variable "key" {}\n'
+    at.use_tofu().write("main.tf", block).export(TF_VAR_key="right").init()
+
+
+@layout(BLUE)
+def another_data_folder(at):
+    at.write("main.tf", at.block(None)).init("-backend-config=key=wrong")
+    at.export(TF_DATA_DIR="../data").init("-backend-config=key=right").select("blue")
+
+
+@layout("local")
+def a_local_workspace_in_its_own_folder(at):
+    at.write("main.tf", 'terraform {\n backend "local" {\n workspace_dir = "all"\n }\n}\n')
+    at.write("all/blue/terraform.tfstate", marked_state("local")).init().select("blue")
+
+
+@layout()
+def a_fresh_unit_with_an_include(at):
+    at.folder = "live/right"
+    at.write("../root.hcl", at.remote_state("${path_relative_to_include()}")).unit(INCLUDE)
+
+
+@layout(BLUE)
+def a_unit_with_a_selected_workspace(at):
+    at.write("../modules/app/main.tf", CODE)
+    at.unit(at.remote_state() + 'terraform {\n source = "../modules//app"\n}\n').select("blue")
+
+
+@layout()
+def a_unit_whose_selection_belongs_to_an_earlier_source(at):
+    at.write("../old/main.tf", CODE).unit(
+        at.remote_state() + 'terraform {\n source = "../old"\n}\n'
+    )
+    at.select("blue").unit(at.remote_state())
+
+
+@layout(BLUE)
+def a_unit_with_its_own_download_folder(at):
+    at.unit(at.remote_state() + 'download_dir = "${get_terragrunt_dir()}/../cache"\n').select(
+        "blue"
+    )
+
+
+@layout(BLUE)
+def a_fresh_unit_with_a_workspace_in_extra_arguments(at):
+    extra = extra_arguments("w", USE_STATE, 'env_vars = { TF_WORKSPACE = "blue" }')
+    at.unit(f"{at.remote_state()}terraform {{\n{extra}}}\n").export(TF_WORKSPACE="green")
+
+
+@layout(BLUE)
+def a_fresh_unit_whose_hook_selects_a_workspace(at):
+    hook = 'commands = ["plan", "state"]\nexecute = ["terraform", "workspace", "select", "blue"]'
+    at.unit(f'{at.remote_state()}terraform {{\nbefore_hook "w" {{\n{hook}\n}}\n}}\n')
+
+
+@layout()
+def a_fresh_unit_with_a_disabled_generate_block(at):
+    at.unit(
+        at.generate("a_old", "wrong", 'if_exists = "overwrite"\ndisable = true')
+        + at.generate("backend", "right")
+    )
+
+
+@layout()
+def a_fresh_unit_whose_own_file_is_not_generated_over(at):
+    at.write("backend.tf", at.block()).unit(at.generate("backend", "wrong", 'if_exists = "skip"'))
+
+
+@layout()
+def a_fresh_unit_whose_module_names_the_table(at):
+    block = f'terraform {{\n backend "s3" {{\n dynamodb_table = "{at.bucket.table}"\n }}\n}}\n'
+    at.write("../module/backend.tf", block)
+    remote_state = at.remote_state(generate=False, skip_bucket_versioning=True, s3_bucket_tags={})
+    at.unit(remote_state + 'terraform {\n source = "../module"\n}\n')
+
+
+@layout()
+def a_unit_whose_key_is_an_argument_of_init(at):
+    extra = extra_arguments("k", ["init"], 'arguments = ["-backend-config=key=right"]')
+    at.write("backend.tf", at.block("wrong")).unit(f"terraform {{\n{extra}}}\n").init()
+
+
+@layout()
+def a_fresh_unit_in_json(at):
+    generate = {"path": "backend.tf", "if_exists": "overwrite"}
+    remote_state = {"backend": "s3", "generate": generate, "config": at.settings()}
+    at.unit(json.dumps({"remote_state": remote_state}), "terragrunt.hcl.json")
+
+
+@layout()
+def a_unit_of_a_stack(at):
+    at.folder = "catalog/app"
+    at.unit(at.remote_state("${values.key}"))
+    stack = (
+        'unit "app" {\n source = "../catalog/app"\n path = "app"\n values = { key = "right" }\n}\n'
+    )
+    at.sk.write("live/terragrunt.stack.hcl", stack)
+    at.sk.run(at.binary, "stack", "generate", cwd=at.sk.folder / "live")
+    at.folder = "live/.terragrunt-stack/app"
+
+
+@layout("local")
+def a_unit_whose_local_state_is_in_its_cache(at):
+    at.unit("").init()
+    (copied,) = (at.sk.folder / "app").glob(".terragrunt-cache/*/*/main.tf")
+    copied.with_name("terraform.tfstate").write_bytes(marked_state("local"))
+
+
+@layout("local")
+def a_unit_whose_local_state_is_copied_into_its_cache(at):
+    at.unit("").write("terraform.tfstate", marked_state("local"))
+
+
+@pytest.mark.parametrize("name", LAYOUTS)
+def test_statekit_and_the_binary_use_one_state(sk, at, name):
+    build, expected = LAYOUTS[name]
+    build(at)
+    files = sorted(sk.folder.rglob("*"))
+    ours = json.loads(sk("pull", at.folder).stdout)
+    assert sorted(sk.folder.rglob("*")) == files
+    sk("mv", "terraform_data.a", "terraform_data.b", "-s", at.folder, "--yes")
+    printed = at.run("state", "pull").stdout
+    theirs = printed[printed.index("{") :]  # A hook may print first.
+    assert ours["lineage"] == json.loads(theirs)["lineage"] == expected
+    assert ours["serial"] + 1 == json.loads(theirs)["serial"]
+    assert list(ids(theirs)) == ["terraform_data.b"]
+
+
+def test_the_modules_table_and_the_units_settings_are_merged(sk, at):
+    a_fresh_unit_whose_module_names_the_table(at)
+    sk("mv", "terraform_data.a", "terraform_data.b", "-s", "app", "--yes")
+    assert at.bucket.place("right").is_consistent()
+
+
+def test_a_block_that_changed_since_init_is_refused_with_both_candidates(sk, at):
+    at.write("main.tf", at.block("wrong")).init().write("main.tf", at.block())
+    said = sk.refuses("pull", "app")
+    assert ("key = right" in said, "key = wrong" in said) == (True, True)
+    at.write("main.tf", at.block("wrong", profile="other"))
+    assert "`profile` differs" in sk.refuses("pull", "app")
+    assert "initialization required" in at.run("state", "pull", code=1).text
+
+
+@pytest.mark.parametrize("generate", [True, False])
+def test_a_unit_whose_key_changed_since_init_is_refused_with_both_candidates(sk, at, generate):
+    at.write("backend.tf", EMPTY_BLOCK).unit(at.remote_state("wrong", generate)).init()
+    said = sk.refuses("pull", at.unit(at.remote_state("right", generate)).folder)
+    assert all(part in said for part in ("key = right", "key = wrong", "terragrunt init"))
+
+
+def test_what_cannot_be_told_is_refused(sk, at):
+    at.write("backend.tf", 'terraform {\n backend "local" {}\n}\n').write(
+        "backend.tofu", at.block()
+    )
+    assert "--binary" in sk.refuses("pull", "app")
+    shutil.rmtree(sk.folder / "app")
+    at.write("main.tf", 'terraform {\n backend "local" {\n path = var.path\n }\n}\n')
+    assert "path is an expression" in sk.refuses("pull", "app")
+    blue = extra_arguments("a", ["plan"], 'env_vars = { TF_WORKSPACE = "blue" }')
+    green = extra_arguments("b", ["apply"], 'env_vars = { TF_WORKSPACE = "green" }')
+    at.unit(f"{at.remote_state()}terraform {{\n{blue}{green}}}\n")
+    assert "both to blue and to green" in sk.refuses("pull", "app")
+
+
+def test_a_module_that_cannot_be_had_matters_only_if_it_has_a_say(sk, at):
+    source = 'terraform {\n source = "git::http://127.0.0.1:1/modules.git"\n}\n'
+    at.unit(at.remote_state() + source)
+    assert json.loads(sk("pull", "app").stdout)["lineage"] == "right"
+    at.unit(at.remote_state(generate=False) + source)
+    assert "modules.git" in sk.refuses("pull", "app")
+
+
+def test_a_units_role_is_assumed_and_leads_back_without_its_folder(sk, at, serve):
+    url = sk.env["AWS_ENDPOINT_URL"] = serve(proxy := Proxy(at.bucket.url))
+    role = 'iam_role = "arn:aws:iam::123456789012:role/state"\n'
+    at.unit(at.remote_state().replace(at.bucket.url, url) + role)
+    run = sk.json("mv", "terraform_data.a", "terraform_data.b", "-s", "app", "--yes")["run"]
+    shutil.rmtree(sk.folder / "app")
+    sk("rollback", run, "--yes")
+    assumed = [request for request in proxy.requests if b"role%2Fstate" in request.body]
+    assert len(assumed) == 2
+    assert all("X-Amz-Security-Token" in r.headers for r in proxy.requests if r not in assumed)
+
+
+def test_a_workspace_can_be_named_with_its_folder(sk, at):
+    at.write("main.tf", at.block()).init().select("green")
+    assert json.loads(sk("pull", "app?workspace=blue").stdout)["lineage"] == BLUE
+    assert json.loads(sk("pull", "app?workspace=default").stdout)["lineage"] == "right"
+    assert "no state here" in sk.refuses("pull", "app?workspace=bleu")
+
+
+def test_a_search_finds_every_workspace_and_unit_and_reports_what_it_cannot(sk, at):
+    a_unit_of_a_stack(at)
+    at.folder = "live/json"
+    settings = {"backend": "s3", "config": at.settings("wrong")}
+    at.write("b.tf", EMPTY_BLOCK).unit(
+        json.dumps({"remote_state": settings}), "terragrunt.hcl.json"
+    )
+    sk.write("live/later/terragrunt.stack.hcl", 'unit "x" {\n source = "."\n path = "x"\n}\n')
+    sk.write("live/fresh/main.tf", at.block("other"))
+    sk.write("live/broken/terragrunt.hcl", "inputs = nothing()\n")
+    (sk.folder / "live/link").symlink_to(sk.folder / "catalog")
+    done = sk.json("backup", "live", "--recursive", code=4)
+    found = {
+        each["location"].removeprefix(f"s3://{at.bucket.name}/"): each for each in done["states"]
+    }
+    assert {name: each["status"] for name, each in found.items()} == {
+        **dict.fromkeys(("right", "wrong", BLUE, "env:/green/right"), "ok"),
+        **dict.fromkeys(("live/later", "live/fresh", "live/broken"), "failed"),
+    }
+    assert "stack generate" in found["live/later"]["findings"][0]["hint"]
+    assert [each["where"] for each in done["diagnostics"]] == ["live/link"]
