@@ -115,6 +115,8 @@ def _check_agreement(block: BackendBlock, given: Settings, pointer: Pointer, is_
         name
         for name, value in wanted.items()
         if isinstance(value, str | int) and value != ""
+        # An upgrade of the block adds settings, and renames some, before init can run again.
+        if stored.get(name) is not None or (name in _DECISIVE and "endpoint" not in name)
         if spelt(value) != spelt(False if stored.get(name) is None else stored[name])
     ]
     # For any other backend the binary is asked for the state, and makes this check itself.

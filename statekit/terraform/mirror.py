@@ -18,6 +18,7 @@ from statekit.terraform.binary import Binary, BinaryError, find_binary, is_terra
 from statekit.terraform.linked_tree import link_tree
 from statekit.terraform.narrowing import Narrowing
 from statekit.terraform.plan import Plan
+from statekit.terraform.terragrunt import shim
 from statekit.terraform.terragrunt.scratch_run import ScratchRun
 from statekit.terraform.terragrunt.unit import Unit
 from statekit.terraform.workdir import Workdir, configuration_files, is_override
@@ -125,6 +126,8 @@ class Mirror:
                 error.diagnostics[0].hint,
             ) from error
         self._require_own_backend()
+        if self._terragrunt:
+            shim.note_initialised(self.copy)
         self._is_initialised = True
 
     def _require_own_backend(self) -> None:

@@ -71,7 +71,7 @@ def test_a_lock_that_stays_is_reported_with_the_command_that_frees_it(sk, place_
 
 
 def test_a_key_without_encrypt_is_ignored_in_a_block_and_used_in_a_url(sk, bucket):
-    place, key = bucket.place(), "1234abcd-12ab-34cd-56ef-1234567890ab"
+    place, key = bucket.place(), "alias/state"
     block = place.backend_block("1.15").replace("    region", f'    kms_key_id = "{key}"\n region')
     Terraform(sk, "1.15").write(block).init()
 

@@ -1,12 +1,15 @@
 """`convert tfmigrate` and `convert terragrunt`."""
 
 import json
+import re
+import shutil
 
 import pytest
 from ruamel.yaml import YAML
 
 from lab import programs
-from lab.states import ids, resource, state
+from lab.states import CORPUS, ids, resource, state
+from lab.terraform import Terraform
 
 
 def migration(*actions, kind="state", settings=""):
@@ -212,3 +215,88 @@ def test_one_file_that_does_not_parse_stops_the_whole_tree(sk):
     sk.write("live/app/terraform.tfvars", 'terragrunt = {\n  iam_role = = "x"\n}\n')
     assert "live/app/terraform.tfvars:2" in sk.refuses("convert", "terragrunt", "live", "--yes")
     assert not list(sk.folder.rglob("*.hcl"))
+
+
+def converted_case(sk, name):
+    """Gives what real Terragrunt prints for the unit, once the old files are deleted."""
+    shutil.copytree(CORPUS / "cases" / name, sk.folder, dirs_exist_ok=True)
+
+    def run(*arguments):
+        said = sk("convert", "terragrunt", ".", "--yes").stderr
+        for old in re.search("delete (.*)", said)[1].split(", "):
+            (sk.folder / old).unlink()
+        env = {"TG_TF_PATH": programs.binary("1.15")}
+        return sk.run(
+            programs.binary("terragrunt"), *arguments, cwd=sk.folder / "app", env=env
+        ).text
+
+    return run
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("form", ["as it is", "as an argument", "by its fallback"])
+def test_a_parents_variables_still_reach_the_plan(sk, form):
+    run, root = converted_case(sk, "terragrunt-var-files"), sk.folder / "terraform.tfvars"
+    if form == "as an argument":
+        root.write_text(
+            root.read_text().replace('optional_var_files = ["', 'arguments = ["-var-file=')
+        )
+    if form == "by its fallback":
+        (sk.folder / "common.tfvars").rename(sk.folder / "app/none")
+    assert 'size = "large"' in run("plan", "-no-color")
+
+
+@pytest.mark.slow
+def test_a_parent_with_another_name_is_converted_too(sk):
+    run = converted_case(sk, "terragrunt-named-parent")
+    sk.write("app/main.tf", 'terraform {\n backend "local" {}\n}\noutput "o" {\n value = 1\n}\n')
+    run("apply", "-auto-approve")
+    assert sk.one("validate", "app", "--binary", programs.binary("terragrunt"))[
+        "location"
+    ].endswith("/s.tfstate")
+
+
+def test_another_prefix_of_a_found_path_needs_a_person(sk):
+    converted_case(sk, "terragrunt-var-files")
+    root = sk.folder / "terraform.tfvars"
+    root.write_text(root.read_text().replace("get_tfvars_dir", "get_parent_tfvars_dir"))
+    assert "remove its prefix" in sk("convert", "terragrunt", ".", "--yes").stderr
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("to_workspace", ["prod", "default"])
+def test_a_move_between_states_lands_in_its_workspace(sk, to_workspace):
+    code = 'resource "terraform_data" "x" {}\n'
+    a, b = Terraform(sk, "1.15", "a").write(code), Terraform(sk, "1.15", "b").write(code)
+    a("workspace", "new", "stage")
+    a.apply().write("")("workspace", "select", "default")
+    for name in ("prod", "selected"):
+        b("workspace", "new", name)
+    settings = (
+        f'from_dir = "a"\nfrom_workspace = "stage"\nto_dir = "b"\nto_workspace = "{to_workspace}"'
+    )
+    text = migration("mv terraform_data.x terraform_data.x", kind="multi_state", settings=settings)
+    sk("convert", "tfmigrate", sk.write("m.hcl", text), "--out", ".")
+    command = re.search("Run it with: (.*)", (sk.folder / "m.yaml").read_text())[1]
+    sk.run("sh", "-c", f"{command} --yes --binary {a.binary}")
+    b("workspace", "select", to_workspace)
+    assert (b.plan(), sk.addresses("a?workspace=stage")) == (0, [])
+
+
+def test_the_output_says_how_to_mark_what_tfmigrate_has_applied(sk):
+    settings = (
+        'tfmigrate {\n migration_dir = "./old"\n history {\n storage "%s" {\n %s\n }\n }\n}\n'
+    )
+    sk.write(".tfmigrate.hcl", settings % ("local", 'path = "old/history.json"'))
+    sk.write("old/history.json", '{"version": 1, "records": {"1.hcl": {}}}')
+    sk.write("old/1.hcl", migration("mv t.a t.b", "mv t.c t.a"))
+    sk.write("old/2.hcl", migration("mv t.a t.d"))
+    sk.write("terraform.tfstate", state(resource("t.a"), resource("t.b")))
+    said = sk("convert", "tfmigrate", ".", "--out", "new").stderr
+    (command,) = (line for line in said.splitlines() if "--mark-applied" in line)
+    sk.run("sh", "-c", command)
+    assert [change["to"] for change in sk.one("plan", "new")["changes"]] == ["t.d"]
+    sk.write(".tfmigrate.hcl", settings % ("s3", 'bucket = "b"'))
+    (sk.folder / "old/history.json").unlink()
+    said = sk("convert", "tfmigrate", "old").stderr
+    assert ("--status unapplied" in said, said.count("--mark-applied")) == (True, 2)

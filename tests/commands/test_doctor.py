@@ -1,6 +1,8 @@
 """For each code, a state that raises it and a near miss that does not."""
 
 import json
+import re
+import shutil
 
 import pytest
 
@@ -172,3 +174,27 @@ def test_a_fleet_gets_an_inventory_shared_objects_and_repeated_lineages(sk):
     assert "0.12.31" in sk("doctor", "fleet", "--recursive", code=1).stdout
     upgraded = sk.json("apply", "legacy-providers", "-s", "fleet", "--recursive", "--yes")["states"]
     assert [found["status"] for found in upgraded] == ["unchanged", "unchanged", "changed"]
+
+
+@pytest.mark.parametrize("kind", ["null_resource", "terraform_data", "random_uuid"])
+def test_a_type_with_no_real_object_is_never_a_duplicate(sk, kind):
+    for name in "ab":
+        sk.write(f"{name}.tfstate", state(one(f"{kind}.{name}", dict(SAME)), lineage=name))
+    assert [each["findings"] for each in sk.json("doctor", "--recursive")["states"]] == [[], []]
+
+
+def test_hcl_of_0_11_skips_only_the_checks_that_need_it(sk):
+    shutil.copytree(CORPUS / "cases/doctor-hcl", sk.folder, dirs_exist_ok=True)
+    found = sk.one("doctor", code=1)["findings"]
+    assert [each.get("code") for each in found if each["severity"] == "error"] == [
+        "legacy-provider"
+    ]
+    assert "skipped the checks version-constraint and unpinned" in found[-1]["message"]
+
+
+def test_it_says_which_checks_it_skipped(sk, sample):
+    assert all(code in sk("doctor").stderr for code in ("schema-too-new", "unpinned"))
+    sk.write("main.tf", "")
+    assert re.findall("skipped (.*) for", sk("doctor").stderr) == ["the check schema-too-new"]
+    schemas = CORPUS / "states/jump-schemas-old-providers.json"
+    assert "skipped" not in sk("doctor", "--schemas", schemas).text

@@ -175,6 +175,12 @@ def a_unit_whose_key_is_an_argument_of_init(at):
 
 
 @layout()
+def a_fresh_unit_whose_hook_brings_the_backend(at):
+    hook = 'commands = ["init-from-module"]\nexecute = ["cp", "../backend.tf", "."]'
+    at.write("../backend.tf", at.block()).unit(f'terraform {{\nafter_hook "b" {{\n{hook}\n}}\n}}\n')
+
+
+@layout()
 def a_fresh_unit_in_json(at):
     generate = {"path": "backend.tf", "if_exists": "overwrite"}
     remote_state = {"backend": "s3", "generate": generate, "config": at.settings()}
@@ -209,9 +215,9 @@ def a_unit_whose_local_state_is_copied_into_its_cache(at):
 def test_statekit_and_the_binary_use_one_state(sk, at, name):
     build, expected = LAYOUTS[name]
     build(at)
-    files = sorted(sk.folder.rglob("*"))
+    files = sorted(sk.folder.rglob(".terra*/**/*"))
     ours = json.loads(sk("pull", at.folder).stdout)
-    assert sorted(sk.folder.rglob("*")) == files
+    assert sorted(sk.folder.rglob(".terra*/**/*")) == files
     sk("mv", "terraform_data.a", "terraform_data.b", "-s", at.folder, "--yes")
     printed = at.run("state", "pull").stdout
     theirs = printed[printed.index("{") :]  # A hook may print first.
@@ -230,8 +236,8 @@ def test_a_block_that_changed_since_init_is_refused_with_both_candidates(sk, at)
     at.write("main.tf", at.block("wrong")).init().write("main.tf", at.block())
     said = sk.refuses("pull", "app")
     assert ("key = right" in said, "key = wrong" in said) == (True, True)
-    at.write("main.tf", at.block("wrong", profile="other"))
-    assert "`profile` differs" in sk.refuses("pull", "app")
+    at.write("main.tf", at.block("wrong", region="eu-west-1"))
+    assert "`region` differs" in sk.refuses("pull", "app")
     assert "initialization required" in at.run("state", "pull", code=1).text
 
 

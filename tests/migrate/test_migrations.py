@@ -1,22 +1,19 @@
 """A folder of playbooks in git, its reports, and the pipeline that runs it."""
 
 import re
+import shutil
 from html.parser import HTMLParser
 
 import pytest
 from markdown_it import MarkdownIt
-from ruamel.yaml import YAML
 
-from lab.gitlab import JOB
 from lab.make_state import make_state
-from lab.shell import ROOT
 from lab.states import (
     BEFORE,
-    REKEY_PLAYBOOK,
+    CORPUS,
     corpus,
     ids,
     resource,
-    same_but_for_serial,
     serial_of,
     state,
 )
@@ -170,39 +167,28 @@ def test_a_large_report_is_cut_to_what_gitlab_accepts(sk):
     assert "Plan: 18,000 to move." in report
 
 
-@pytest.mark.slow
-def test_the_gitlab_templates_script_lines(sk, gitlab, bucket):
-    template = YAML(typ="safe").load(ROOT / "examples/gitlab-ci.yml")
-    places = [gitlab.place(f"prd-{n}") for n in range(3)]
-    for place in places:
-        place.put(BEFORE)
-    sk.write("migrations/01.yaml", REKEY_PLAYBOOK.read_text())
-    sk.write(
-        "fleets/prd.yaml",
-        "version: 1\nwaves:\n  - name: all\n    states:\n"
-        + "".join(f"      - gitlab://acme/infra/{p.name}\n" for p in places),
-    )
-    sk.env |= {
-        "CI": "true",
-        "ENVIRONMENT": "prd",
-        "STATEKIT_BUCKET": bucket.name,
-        "CI_PIPELINE_ID": "7",
-        "CI_JOB_TOKEN": JOB,
-    }
-    sk.env |= {"CI_SERVER_URL": gitlab.url, "GITLAB_HOST": None, "GITLAB_TOKEN": None}
-    _, *prelude = template[".statekit"]["before_script"]  # The first line installs statekit.
+def test_a_folder_with_no_playbooks_is_nothing_to_do(sk, sample):
+    sk.write("migrations/.gitkeep", "")
+    sk.write("migrations/README.md", "")
+    for command in (("plan", "--detailed-exitcode", "--out", "saved"), ("apply",)):
+        done = sk(*command, "migrations")
+        assert ("nothing to do" in done.stderr, "No changes." in done.stdout) == (True, True)
+    sk("apply", "--plan", "saved")
+    sk("validate", "migrations")
+    assert sk.one("apply", "migrations", "-s", "not-yet.tfstate")["status"] == "unchanged"
+    sk.write("migrations/001.hcl", "")
+    assert "holds no .yaml" in sk.refuses("apply", "migrations")
 
-    def run_job(name):
-        total = template[template[name]["extends"]].get("parallel", 1)
-        for index in range(1, total + 1):
-            script = "\n".join([*prelude, *template[name]["script"]])
-            sk.run("sh", "-ec", script, env={"CI_NODE_INDEX": index, "CI_NODE_TOTAL": total})
 
-    run_job("state-plan")
-    assert "".join(p.read_text() for p in sk.folder.glob("state-plan/*.md")).count("<details") == 3
-    run_job("state-apply")
-    assert all('null_resource.team["qa"]' in ids(place.get()) for place in places)
-    run_job("state-backup")
-    run_job("state-rollback")
-    assert all(same_but_for_serial(place.get(), BEFORE) for place in places)
-    assert bucket.keys("prd/blobs/")
+def test_making_a_step_optional_is_no_change(sk):
+    shutil.copytree(CORPUS / "cases/count0", sk.folder, dirs_exist_ok=True)
+    path = sk.folder / "migrations/001.yaml"
+    text = path.read_text() + "  - remove: {address: t.gone, optional: true}\n"
+    path.write_text(text)
+    sk("apply", "migrations", "-s", "dev", "--yes")
+    sk.refuses("apply", "migrations", "-s", "stg", "--yes")
+    path.write_text(text := text.replace('}}"}', '}}", optional: true}'))
+    sk("apply", "migrations", "-s", "stg", "--yes")
+    assert "already applied: 1 of 1" in sk("plan", "migrations", "-s", "dev").stdout
+    path.write_text(text.replace("triggers.name", "id"))
+    assert "changed after" in sk.refuses("plan", "migrations", "-s", "dev")

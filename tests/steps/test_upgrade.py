@@ -196,7 +196,8 @@ def test_the_runbook(sk, empty_aws):
     tools.mkdir()
     (tools / "terraform").symlink_to(tf.use("1.15").binary)
     sk.env |= {"PATH": f"{tools}:{sk.env['PATH']}", "TF_CLI_ARGS_init": f"-plugin-dir={tf.plugins}"}
-    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/runbook.md").read_text(), re.DOTALL)
+    for_one_state = (ROOT / "docs/runbook.md").read_text().partition("## A whole estate")[0]
+    blocks = re.findall(r"```sh\n(.*?)```", for_one_state, re.DOTALL)
     *upgrading, rolling_back = (
         block.replace("s3://acme-state/prod/app.tfstate?dynamodb_table=locks", place.location)
         for block in blocks

@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import re
 
 import pytest
 
@@ -51,3 +52,17 @@ def test_a_write_that_comes_between_is_not_overwritten(sk, tf):
     os.write(keyboard, b"yes\n")
     assert "someone wrote the state meanwhile" in finish(asking, 1).stderr
     assert pulled(tf) == theirs
+
+
+def test_a_state_that_opentofu_encrypts_is_verified_and_its_plain_snapshot_is_warned_of(sk):
+    with servers.postgresql() as url:
+        tf = Terraform(sk, "tofu").write('terraform {\n  backend "pg" {}\n}\n', "backend.tf")
+        sk.env |= {"PG_CONN_STR": url, "STATEKIT_BINARY": tf.binary}
+        text = (tf.configure("tofu-encrypted").path / "main.tf").read_text()
+        quick = 'iterations = 200000\nhash_function = "sha256"\npassphrase'  # The least it takes.
+        tf.write(text := re.sub(r"passphrase(?= +=)", quick, text)).init().apply()
+        assert "snapshots are plain text" in sk("backup").stderr
+        tf.write(text.replace('"note"', '"memo"'))
+        move = ("mv", "terraform_data.note", "terraform_data.memo", "--allow-unlocked", "--yes")
+        assert "verified" in sk(*move, "--verify").stdout
+        assert tf.plan() == 0

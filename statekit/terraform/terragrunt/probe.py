@@ -1,7 +1,7 @@
 """Having Terragrunt prepare a unit in a scratch folder, to see what the binary would be given.
 
-It runs on a configuration that has only the unit's source, generated files and role, so none of
-the user's hooks runs, no dependency is read, and the unit's own cache stays as it is.
+It runs on a configuration that has only the unit's source, generated files and role. So no
+dependency is read, the only hooks that run are those of the download, and the cache stays as it is.
 """
 
 import base64
@@ -18,6 +18,7 @@ from statekit.terraform.binary import Binary
 from statekit.terraform.terragrunt import terragrunt_for
 from statekit.terraform.terragrunt.rendered import Rendered
 
+DOWNLOADS = "download"  # In the scratch folder.
 _REPORT = "import json, os; print(json.dumps([os.getcwd(), dict(os.environ)]))"
 _ROLE = ("iam_role", "iam_assume_role_duration", "iam_assume_role_session_name")
 
@@ -35,15 +36,15 @@ def cache_of(folder: Path, download_dir: str | None = None) -> Path:
 
 
 def probe(
-    folder: Path, rendered: Rendered, program: str | None, scratch: Path, *, with_source: bool
+    folder: Path, rendered: Rendered, program: str | None, scratch: Path, with_source: bool
 ) -> Probe:
-    cache, downloads = cache_of(folder, rendered.download_dir), scratch / "download"
+    cache, downloads = cache_of(folder, rendered.download_dir), scratch / DOWNLOADS
     if cache.is_dir():  # It saves a download, and has the files that earlier runs left.
         data_dir = rendered.variables().get("TF_DATA_DIR") or os.environ.get("TF_DATA_DIR", "")
         large = shutil.ignore_patterns(".terraform", ".git", Path(data_dir).name)
         shutil.copytree(cache, downloads / cache.name, symlinks=True, ignore=large)
     config = scratch / "terragrunt.hcl.json"
-    config.write_text(json.dumps(_as_literals(_essentials(rendered, with_source))))
+    config.write_text(json.dumps(_as_literals(_essentials(folder, rendered, with_source))))
     overrides = {"TG_DOWNLOAD_DIR": str(downloads), "TG_CONFIG": str(config), "TG_TF_PATH": "true"}
     runner = Binary(terragrunt_for(program)[0], folder, {**overrides, "TG_BACKEND_BOOTSTRAP": None})
     output = runner.run("exec", "--in-download-dir", "--", sys.executable, "-IS", "-c", _REPORT)
@@ -61,10 +62,11 @@ def probe(
     return Probe(copy, cache.parent / copy.relative_to(downloads), added)
 
 
-def _essentials(rendered: Rendered, with_source: bool) -> dict[str, Any]:
+def _essentials(folder: Path, rendered: Rendered, with_source: bool) -> dict[str, Any]:
     names = ("source", "include_in_copy", "exclude_from_copy")
     terraform = {name: getattr(rendered.terraform, name, None) for name in names}
     found = {name: getattr(rendered, name) for name in (*_ROLE, "iam_web_identity_token")}
+    terraform |= rendered.download_hooks(folder)
     found["terraform"] = _present(terraform) if with_source else {"source": "."}
     found["remote_state"] = _present(rendered.remote_state or {})
     # A file with an absolute path is not in the unit's folder, and must not be written.

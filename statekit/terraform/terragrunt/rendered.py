@@ -7,13 +7,14 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from msgspec import Struct, ValidationError, convert
+from msgspec import Struct, ValidationError, convert, to_builtins
 
 from statekit.errors import StatekitError
 from statekit.terraform.binary import Binary
-from statekit.terraform.terragrunt import terragrunt_for
+from statekit.terraform.terragrunt import shim, terragrunt_for
 
 _SELECTS = re.compile(r"""\bworkspace\s+(?:select|new)\s+(?:-\S+\s+)*["']?([^\s;&|"']+)""")
+_DOWNLOAD = "init-from-module"
 # Those that decide which state is in use. For credentials, a later one wins.
 _STATE_COMMANDS = ("plan", "apply", "state")
 
@@ -24,10 +25,11 @@ class _ExtraArguments(Struct):
     env_vars: dict[str, str] | None = None
 
 
-class _Hook(Struct, rename={"condition": "if"}):
+class _Hook(Struct, rename={"condition": "if"}, omit_defaults=True):
     commands: list[str] | None = None
     execute: list[str] | None = None
     condition: bool | None = None
+    working_dir: str | None = None
 
 
 class _Terraform(Struct):
@@ -86,6 +88,17 @@ class Rendered(Struct):
                 found[name] = value
         return found
 
+    def download_hooks(self, folder: Path) -> dict[str, Any]:
+        """They may add files to the module, such as a backend block."""
+        found: dict[str, Any] = {}
+        for kind in ("before_hook", "after_hook"):
+            for name, hook in (getattr(self.terraform, kind, None) or {}).items():
+                if _DOWNLOAD in (hook.commands or ()):
+                    place = str(folder / (hook.working_dir or ""))
+                    only = {"commands": [_DOWNLOAD], "working_dir": place}
+                    found.setdefault(kind, {})[name] = to_builtins(hook) | only
+        return found
+
     def workspaces_of_hooks(self) -> set[str]:
         """Those that a hook selects before a command reads the state."""
         terraform = self.terraform or _Terraform()
@@ -104,6 +117,9 @@ def render(folder: Path, program: str | None) -> Rendered:
     # Rendering initialises each dependency: keep that out of the user's tree.
     with tempfile.TemporaryDirectory(prefix="statekit-") as scratch:
         environment["TG_DOWNLOAD_DIR"] = os.environ.get("TG_DOWNLOAD_DIR", scratch)
+        if chosen := environment.get("TG_TF_PATH"):  # It may not be the one that the units use.
+            workspace = os.environ.get("TF_WORKSPACE") or "default"
+            environment |= shim.install(Path(scratch).resolve(), chosen, workspace)
         output = Binary(path, folder, environment).run("render", "--json")
     try:
         return convert(json.loads(output), Rendered)

@@ -83,15 +83,17 @@ class Unit:
             return self._backend
         return replace(self._backend, folder=self.folder)
 
+    def prepare(self, scratch: Path, *, with_source: bool = True) -> Probe:
+        return probe(self.folder, self._rendered, self._given_program, scratch, with_source)
+
     def _probe(self, scratch: Path) -> Probe:
-        folder, rendered, program = self.folder, self._rendered, self._given_program
         try:
-            return probe(folder, rendered, program, scratch, with_source=True)
+            return self.prepare(scratch)
         except BinaryError:
             # A backend that is generated whole can be told without the module.
-            if not cache_of(folder, rendered.download_dir).exists():
+            if not cache_of(self.folder, self._rendered.download_dir).exists():
                 with suppress(StatekitError):
-                    found = probe(folder, rendered, program, scratch, with_source=False)
+                    found = self.prepare(scratch, with_source=False)
                     if Workdir(found.copy).blocks():
                         return found
             raise

@@ -1,0 +1,80 @@
+# Each environment is a branch. README.md lists the variables to set.
+
+stages: [plan, apply]
+
+workflow:
+  rules:
+    - if: $CI_MERGE_REQUEST_TARGET_BRANCH_NAME =~ /^(dev|prd)$/
+      variables:
+        ENVIRONMENT: $CI_MERGE_REQUEST_TARGET_BRANCH_NAME
+    - if: $CI_COMMIT_BRANCH =~ /^(dev|prd)$/
+      variables:
+        ENVIRONMENT: $CI_COMMIT_BRANCH
+
+variables:
+  TERRAFORM_VERSION: 1.15.5
+  UNDO:
+    description: How to undo a run. A revert keeps what Terraform has written since.
+    value: revert
+    options: [revert, rollback]
+  RUN:
+    description: The run to undo, from the line "To undo" in the log of its apply job.
+    value: ""
+  FORCE:
+    description: Let a rollback lose what Terraform has written since.
+    value: "false"
+    options: ["false", "true"]
+
+default:
+  image: python:3.12
+  before_script:
+    - pip install --quiet "$STATEKIT_SOURCE"
+    - >-
+      curl --fail --silent --show-error --output /tmp/terraform.zip
+      "https://releases.hashicorp.com/terraform/$TERRAFORM_VERSION/terraform_${TERRAFORM_VERSION}_linux_amd64.zip"
+    - unzip -q /tmp/terraform.zip terraform -d /usr/local/bin
+
+plan:
+  stage: plan
+  rules:
+    - if: $CI_PIPELINE_SOURCE == "merge_request_event"
+  script:
+    - sh ci/state.sh plan
+  after_script: # A plan that failed is reported too.
+    - >-
+      python3 ci/comment.py | curl --fail --silent --show-error --data-binary @-
+      --header "PRIVATE-TOKEN: $COMMENT_TOKEN" --header "Content-Type: application/json"
+      "$CI_API_V4_URL/projects/$CI_PROJECT_ID/merge_requests/$CI_MERGE_REQUEST_IID/notes"
+  artifacts:
+    when: always
+    paths: [report.md, plan.txt]
+
+apply:
+  stage: apply
+  rules:
+    - if: $CI_PIPELINE_SOURCE == "push"
+  resource_group: $ENVIRONMENT
+  environment:
+    name: $ENVIRONMENT
+  script:
+    - sh ci/state.sh apply
+
+# Start it with "New pipeline". A manual job of an old pipeline would not do: GitLab blocks those
+# once a later deployment has run.
+undo:
+  stage: apply
+  rules:
+    - if: $CI_PIPELINE_SOURCE == "web" && $RUN != ""
+  resource_group: $ENVIRONMENT
+  environment:
+    name: $ENVIRONMENT
+    action: access
+  script:
+    - sh ci/state.sh "$UNDO"
+
+backup:
+  stage: apply
+  rules:
+    - if: $CI_PIPELINE_SOURCE == "schedule"
+  script:
+    - sh ci/state.sh backup
