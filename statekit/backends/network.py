@@ -34,12 +34,17 @@ def proxy_options(environment: Mapping[str, str]) -> dict[str, str]:
     return {name: value for name, value in found.items() if value}
 
 
-def proxy_for(url: str, options: Mapping[str, str]) -> Proxy | None:
+def proxy_for(
+    url: str, options: Mapping[str, str], *, takes_all_proxy: bool = False
+) -> Proxy | None:
     """The options win over the variables of the same names."""
     settings, parts = {**proxy_options(os.environ), **options}, urlsplit(url)
     name = f"{parts.scheme}_proxy"
     host, port = parts.hostname or "", parts.port or (443 if parts.scheme == "https" else 80)
-    exempt = ["localhost", "127.0.0.0/8", "::1", *settings.get("no_proxy", "").lower().split(",")]
+    exempt = settings.get("no_proxy", "").lower().split(",")
+    if takes_all_proxy and name not in settings:
+        name = "all_proxy"
+        settings[name] = os.environ.get("ALL_PROXY") or os.environ.get(name, "")
     if not settings.get(name) or any(_covers(entry.strip(), host, port) for entry in exempt):
         return None
     given = settings[name]

@@ -17,8 +17,7 @@ NOWHERE = "http://127.0.0.1:1"
     ("no_proxy", "url", "is_direct"),
     [
         ("", "https://example.test", False),
-        ("", "https://127.0.0.2:9000", True),
-        ("", "https://localhost", True),
+        ("localhost", "https://localhost:9000", True),
         ("*", "https://example.test", True),
         ("fd00::/8, [::1]", "https://[fd00::7]:8443", True),
         ("fd00::/8, [::1]", "https://example.test", False),
@@ -47,11 +46,10 @@ def test_a_proxy_is_used_whatever_no_proxy_lists_and_a_bad_one_is_named(sk, serv
 
 
 def test_the_no_proxy_option_of_s3_spares_a_host(sk, serve):
-    """127.1 is this machine, in a spelling that is not exempt by itself."""
-    url = serve(lambda _: (200, BEFORE)).replace("127.0.0.1", "127.1")
+    url = serve(lambda _: (200, BEFORE))
     location = f"s3://b/k?endpoint={url}&http_proxy={NOWHERE}&max_retries=1"
     assert "proxy" in sk.refuses("list", location)
-    assert sk.addresses(f"{location}&no_proxy=127.1")
+    assert sk.addresses(f"{location}&no_proxy=127.0.0.1")
 
 
 class Socks(socketserver.StreamRequestHandler):
@@ -70,9 +68,10 @@ class Socks(socketserver.StreamRequestHandler):
 def test_a_socks_proxy_works_for_http_and_is_named_for_s3(sk):
     with socketserver.TCPServer(("127.0.0.1", 0), Socks) as server:
         threading.Thread(target=server.handle_request, daemon=True).start()
-        sk.env["HTTP_PROXY"] = f"socks5://127.0.0.1:{server.server_address[1]}"
+        sk.env["ALL_PROXY"] = url = f"socks5://127.0.0.1:{server.server_address[1]}"
         assert sk.addresses("http://state.test/app")
-    assert "HTTP_PROXY" in sk.refuses("list", "http://state.test/app")
+    assert "ALL_PROXY" in sk.refuses("list", "http://state.test/app")
+    sk.env["HTTP_PROXY"] = url
     assert "HTTP_PROXY names a SOCKS" in sk.refuses("list", "s3://b/k?endpoint=http://s3.test")
 
 

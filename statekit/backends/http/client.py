@@ -93,7 +93,8 @@ class HttpClient:
         raise StatekitError("the server redirects in a loop", "Check the address.")
 
     def _proxy(self, url: httpx.URL) -> Proxy | None:
-        return proxy_for(str(url), {n: self.options[n] for n in PROXY_OPTIONS if n in self.options})
+        options = {name: self.options[name] for name in PROXY_OPTIONS if name in self.options}
+        return proxy_for(str(url), options, takes_all_proxy=True)
 
     def _send(self, method: str, url: httpx.URL, body: bytes | None) -> Reply:
         headers = dict(self.headers)
