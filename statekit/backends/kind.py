@@ -23,6 +23,7 @@ class BackendConfig:
     # What Terragrunt adds to the binary's environment, and the role that it assumed for it.
     environment: Mapping[str, str] = field(default_factory=dict, repr=False)
     role: str | None = None
+    copied_from: Path | None = None  # The unit whose files Terragrunt copies into `folder`.
 
 
 class Listed(NamedTuple):

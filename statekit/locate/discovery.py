@@ -16,7 +16,7 @@ from statekit.backends.local import state_file
 from statekit.backends.readonly import unreachable
 from statekit.backends.urls import without_secrets
 from statekit.errors import Diagnostic, StatekitError, located, note, plural, warning
-from statekit.locate.locator import Locator
+from statekit.locate.locator import FixedWorkspaceError, Locator
 from statekit.locate.tree import is_included_parent, walk
 from statekit.parallel import Workers
 from statekit.terraform import terragrunt
@@ -121,7 +121,14 @@ class Discovery:
             text = f"{error.diagnostics[0].message}, so other workspaces may be missing"
             hint = "Allow s3:ListBucket there, or name each as FOLDER?workspace=NAME."
             self.notes.append(warning(text, hint, str(folder)))
-        backends = [self.locator.open_folder(folder, each, config) for each in workspaces]
+        backends = []
+        for name in workspaces:
+            try:
+                backends.append(self.locator.open_folder(folder, name, config))
+            except FixedWorkspaceError as error:  # It must not hide the one that the unit uses.
+                if name != "default":
+                    found = error.diagnostics[0]
+                    self.notes.append(warning(found.message, found.hint, str(folder)))
         # A module has .tf files too. A root with no state is worth a word; a module is not.
         is_root = is_unit or config.type != "local" or bool(Workdir(folder).blocks())
         must_exist = not is_root or len(backends) > 1

@@ -30,6 +30,10 @@ SNAPSHOT = "snapshot:"
 WORKSPACE = "?workspace="
 
 
+class FixedWorkspaceError(StatekitError):
+    """Terragrunt always selects another workspace."""
+
+
 def open_store(location: str | None) -> Store:
     if given := location or os.environ.get("STATEKIT_STORE"):
         storage = kind_of_location(given).open_storage(given)
@@ -94,7 +98,10 @@ class Locator:
         if is_path(text) and os.path.isdir(text):
             return self.open_folder(Path(text))
         folder, _, workspace = text.rpartition(WORKSPACE)
-        if is_path(text) and workspace and os.path.isdir(folder) and not os.path.exists(text):
+        if is_path(text) and WORKSPACE in text and not os.path.exists(text):
+            if not (workspace and os.path.isdir(folder)):
+                problem = f"there is no folder {folder}" if workspace else "the workspace is empty"
+                raise StatekitError(problem, "Write FOLDER?workspace=NAME.")
             return self.open_folder(Path(folder), workspace)
         return kind_of_location(text).open_location(text)
 
@@ -119,7 +126,7 @@ class Locator:
         if kind := kind_of_configuration(config):
             backend = kind.open_configuration(config, workspace)
         elif unit and unit.fixes_workspace and workspace != unit.workspace():
-            raise StatekitError(
+            raise FixedWorkspaceError(
                 f"the workspace {workspace} can be reached only through Terragrunt, "
                 f"and `extra_arguments` always selects {unit.workspace()}",
                 "Run it with the settings that select that workspace.",

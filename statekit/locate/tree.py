@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from statekit.errors import Diagnostic, StatekitError, warning
+from statekit.files import read_text
 from statekit.terraform import terragrunt
 from statekit.terraform.workdir import Workdir, configuration_files
 
@@ -42,5 +43,8 @@ def is_included_parent(folder: Path, units: list[Path]) -> bool:
     with suppress(StatekitError):
         file = terragrunt.written_blocks(folder)
         has_source = any("source" in block.attributes for block in file.find("terraform"))
+        # A source may be shared too. Only a file that is included has a use for this function.
+        text = read_text(terragrunt.unit_file(folder) or folder, "unit's file")
+        has_source = has_source and "path_relative_to_include" not in text
         return not (has_source or any(file.find("include")) or configuration_files(folder))
     return False

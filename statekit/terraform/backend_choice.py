@@ -27,6 +27,7 @@ _DECISIVE = (
     *("bucket", "key", "workspace_key_prefix", "dynamodb_table", "use_lockfile"),
     *("endpoint", "endpoints.s3", "address", "lock_address", "path", "workspace_dir"),
 )
+_OPTIONAL = ("workspace_key_prefix", "dynamodb_table", "use_lockfile")
 _NO_BLOCK = BackendBlock("local", {})
 
 
@@ -86,6 +87,8 @@ def _block_for(program: str | None, files: Workdir, pointer: Pointer | None) -> 
     for block in (ours, theirs) if pointer else ():
         if block and pointer and is_unchanged(block, pointer):
             return block
+    if all(".tofu" in path.suffixes for path in configuration_files(files.path)):
+        return theirs  # Terraform would find no configuration at all.
     by_tofu = _was_initialised_by_tofu(files.path)
     # With no block `init` leaves no pointer, so a state here is the only sign of it.
     has_state = any(path.stat().st_size for path in files.path.glob("terraform.tfstate"))
@@ -109,16 +112,21 @@ def _check_agreement(block: BackendBlock, given: Settings, pointer: Pointer, is_
     """`-backend-config` may overrule the block, so an unchanged block agrees whatever it says."""
     wanted, stored = _flat(given), _flat(pointer.settings)
     wanted = {name: wanted[name] for name in _DECISIVE if name in wanted}
-    if not is_unchanged(block, pointer):
+    if is_changed := not is_unchanged(block, pointer):
         wanted = _flat({k: v for k, v in block.settings.items() if k not in given}) | wanted
+    # The endpoint has two names, and an upgrade of the block may change from one to the other.
+    endpoint = stored.get("endpoints.s3") or stored.get("endpoint")
+    stored |= {"endpoint": endpoint, "endpoints.s3": endpoint}
     differing = [
         name
         for name, value in wanted.items()
         if isinstance(value, str | int) and value != ""
         # An upgrade of the block adds settings, and renames some, before init can run again.
-        if stored.get(name) is not None or (name in _DECISIVE and "endpoint" not in name)
+        if stored.get(name) is not None or name in _DECISIVE
         if spelt(value) != spelt(False if stored.get(name) is None else stored[name])
     ]
+    if is_unit and (is_changed or "bucket" in given):  # Then all that `init` would get is known.
+        differing += [n for n in _OPTIONAL if stored.get(n) and n not in {*block.settings, *given}]
     # For any other backend the binary is asked for the state, and makes this check itself.
     is_native = kind_of_configuration(BackendConfig(pointer.type, pointer.settings))
     if block.type != pointer.type or (differing and is_native):

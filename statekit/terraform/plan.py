@@ -56,10 +56,15 @@ class PlannedChange:
     address: InstanceAddress
     effect: Effect
     is_deposed: bool
+    moved_from: InstanceAddress | None = None  # By a `moved` block.
 
 
 def marked(marks: Any) -> set[Path]:
     return {path for path, value in leaves(marks) if value is True}
+
+
+def _parsed(address: str | None) -> InstanceAddress | None:
+    return parse_instance(address) if address else None
 
 
 class Plan:
@@ -81,11 +86,14 @@ class Plan:
         # A data source that is read late is no change.
         managed = [found for found in plan.resource_changes or () if found.mode == "managed"]
         self.changes = [
-            PlannedChange(parse_instance(c.address), c.change, bool(c.deposed)) for c in managed
+            PlannedChange(
+                parse_instance(c.address), c.change, bool(c.deposed), _parsed(c.previous_address)
+            )
+            for c in managed
         ]
         self.outputs = plan.output_changes or {}
         self._mentioned = {
-            name
+            _parsed(name)
             for found in (*managed, *(plan.resource_drift or ()))
             for name in (found.address, found.previous_address)
         }
@@ -93,7 +101,7 @@ class Plan:
     def mentions(self, address: InstanceAddress) -> bool:
         """Before 1.1, Terraform took `x` and `x[0]` for each other without saying so."""
         keys = (None, 0) if address.key in (None, 0) else (address.key,)
-        return any(str(address._replace(key=key)) in self._mentioned for key in keys)
+        return any(address._replace(key=key) in self._mentioned for key in keys)
 
     def declares(self, resource: ResourceAddress) -> bool:
         return self._arguments(resource) is not None

@@ -36,6 +36,7 @@ def judge(
         message = f"Terraform would {_VERBS.get(action, action)} {what}{detail}"
         # 0.12 reports the destruction of x[0] with no index.
         spellings = {str(address), str(address.resource), f"{address}[0]"}
+        spellings |= {str(change.moved_from)} if change.moved_from else set()
         if _is_allowed(change, list(map(format_path, paths)), allowances):
             yield Diagnostic(f"{message}, which the playbook allows", severity="info")
         elif change.is_deposed and action == "delete":

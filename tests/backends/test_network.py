@@ -82,3 +82,13 @@ def test_an_authority_in_the_systems_store_is_trusted(sk, serve, form):
     location = form.format(serve(lambda _: (200, BEFORE), context))
     assert "certificate" in sk.refuses("list", location).lower()
     assert sk("list", location, env={"SSL_CERT_FILE": authority}).stdout
+
+
+@pytest.mark.parametrize("source", ["profile", "REQUESTS_CA_BUNDLE"])
+def test_s3_trusts_the_bundle_that_the_aws_configuration_names(sk, serve, source):
+    context, authority = server_context(sk)
+    location = f"s3://b/k?max_retries=1&endpoint={serve(lambda _: (200, BEFORE), context)}"
+    assert "CERTIFICATE" in sk.refuses("list", location).upper()
+    profile = sk.write("config", f"[default]\nca_bundle = {authority}\n")
+    sk.env |= {"AWS_CONFIG_FILE": profile} if source == "profile" else {source: authority}
+    assert sk.addresses(location)

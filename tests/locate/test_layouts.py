@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from lab import programs
 from lab.faults import Proxy
 from lab.layouts import CODE, INCLUDE, Layout, extra_arguments, marked_state, to_hcl
 from lab.states import ids
@@ -211,6 +212,61 @@ def a_unit_whose_local_state_is_copied_into_its_cache(at):
     at.unit("").write("terraform.tfstate", marked_state("local"))
 
 
+def with_hook(at, *words):
+    hook = f'commands = ["plan", "state"]\nexecute = {json.dumps(words)}'
+    return at.unit(f'{at.remote_state()}terraform {{\nbefore_hook "w" {{\n{hook}\n}}\n}}\n')
+
+
+@layout(BLUE)
+def a_unit_whose_hook_last_selected_another_workspace(at):
+    with_hook(at, "sh", "-c", "terraform workspace select $STAGE").export(STAGE="green")
+    at.run("state", "pull")
+    at.export(STAGE="blue")
+
+
+@layout(BLUE)
+def a_fresh_unit_whose_hook_runs_a_script(at):
+    with_hook(at.write("select.sh", "terraform workspace select blue\n"), "sh", "select.sh")
+
+
+@layout(BLUE)
+def a_unit_with_the_old_variable_for_its_cache(at):
+    at.export(TERRAGRUNT_DOWNLOAD=at.sk.folder / "cache").unit(at.remote_state()).select("blue")
+
+
+@layout()
+def a_fresh_unit_whose_later_arguments_have_the_earlier_name(at):
+    blocks = [
+        extra_arguments(name, ["init"], f'arguments = ["-backend-config=key={key}"]')
+        for name, key in (("z", "wrong"), ("a", "right"))
+    ]
+    at.write("../root.hcl", f"terraform {{\n{blocks[0]}}}\n").write("backend.tf", at.block(None))
+    at.unit(f"{INCLUDE}terraform {{\n{blocks[1]}}}\n")
+
+
+@layout()
+def a_unit_whose_cache_still_has_a_deleted_override(at):
+    at.write("backend.tf", at.block()).write("z_override.tf", at.block("wrong")).unit("")
+    copying = at.binary, "exec", "--in-download-dir", "--", "true"
+    at.sk.run(*copying, cwd=at.sk.folder / "app", env={"TG_TF_PATH": "true"})
+    (at.sk.folder / "app/z_override.tf").unlink()
+
+
+@layout()
+def a_fresh_unit_with_credentials_beside_it(at):
+    at.write("keys", "[ci]\naws_access_key_id = a\naws_secret_access_key = b\n")
+    tags = {'"$${odd"': "x"}
+    at.unit(at.remote_state(shared_credentials_files=["keys"], profile="ci", s3_bucket_tags=tags))
+
+
+@layout("local")
+def only_tofu_files_and_a_local_state(at):
+    at.use_tofu().write("main.tofu", 'terraform {\n backend "local" {\n path = "s"\n }\n}\n')
+    at.write("s", marked_state("local"))
+    assert at.sk.addresses("app")
+    at.init()
+
+
 @pytest.mark.parametrize("name", LAYOUTS)
 def test_statekit_and_the_binary_use_one_state(sk, at, name):
     build, expected = LAYOUTS[name]
@@ -248,6 +304,31 @@ def test_a_unit_whose_key_changed_since_init_is_refused_with_both_candidates(sk,
     assert all(part in said for part in ("key = right", "key = wrong", "terragrunt init"))
 
 
+def test_a_setting_that_was_removed_or_an_endpoint_that_was_added_is_refused(sk, at):
+    at.unit(at.remote_state(workspace_key_prefix="spaces")).init().unit(at.remote_state())
+    assert "`workspace_key_prefix` differs" in sk.refuses("pull", "app")
+    at.folder, at.binary = "plain", programs.binary("1.15")
+    at.write("main.tf", at.block(endpoints=None)).init().write("main.tf", at.block())
+    assert "`endpoints.s3` differs" in sk.refuses("pull", "plain")
+
+
+def test_a_hook_or_a_setting_that_cannot_be_read_is_refused(sk, at):
+    with_hook(at, "sh", "-c", "terraform workspace select $(echo blue)").run("state", "pull")
+    assert "cannot tell which" in sk.refuses("pull", "app")
+    assert json.loads(sk("pull", "app?workspace=blue").stdout)["lineage"] == BLUE
+    at.folder = "other"
+    at.unit(at.remote_state(allowed_account_ids=123456789012))
+    assert "not a list of strings" in sk.refuses("pull", "other")
+
+
+def test_a_parent_with_a_shared_source_is_no_unit_and_local_states_keep_their_names(sk, at):
+    source = 'terraform {\n source = "${get_repo_root()}/${path_relative_to_include()}"\n}\n'
+    sk.write("live/terragrunt.hcl", source)
+    at.folder = "live/app"
+    at.unit("").write("terraform.tfstate", marked_state("local"))
+    assert sk.one("backup", "live", "--recursive")["location"] == "live/app/terraform.tfstate"
+
+
 def test_what_cannot_be_told_is_refused(sk, at):
     at.write("backend.tf", 'terraform {\n backend "local" {}\n}\n').write(
         "backend.tofu", at.block()
@@ -270,10 +351,14 @@ def test_a_module_that_cannot_be_had_matters_only_if_it_has_a_say(sk, at):
     assert "modules.git" in sk.refuses("pull", "app")
 
 
-def test_a_units_role_is_assumed_and_leads_back_without_its_folder(sk, at, serve):
+@pytest.mark.parametrize("is_initialised", [False, True])
+def test_a_units_role_is_assumed_and_leads_back_without_its_folder(sk, at, serve, is_initialised):
     url = sk.env["AWS_ENDPOINT_URL"] = serve(proxy := Proxy(at.bucket.url))
     role = 'iam_role = "arn:aws:iam::123456789012:role/state"\n'
     at.unit(at.remote_state().replace(at.bucket.url, url) + role)
+    if is_initialised:
+        at.init()
+        proxy.requests.clear()
     run = sk.json("mv", "terraform_data.a", "terraform_data.b", "-s", "app", "--yes")["run"]
     shutil.rmtree(sk.folder / "app")
     sk("rollback", run, "--yes")
@@ -287,6 +372,8 @@ def test_a_workspace_can_be_named_with_its_folder(sk, at):
     assert json.loads(sk("pull", "app?workspace=blue").stdout)["lineage"] == BLUE
     assert json.loads(sk("pull", "app?workspace=default").stdout)["lineage"] == "right"
     assert "no state here" in sk.refuses("pull", "app?workspace=bleu")
+    into = "terraform_data.a", "terraform_data.a", "--into", "typo?workspace=blue", "--create"
+    assert "no folder typo" in sk.refuses("mv", *into, "-s", "app", "--yes")
 
 
 def test_a_search_finds_every_workspace_and_unit_and_reports_what_it_cannot(sk, at):

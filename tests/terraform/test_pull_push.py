@@ -8,6 +8,7 @@ import re
 import pytest
 
 from lab import servers
+from lab.layouts import Layout, extra_arguments
 from lab.shell import STATEKIT, finish
 from lab.states import REKEY_PLAYBOOK
 from lab.terraform import Terraform
@@ -66,3 +67,12 @@ def test_a_state_that_opentofu_encrypts_is_verified_and_its_plain_snapshot_is_wa
         move = ("mv", "terraform_data.note", "terraform_data.memo", "--allow-unlocked", "--yes")
         assert "verified" in sk(*move, "--verify").stdout
         assert tf.plan() == 0
+
+
+def test_a_search_finds_the_one_workspace_that_a_unit_always_selects(sk, bucket):
+    fixed = extra_arguments("w", ["plan", "apply", "state"], 'env_vars = { TF_WORKSPACE = "blue" }')
+    with servers.postgresql() as url:
+        at = Layout(sk, bucket).export(PG_CONN_STR=url).unit(f"terraform {{\n{fixed}}}\n")
+        at.write("backend.tf", 'terraform {\n backend "pg" {}\n}\n').run("workspace", "new", "blue")
+        at.run("apply", "-auto-approve")
+        assert sk.one("backup", ".", "--recursive")["snapshot"]

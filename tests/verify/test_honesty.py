@@ -1,5 +1,7 @@
 """A plan counts only if it ran against the candidate, and covered what the playbook touched."""
 
+import json
+
 import pytest
 
 from lab import programs
@@ -90,3 +92,45 @@ def test_terragrunts_extra_arguments_cannot_hide_a_wrong_move(sk, bucket):
     done = sk(*with_extras(body), "--verify-scope", "touched", "--binary", programs.binary("tofu"))
     assert "narrowed by -refresh=false" in done.stderr
     assert "env:/blue/right" in done.stdout
+
+
+@pytest.mark.parametrize("wiped_by", ["a variable", "a hook"])
+def test_an_import_never_reaches_the_real_backend(sk, bucket, wiped_by):
+    at = Layout(sk, bucket)
+    wipe = json.dumps(["sh", "-c", "rm -rf .terraform *_override.tf; terraform init"])
+    hook = f'terraform {{\nbefore_hook "w" {{\ncommands = ["import"]\nexecute = {wipe}\n}}\n}}\n'
+    at.unit(at.remote_state() + hook * (wiped_by == "a hook")).write("b.tf", declaring("b"))
+    before, playbook = (
+        bucket.place("right").get(),
+        sk.playbook("import: {to: terraform_data.b, id: x}"),
+    )
+    code, env = int(wiped_by == "a hook"), {"TG_SOURCE_UPDATE": "true"}
+    done = sk("plan", playbook, "-s", "app", "--verify", env=env, code=code)
+    assert bucket.place("right").get() == before
+    assert ("does not use the candidate" if code else "verified") in done.text
+
+
+@pytest.mark.parametrize("folder", ["app", "module"])
+def test_a_file_that_was_deleted_since_terragrunt_last_ran_is_not_planned(sk, bucket, folder):
+    at = Layout(sk, bucket)
+    at.unit(at.remote_state() + 'terraform {\n source = "../module"\n}\n').write("main.tf", "")
+    sk.write("module/empty.tf", "")
+    file = sk.write(f"{folder}/b.tf", declaring("b"))
+    at.init()
+    file = file.rename(file.with_name("renamed.tf"))
+    sk(*MOVE, "-s", "app")
+    file.unlink()
+    assert "would destroy terraform_data.b" in sk.refuses(*MOVE, "-s", "app")
+
+
+def test_an_object_is_still_touched_after_a_moved_block_takes_it_further(sk):
+    moved = "moved {\nfrom = terraform_data.b\nto = terraform_data.c\n}\n"
+    replaced = declaring("c").replace("{}", "{\ntriggers_replace = 1\n}")
+    applied(sk, "1.15").write(declaring("z") + moved + replaced)
+    assert "would replace terraform_data.c" in sk.refuses(*MOVE, "--verify-scope", "touched")
+
+
+def test_a_key_that_terraform_spells_in_another_way_is_covered(sk):
+    keyed = 'resource "terraform_data" "%s" {\nfor_each = toset(["\\U0001FAE8"])\n}\n'
+    Terraform(sk, "1.15").write(keyed % "a").apply().write(keyed % "b")
+    assert "verified: " in sk(*MOVE, "--binary", programs.binary("1.15")).stdout

@@ -40,11 +40,14 @@ def options_of(config: BackendConfig) -> dict[str, Any]:
         options.pop("kms_key_id", None)
     if isinstance(config.settings.get(WEB_ROLE), dict):  # OpenTofu lets a variable name the role.
         options.setdefault(f"{WEB_ROLE}.role_arn", os.environ.get("AWS_ROLE_ARN", ""))
-    if config.role and "access_key" not in config.settings and "access_key" in options:
+    if config.role and not config.settings.get("access_key") and "access_key" in options:
         options["role_of_keys"] = config.role
 
     def from_folder(path: str) -> str:
-        return os.path.abspath(config.folder / os.path.expanduser(os.path.expandvars(path)))
+        name = os.path.expanduser(os.path.expandvars(path))
+        if config.copied_from and not (config.folder / name).exists():  # It is not copied yet.
+            return os.path.abspath(config.copied_from / name)
+        return os.path.abspath(config.folder / name)
 
     options |= {name: from_folder(options[name]) for name in _FILES if name in options}
     return options | {n: list(map(from_folder, options[n])) for n in _FILE_LISTS if n in options}

@@ -60,7 +60,7 @@ KNOWN = (
     | {f"{WEB_ROLE}.{n}" for n in ("role_arn", "session_name", "policy", "web_identity_token_file")}
 )
 # These turn off checks that statekit does not make, or name services that it does not call.
-_WITHOUT_EFFECT = ("skip_", "endpoints.", "iam_endpoint")
+_WITHOUT_EFFECT = ("skip_", "endpoints.", "iam_endpoint", "use_legacy_workflow")
 _GROUPS = ("endpoints", ROLE, WEB_ROLE)
 FROM_ENVIRONMENT = {
     "endpoints.s3": ("AWS_ENDPOINT_URL_S3", "AWS_S3_ENDPOINT"),
@@ -119,7 +119,10 @@ def _typed(name: str, value: Any) -> Any:
             raise StatekitError(f"the S3 option `{name}` is not true or false", "Correct it.")
         return str(value).lower() in ("true", "1")
     if name in _LISTS:  # Terraform takes each as a set, and so in sorted order.
-        return sorted(value.split(",") if isinstance(value, str) else value)
+        items = value.split(",") if isinstance(value, str) else value
+        if not isinstance(items, list) or not all(isinstance(item, str | int) for item in items):
+            raise StatekitError(f"the S3 option `{name}` is not a list of strings", "Correct it.")
+        return sorted(map(str, items))
     if name in _MAPS:
         try:
             return dict(json.loads(value) if isinstance(value, str) else value)

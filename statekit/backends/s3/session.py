@@ -24,7 +24,8 @@ class Session(botocore.session.Session):  # type: ignore[misc]
         super().__init__(session_vars=_VARIABLES)
         self.options = options
         self.register_component("data_loader", _MODELS)
-        self.register("before-send", Transport(options).send)
+        transport = Transport(options, lambda: self.get_config_variable("ca_bundle"))
+        self.register("before-send", transport.send)
         for name in ("profile", "ec2_metadata_service_endpoint_mode"):
             if name in options:
                 self.set_config_variable(name, options[name])

@@ -2,6 +2,7 @@
 
 import os
 import ssl
+from collections.abc import Callable
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -19,13 +20,11 @@ class _TrustingTheSystem(URLLib3Session):  # type: ignore[misc]
 
 
 class Transport:
-    def __init__(self, options: Options) -> None:
+    def __init__(self, options: Options, bundle_of_profile: Callable[[], str | None]) -> None:
+        self.options, self.bundle_of_profile = options, bundle_of_profile
         self.proxies = {name: options[name] for name in PROXY_OPTIONS if name in options}
         if "http_proxy" in self.proxies and "https_proxy" not in proxy_options(os.environ):
             self.proxies.setdefault("https_proxy", self.proxies["http_proxy"])
-        bundle = options.get("custom_ca_bundle") or os.environ.get("AWS_CA_BUNDLE")
-        self.verify: bool | str = not options.get("insecure") and os.path.expanduser(bundle or "")
-        self.trusts_the_system = self.verify == ""
         self._routes: dict[tuple[str, str], Any] = {}
 
     def send(self, request: Any, **_: Any) -> Any:
@@ -42,11 +41,12 @@ class Transport:
         return self._routes[route].send(request)
 
     def _open(self, scheme: str, proxy: str) -> Any:
-        kind = (
-            _TrustingTheSystem if self.trusts_the_system and scheme == "https" else URLLib3Session
-        )
-        return kind(
-            verify=self.trusts_the_system or self.verify,
+        bundle = self.options.get("custom_ca_bundle") or self.bundle_of_profile()
+        bundle = os.path.expanduser(bundle or os.environ.get("REQUESTS_CA_BUNDLE", ""))
+        is_checked = not self.options.get("insecure")
+        trusts_the_system = is_checked and not bundle and scheme == "https"
+        return (_TrustingTheSystem if trusts_the_system else URLLib3Session)(
+            verify=is_checked and (bundle or True),
             proxies={scheme: proxy} if proxy else {},
             timeout=(min(timeout_seconds(), 10), timeout_seconds()),
             max_pool_connections=64,

@@ -8,6 +8,7 @@ import base64
 import hashlib
 import json
 import os
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -15,11 +16,12 @@ from typing import Any, NamedTuple
 
 from statekit.errors import StatekitError
 from statekit.terraform.binary import Binary
-from statekit.terraform.terragrunt import terragrunt_for
+from statekit.terraform.terragrunt import DOWNLOAD_MARK, terragrunt_for
 from statekit.terraform.terragrunt.rendered import Rendered
 
 DOWNLOADS = "download"  # In the scratch folder.
 _REPORT = "import json, os; print(json.dumps([os.getcwd(), dict(os.environ)]))"
+_DOWNLOAD_DIR = ("TG_DOWNLOAD_DIR", "TERRAGRUNT_DOWNLOAD", "TERRAGRUNT_DOWNLOAD_DIR")
 _ROLE = ("iam_role", "iam_assume_role_duration", "iam_assume_role_session_name")
 
 
@@ -30,7 +32,8 @@ class Probe(NamedTuple):
 
 
 def cache_of(folder: Path, download_dir: str | None = None) -> Path:
-    chosen = os.environ.get("TG_DOWNLOAD_DIR") or download_dir or ".terragrunt-cache"
+    chosen = next(filter(None, map(os.environ.get, _DOWNLOAD_DIR)), download_dir)
+    chosen = chosen or ".terragrunt-cache"
     digest = hashlib.sha1(os.fsencode(folder), usedforsecurity=False).digest()
     return folder / chosen / base64.urlsafe_b64encode(digest).decode().rstrip("=")
 
@@ -43,8 +46,12 @@ def probe(
         data_dir = rendered.variables().get("TF_DATA_DIR") or os.environ.get("TF_DATA_DIR", "")
         large = shutil.ignore_patterns(".terraform", ".git", Path(data_dir).name)
         shutil.copytree(cache, downloads / cache.name, symlinks=True, ignore=large)
+        _remove_what_is_copied_afresh(cache, downloads / cache.name)
     config = scratch / "terragrunt.hcl.json"
-    config.write_text(json.dumps(_as_literals(_essentials(folder, rendered, with_source))))
+    # One setting to a line, since an error quotes its line and others may hold secrets.
+    config.write_text(
+        json.dumps(_as_literals(_essentials(folder, rendered, with_source)), indent=1)
+    )
     overrides = {"TG_DOWNLOAD_DIR": str(downloads), "TG_CONFIG": str(config), "TG_TF_PATH": "true"}
     runner = Binary(terragrunt_for(program)[0], folder, {**overrides, "TG_BACKEND_BOOTSTRAP": None})
     output = runner.run("exec", "--in-download-dir", "--", sys.executable, "-IS", "-c", _REPORT)
@@ -60,6 +67,27 @@ def probe(
     if not copy.is_relative_to(downloads):  # Before 1.0, a unit with no source was not copied.
         return Probe(copy, copy, added)
     return Probe(copy, cache.parent / copy.relative_to(downloads), added)
+
+
+def _remove_what_is_copied_afresh(cache: Path, copy: Path) -> None:
+    """Terragrunt deletes the files that it copied last time, so that one which is gone stays gone.
+    Its manifests list them by their paths in the real cache, so in a copy it would delete none."""
+    manifests = list(copy.rglob(".terragrunt-*-manifest"))
+    # They are in Go's gob format, where a control byte follows each path.
+    listed = re.compile(re.escape(os.fsencode(cache)) + rb"/([^\x00-\x01]+)")
+    for manifest in manifests:
+        for name in listed.findall(manifest.read_bytes()):
+            path = copy / os.fsdecode(name)
+            if (
+                path.is_file()
+                and path.parent.resolve().is_relative_to(copy)
+                and path not in manifests
+            ):
+                path.unlink()
+        manifest.unlink()
+    if any(manifest.name == ".terragrunt-source-manifest" for manifest in manifests):
+        for mark in copy.rglob(DOWNLOAD_MARK):  # So that a local source is copied again.
+            mark.unlink()
 
 
 def _essentials(folder: Path, rendered: Rendered, with_source: bool) -> dict[str, Any]:
@@ -85,7 +113,7 @@ def _present(fields: dict[str, Any]) -> dict[str, Any]:
 def _as_literals(value: Any) -> Any:
     """In HCL's JSON every string is a template."""
     if isinstance(value, dict):
-        return {name: _as_literals(inner) for name, inner in value.items()}
+        return {_as_literals(name): _as_literals(inner) for name, inner in value.items()}
     if isinstance(value, list):
         return list(map(_as_literals, value))
     return value.replace("${", "$${").replace("%{", "%%{") if isinstance(value, str) else value

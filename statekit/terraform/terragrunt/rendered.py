@@ -4,7 +4,10 @@ import json
 import os
 import re
 import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
+from string import Template
 from typing import Any
 
 from msgspec import Struct, ValidationError, convert, to_builtins
@@ -14,6 +17,7 @@ from statekit.terraform.binary import Binary
 from statekit.terraform.terragrunt import shim, terragrunt_for
 
 _SELECTS = re.compile(r"""\bworkspace\s+(?:select|new)\s+(?:-\S+\s+)*["']?([^\s;&|"']+)""")
+_LARGEST_SCRIPT = 100_000
 _DOWNLOAD = "init-from-module"
 # Those that decide which state is in use. For credentials, a later one wins.
 _STATE_COMMANDS = ("plan", "apply", "state")
@@ -99,8 +103,9 @@ class Rendered(Struct):
                     found.setdefault(kind, {})[name] = to_builtins(hook) | only
         return found
 
-    def workspaces_of_hooks(self) -> set[str]:
-        """Those that a hook selects before a command reads the state."""
+    def workspaces_of_hooks(self, folder: Path) -> set[str]:
+        """Those that a hook selects before a command reads the state. A name that still has a `$`
+        in it cannot be told."""
         terraform = self.terraform or _Terraform()
         hooks = [(h, {*_STATE_COMMANDS, "init"}) for h in (terraform.before_hook or {}).values()]
         hooks += [(hook, {"init"}) for hook in (terraform.after_hook or {}).values()]
@@ -108,8 +113,28 @@ class Rendered(Struct):
             name
             for hook, commands in hooks
             if hook.condition is not False and commands.intersection(hook.commands or ())
-            for name in _SELECTS.findall(" ".join(hook.execute or ()))
+            for name in _selected_by(hook, folder, os.environ | self.variables())
         }
+
+    @property
+    def depends_on_order(self) -> bool:
+        """Whether two `extra_arguments` blocks set one thing. Then the later block wins."""
+        blocks = ((self.terraform and self.terraform.extra_arguments) or {}).values()
+        variables = {pair for block in blocks for pair in (block.env_vars or {}).items()}
+        backends = sum("backend-config" in " ".join(block.arguments or ()) for block in blocks)
+        return len(dict(variables)) < len(variables) or backends > 1
+
+
+def _selected_by(hook: _Hook, folder: Path, environment: Mapping[str, str]) -> Iterator[str]:
+    """In its command, and in any script that the command names."""
+    command = " ".join(hook.execute or ())
+    for name in _SELECTS.findall(command):
+        yield Template(name).safe_substitute(environment)
+    for word in command.split():
+        with suppress(OSError):
+            script = folder / (hook.working_dir or "") / word
+            if script.is_file() and script.stat().st_size < _LARGEST_SCRIPT:
+                yield from _SELECTS.findall(script.read_text(errors="replace"))
 
 
 def render(folder: Path, program: str | None) -> Rendered:
@@ -120,7 +145,20 @@ def render(folder: Path, program: str | None) -> Rendered:
         if chosen := environment.get("TG_TF_PATH"):  # It may not be the one that the units use.
             workspace = os.environ.get("TF_WORKSPACE") or "default"
             environment |= shim.install(Path(scratch).resolve(), chosen, workspace)
-        output = Binary(path, folder, environment).run("render", "--json")
+        terragrunt = Binary(path, folder, environment)
+        rendered = _decoded(terragrunt.run("render", "--json"))
+        if rendered.terraform and rendered.depends_on_order:
+            # As JSON the blocks are sorted by name. As HCL they keep their order.
+            text, blocks = (
+                terragrunt.run("render").decode(),
+                rendered.terraform.extra_arguments or {},
+            )
+            names = sorted(blocks, key=lambda name: text.find(f'extra_arguments "{name}"'))
+            rendered.terraform.extra_arguments = {name: blocks[name] for name in names}
+    return rendered
+
+
+def _decoded(output: bytes) -> Rendered:
     try:
         return convert(json.loads(output), Rendered)
     except (ValueError, ValidationError):

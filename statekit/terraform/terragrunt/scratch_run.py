@@ -1,6 +1,7 @@
 """Running a unit's plan or import through Terragrunt, in a scratch copy."""
 
 import os
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,13 +17,17 @@ class ScratchRun:
     def __init__(self, unit: Unit, program: str | None, workspace: str, scratch: Path) -> None:
         self.unit, self.scratch = unit, scratch
         # The unit may read TF_WORKSPACE. A hook that selects a workspace fails if it is set.
-        is_named = "TF_WORKSPACE" in os.environ or workspace != unit.workspace()
+        is_named = "TF_WORKSPACE" in os.environ
+        with suppress(StatekitError):  # Then a hook selects one.
+            is_named |= workspace != unit.workspace()
         environment = {
             **arguments.UNSET_IN_A_COPY,
             **shim.install(scratch, unit.program, workspace),
             "TG_DOWNLOAD_DIR": str(scratch / DOWNLOADS),
             "TG_LOG_LEVEL": "error",
             "TG_BACKEND_BOOTSTRAP": None,
+            # The copy is fresh already, and these would have it deleted.
+            **dict.fromkeys(("TG_SOURCE_UPDATE", "TERRAGRUNT_SOURCE_UPDATE")),
             "TF_WORKSPACE": workspace if is_named else None,
         }
         prefix = ("run", "--")

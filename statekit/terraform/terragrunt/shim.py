@@ -20,6 +20,10 @@ plan | import)
       echo "Terragrunt passes -state, so the binary would not use the new state." >&2; exit 1 ;;
     esac
   done
+  # An import writes, so it is too late to find out afterwards that it had the real backend.
+  if [ ! -e .terraform/statekit ] || ! grep -qF candidate.tfstate .terraform/terraform.tfstate; then
+    echo "The scratch copy was set up again, and does not use the candidate state." >&2; exit 1
+  fi
   export TF_WORKSPACE="$STATEKIT_WORKSPACE" TF_DATA_DIR=.terraform
   # Terragrunt has put back the user's lock file, which may be that of another program.
   rm -f .terraform.lock.hcl; cp .terraform/statekit/.terraform.lock.hcl . 2> /dev/null

@@ -2,6 +2,7 @@
 
 import filecmp
 import os
+import re
 import tempfile
 from contextlib import suppress
 from dataclasses import replace
@@ -29,6 +30,7 @@ _FOR_TERRAGRUNT = (
 class Unit:
     def __init__(self, folder: Path, program: str | None) -> None:
         self.folder, self._given_program = _as_typed(folder), program
+        self._named_folder = folder
         self._rendered = render(self.folder, program)
         self.dependencies = sorted(
             {(self.folder / path).resolve() for path in self._rendered.dependency_paths()}
@@ -55,16 +57,15 @@ class Unit:
         return find_binary(given or chosen, "tofu", "terraform")
 
     def workspace(self) -> str:
-        hooked = self._rendered.workspaces_of_hooks()
+        hooked = self._rendered.workspaces_of_hooks(self.folder)
         if not hooked or self.workdir.variable("TF_WORKSPACE"):
             return self.workdir.workspace()
-        if len(hooked) > 1 or "$" in min(hooked):
-            if not self.workdir.has_selection:
-                raise StatekitError(
-                    f"a hook selects the workspace {some(sorted(hooked))}, and has not run yet",
-                    "Run `terragrunt plan` there first, or set TF_WORKSPACE.",
-                )
-            return self.workdir.workspace()
+        if len(hooked) > 1 or not re.fullmatch(r"[^$`]+", min(hooked)):
+            # What it selected last time need not be what it selects next time.
+            raise StatekitError(
+                f"a hook selects the workspace {some(sorted(hooked))}; statekit cannot tell which",
+                "Name it: FOLDER?workspace=NAME.",
+            )
         return min(hooked)
 
     @property
@@ -81,7 +82,7 @@ class Unit:
             raise self._backend
         if self._backend.type != "local" or workspace in (None, *self._cached_states):
             return self._backend
-        return replace(self._backend, folder=self.folder)
+        return replace(self._backend, folder=self._named_folder)
 
     def prepare(self, scratch: Path, *, with_source: bool = True) -> Probe:
         return probe(self.folder, self._rendered, self._given_program, scratch, with_source)
@@ -119,7 +120,7 @@ class Unit:
         if config.type == "local":
             self._find_cached_states(config, copy)
         role = os.environ.get("TG_IAM_ASSUME_ROLE") or rendered.iam_role
-        return replace(config, role=role)
+        return replace(config, role=role, copied_from=self.folder)
 
     def _find_cached_states(self, config: BackendConfig, copy: Path) -> None:
         if arguments.values(self._rendered.arguments("apply"), "state"):
