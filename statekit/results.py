@@ -5,7 +5,9 @@ from typing import Any, Literal
 
 from statekit.errors import Diagnostic
 
-Action = Literal["move", "add", "remove", "update", "import", "replace_provider", "upgrade"]
+Action = Literal[
+    "move", "add", "remove", "update", "import", "replace_provider", "upgrade", "downgrade"
+]
 Status = Literal["ok", "changed", "unchanged", "failed", "skipped"]
 
 

@@ -62,6 +62,12 @@ class Pattern(NamedTuple):
     def last_key(self) -> Key | Wildcard:
         return self.key if self.resource else self.steps[-1].key
 
+    @property
+    def names_outputs(self) -> bool:
+        """It is `output.NAME`. No wildcard in place of `output` reaches them."""
+        is_bare = not self.any_path and not self.steps and self.key is None
+        return is_bare and self.resource is not None and self.resource[:2] == ("managed", "output")
+
     def without_last_key(self) -> "Pattern":
         if self.resource:
             return self._replace(key=None)

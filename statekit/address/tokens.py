@@ -84,7 +84,7 @@ def tokenise(text: str, *, bare_keys: bool = False) -> list[Part]:
         position = name.end()
         key: Key | Wildcard = None
         if text.startswith("[", position):
-            key, position = _read_key(text, position, bare_keys)
+            key, position = read_key(text, position, bare_keys)
         parts.append(Part(name.group(), key, name.start()))
         if position == len(text):
             return parts
@@ -93,7 +93,7 @@ def tokenise(text: str, *, bare_keys: bool = False) -> list[Part]:
         position += 1
 
 
-def _read_key(text: str, position: int, bare_keys: bool) -> tuple[Key | Wildcard, int]:
+def read_key(text: str, position: int, bare_keys: bool) -> tuple[Key | Wildcard, int]:
     found = _KEY.match(text, position)
     if not found:
         raise syntax_error(text, position, "expected a number or a quoted string, then ]")

@@ -39,7 +39,8 @@ class Kind:
     backend_type = ""  # As in Terraform's `backend` block, and in a stored reference.
     schemes: tuple[str, ...] = ()
     hint_if_missing = (
-        "Run it in the Terraform folder, or name the state with --state. Check the workspace too."
+        "Run it in the Terraform folder, or name the state with --state. Check the workspace too. "
+        "For all the states beneath a folder, add --recursive."
     )
 
     def owns_location(self, text: str) -> bool:

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from statekit.cli import authoring, editing, reading, restoring, storing
+from statekit.cli import authoring, by_hand, editing, reading, restoring, storing
 from statekit.cli.console import Console
 from statekit.cli.options import Common
 from statekit.cli.streams import guard_streams
@@ -18,7 +18,8 @@ from statekit.interrupts import treat_signals_as_ctrl_c
 Command = Callable[..., object]
 COMMANDS: list[Command] = [
     *(storing.backup, editing.plan, editing.apply, restoring.rollback),
-    *(editing.mv, editing.rm, editing.replace_provider, editing.upgrade),
+    *(editing.mv, editing.rm, editing.replace_provider, editing.untaint),
+    *(editing.upgrade, editing.downgrade, by_hand.edit, by_hand.push),
     *(restoring.revert, restoring.recover, restoring.copy, storing.history, reading.versions),
     *(reading.list_, reading.show, reading.pull, reading.diff, reading.validate, reading.doctor),
     *(restoring.freeze, restoring.unfreeze, restoring.unlock),

@@ -95,6 +95,18 @@ class Console:
             self.was_only_asking = True
             raise
 
+    def offer_editor(self, errors: Sequence[Diagnostic]) -> bool:
+        """Whether the user wants to correct what was refused."""
+        from statekit.views.text import diagnostic_lines
+
+        if not (sys.stdin and sys.stdin.isatty()):
+            return False
+        write(diagnostic_lines(errors, Pen.for_stream(sys.stderr)), sys.stderr)
+        print("\nOpen the editor again? [Y/n] ", end="", file=sys.stderr, flush=True)
+        self._has_previewed = False
+        answer = sys.stdin.readline()  # Empty only at the end of the input.
+        return bool(answer) and answer.strip().lower() in ("", "y", "yes")
+
     def _unsaid(self, place: str | None, found: Iterable[Diagnostic]) -> list[Diagnostic]:
         new = [each for each in dict.fromkeys(found) if (place, each) not in self._said]
         self._said.update((place, each) for each in new)

@@ -173,7 +173,7 @@ def mv(
     ] = None,
     create: Annotated[bool, flag("--create", "Let --into make a new state.")] = False,
 ) -> int:
-    """Move instances, resources or modules.
+    """Move instances, resources, modules or outputs.
 
     Example: statekit mv 'aws_iam_user.team[0]' 'aws_iam_user.team["ops"]'
     """
@@ -191,11 +191,23 @@ def rm(
     patterns: Annotated[list[str], argument("PATTERN...", "Addresses or patterns.")],
     step: OneStep,
 ) -> int:
-    """Forget instances. The real objects are not destroyed.
+    """Forget instances or outputs. The real objects are not destroyed.
 
     Example: statekit rm 'aws_route53_record.legacy_*' --dry-run
     """
     return step.run(console, "remove", {"address": patterns})
+
+
+def untaint(
+    console: Console,
+    patterns: Annotated[list[str], argument("PATTERN...", "Addresses or patterns.")],
+    step: OneStep,
+) -> int:
+    """Keep the next apply from replacing tainted instances.
+
+    Example: statekit untaint 'aws_instance.web[*]'
+    """
+    return step.run(console, "untaint", {"address": patterns})
 
 
 def replace_provider(
@@ -240,3 +252,17 @@ def upgrade(
 
     providers = read_assignments(provider or (), "--provider")
     return step.run(console, "upgrade", {"to": to, "providers": providers})
+
+
+def downgrade(
+    console: Console,
+    to: Annotated[
+        str, flag("--to", "0.12, 0.13, a release such as 1.5, or terraform.", metavar="VERSION")
+    ],
+    step: OneStep,
+) -> int:
+    """Make a state readable by an earlier Terraform, or by Terraform after OpenTofu.
+
+    Example: statekit downgrade --to 0.12
+    """
+    return step.run(console, "downgrade", {"to": to})

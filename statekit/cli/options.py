@@ -55,6 +55,8 @@ Yes = Annotated[bool, flag("--yes", "Do not ask.", "--auto-approve")]
 DryRun = Annotated[bool, flag("--dry-run", "Show what would happen, and stop.")]
 Detailed = Annotated[bool, flag("--detailed-exitcode", "Exit 2 if there are changes.")]
 Tags = Annotated[Texts, flag("--tag", "A label to find this run by. May repeat.", metavar="TAG")]
+AllowUnlocked = Annotated[bool, flag("--allow-unlocked", "Write a state that has no lock.")]
+DuringFreeze = Annotated[bool, flag("--during-freeze", "Work through a freeze.")]
 LockTimeout = Annotated[
     float | None,
     flag("--lock-timeout", "Wait this long for a lock.", metavar="30s", parser=parse_duration),
@@ -118,10 +120,8 @@ class States:
 class Writing:
     yes: Yes = False
     lock_timeout: LockTimeout = None
-    allow_unlocked: Annotated[bool, flag("--allow-unlocked", "Write a state that has no lock.")] = (
-        False
-    )
-    during_freeze: Annotated[bool, flag("--during-freeze", "Work through a freeze.")] = False
+    allow_unlocked: AllowUnlocked = False
+    during_freeze: DuringFreeze = False
     keep_going: Annotated[bool, flag("--keep-going", "Go on when another state fails.")] = False
 
 

@@ -54,7 +54,7 @@ def show(
     states: States,
     show_secrets: ShowSecrets = False,
 ) -> int:
-    """Show an instance's attributes, with secrets masked.
+    """Show an instance's attributes and fields, or an output, with secrets masked.
 
     Example: statekit show 'module.network.aws_subnet.private[0]'
     """
@@ -95,6 +95,9 @@ def diff(
     places: Annotated[Texts, argument("A B", "Any two locations, snapshot:ID too.")] = None,
     state: Annotated[Texts, flag("--state", "Stands for A or B.", "-s", metavar="STATE")] = None,
     detailed_exitcode: Detailed = False,
+    everything: Annotated[
+        bool, flag("--all", "Also dependencies, check results and the version stamp.")
+    ] = False,
 ) -> int:
     """Compare two states. An object that moved is one move.
 
@@ -106,7 +109,13 @@ def diff(
     sides = [*(places or ()), *(state or ())]
     if len(sides) != 2:
         raise StatekitError("diff takes two states", "Write `statekit diff A B`.")
-    result = diff(console.services().locator, sides[0], sides[1], showing.values())
+    result = diff(
+        console.services().locator,
+        sides[0],
+        sides[1],
+        showing.values(),
+        with_bookkeeping=everything,
+    )
     console.report(result, [closing(result, "Differences", is_done=True)])
     return 2 if detailed_exitcode and result.changed else 0
 

@@ -1,12 +1,13 @@
 """`copy`: a whole state, or every state under a prefix, to another place."""
 
+from collections.abc import Iterator
 from functools import partial
 
 from statekit.backends.base import Backend
 from statekit.backends.kinds import kind_of_location
 from statekit.backends.readonly import AtVersion
 from statekit.diff.compare import compare
-from statekit.errors import Diagnostic, StatekitError, located, note, plural
+from statekit.errors import Diagnostic, StatekitError, located, note, plural, warning
 from statekit.locate.locator import SnapshotBackend
 from statekit.locate.targets import Selection, Target
 from statekit.results import Result
@@ -14,6 +15,7 @@ from statekit.state.codec import new_state
 from statekit.state.text import to_utf8
 from statekit.store.events import refuse_unfinished
 from statekit.store.history import StateHistory
+from statekit.store.records import StateSummary
 from statekit.store.store import Store
 from statekit.transaction.context import Run, Services, WriteOptions
 from statekit.transaction.execute import execute
@@ -72,6 +74,8 @@ def _plan(
         if planned.after and not force:
             hint = "It would be replaced, after a snapshot is taken."
             planned.objections.append(Diagnostic("there is a state here already", hint))
+        if planned.after:
+            planned.result.findings += _signs_of_a_wrong_source(live.summary, source.summary)
     else:
         summary = source.summary
         planned.write(
@@ -88,6 +92,18 @@ def _plan(
             each for each in restored.in_effect.doubtful if each not in live.in_effect.doubtful
         ]
     return [planned]
+
+
+def _signs_of_a_wrong_source(live: StateSummary, source: StateSummary) -> Iterator[Diagnostic]:
+    hint = "`statekit push` refuses that unless you allow it."
+    if live.lineage and source.lineage and live.lineage != source.lineage:
+        text = f"the state has the lineage {live.lineage}, and the source has {source.lineage}"
+        yield warning(text, hint)
+    elif live.serial is not None and source.serial is not None and source.serial < live.serial:
+        text = (
+            f"the source is older: its serial is {source.serial}, and the state's is {live.serial}"
+        )
+        yield warning(text, hint)
 
 
 def _read_source(store: Store, origin: Backend) -> tuple[StoredState, Restored]:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from statekit.address.model import listing_order
 from statekit.address.pattern import parse_pattern
+from statekit.edit.outputs import select_outputs
 from statekit.locate.targets import Selection, Target
 from statekit.results import Listing, Result, StateResult
 from statekit.transaction.context import Services
@@ -19,6 +20,8 @@ def list_addresses(services: Services, selection: Selection, match: Sequence[str
         found = {m.address for pattern in patterns for m in state.select(pattern)}
         chosen = found if patterns else [address for address, _ in state.instances()]
         addresses = [str(address) for address in sorted(chosen, key=listing_order)]
+        outputs = {str(m.address) for pattern in patterns for m in select_outputs(state, pattern)}
+        addresses += sorted(outputs)
         return Listing(
             target.backend.location, serial=state.serial, details={"addresses": addresses}
         )

@@ -8,6 +8,8 @@ from statekit.diff.content import ContentDiff
 from statekit.diff.secrets import (
     Values,
 )
+from statekit.diff.top_level import changes_beside_objects, top_level_changes
+from statekit.errors import StatekitError
 from statekit.results import Change
 from statekit.state.identity import PLACEHOLDER_IDS
 from statekit.state.model import Instance, State
@@ -16,16 +18,23 @@ from statekit.state.objects import (
     payload,
 )
 
+WHOLE_STATE = "state"  # The address of a change that belongs to no object.
 Pairs = dict[InstanceAddress, InstanceAddress]
 
 
-def compare(before: State, after: State, values: Values = Values.HIDDEN) -> list[Change]:
-    """Serials, dependency lists and check results are bookkeeping, and are not compared."""
-    same = {a: a for a, instance in before.instances() if _is_same(instance, after.get(a))}
+def compare(
+    before: State, after: State, values: Values = Values.HIDDEN, *, with_bookkeeping: bool = False
+) -> list[Change]:
+    """The bookkeeping is dependencies, check results and the version stamp. Never the serial."""
+    same = {
+        address: address
+        for address, instance in before.instances()
+        if _is_same(instance, after.get(address), with_bookkeeping)
+    }
     old = [address for address, _ in before.instances() if address not in same]
     new = [address for address, _ in after.instances() if address not in same]
     pairs = _pair(before, after, old, new)
-    content = ContentDiff(before, after, values, pairs)
+    content = ContentDiff(before, after, values, pairs, with_every_field=with_bookkeeping)
     changes = [upgrade_change(before, after)] if before.format != after.format else []
     for source in sorted(old, key=listing_order):
         target = pairs.get(source)
@@ -38,12 +47,21 @@ def compare(before: State, after: State, values: Values = Values.HIDDEN) -> list
             changes.append(Change("update", str(target), attributes=differences))
     added = sorted(set(new) - set(pairs.values()), key=listing_order)
     changes += [Change("add", str(address)) for address in added]
-    return [*changes, *provider_changes(before, after, same | pairs), *content.of_outputs()]
+    changes += [*provider_changes(before, after, same | pairs), *content.of_outputs()]
+    if with_bookkeeping and (
+        fields := (*top_level_changes(before, after), *changes_beside_objects(before, after))
+    ):
+        changes.append(Change("update", WHOLE_STATE, attributes=fields))
+    return changes
 
 
-def updates_of(before: State, after: State, pairs: Pairs, values: Values) -> Iterator[Change]:
+def updates_of(
+    before: State, after: State, pairs: Pairs, values: Values, typed_keys: Set[str]
+) -> Iterator[Change]:
     """For instances that a step edited. Every field counts, bookkeeping too."""
-    content = ContentDiff(before, after, values, pairs, with_every_field=True)
+    content = ContentDiff(
+        before, after, values, pairs, with_every_field=True, typed_keys=typed_keys
+    )
     for source in sorted(pairs, key=listing_order):
         if differences := content.of_instance(source):
             yield Change("update", str(pairs[source]), attributes=differences)
@@ -64,11 +82,18 @@ def provider_changes(before: State, after: State, pairs: Pairs) -> list[Change]:
     for old, new in pairs.items():
         if before.provider_text(old) == after.provider_text(new):
             continue
-        source, target = before.provider(old), after.provider(new)
+        source, target = _provider(before, old), _provider(after, new)
         if source != target:
             address = new if after.format == 4 and after[new].provider else new.resource
             changes[Change("replace_provider", str(address), str(source), str(target))] = None
     return list(changes)
+
+
+def _provider(state: State, address: InstanceAddress) -> object:
+    try:
+        return state.provider(address)
+    except StatekitError:  # In an invalid state that is being repaired.
+        return state.provider_text(address) or "(none)"
 
 
 def upgrade_change(before: State, after: State) -> Change:
@@ -79,8 +104,11 @@ def upgrade_change(before: State, after: State) -> Change:
     return Change("upgrade", source=source, target=target)
 
 
-def _is_same(old: Instance, new: Instance | None) -> bool:
-    return new is not None and (old.entries == new.entries or payload(old) == payload(new))
+def _is_same(old: Instance, new: Instance | None, with_bookkeeping: bool) -> bool:
+    if new is None or old.entries == new.entries:
+        return new is not None
+    needs_differ = (old.dependencies, old.depends_on) != (new.dependencies, new.depends_on)
+    return payload(old) == payload(new) and not (with_bookkeeping and needs_differ)
 
 
 def _pair(

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import msgspec
 
 from statekit.address.model import InstanceAddress
+from statekit.address.paths import Path, format_path
 from statekit.diff.secrets import (
     MASK,
     Secrets,
     Values,
-    format_path,
     is_under,
     named_secret_paths,
     output_secret_paths,
@@ -22,12 +22,18 @@ from statekit.diff.values import ABSENT, Difference, differences
 from statekit.errors import StatekitError
 from statekit.results import AttributeChange, Change
 from statekit.state.model import State
-from statekit.state.objects import Object, Path, objects_of, outputs_of, payload
+from statekit.state.objects import Object, objects_of, outputs_of, payload
 from statekit.state.text import check_depth, compact, decode_value, encode
 
-# Those of a stored object that are compared under another name, or belong to another change.
-_SHOWN_OTHERWISE = {"attributes", "attributes_flat", "status", "schema_version", "private"}
-_SHOWN_OTHERWISE |= {"sensitive_attributes", "index_key", "provider", "deposed", "primary"}
+_DEPENDENCIES = {"dependencies", "depends_on"}
+
+
+class _Field(NamedTuple):
+    """One of an object's fields beside its attributes, which differs."""
+
+    name: str
+    old: Any
+    new: Any
 
 
 class _Compared(NamedTuple):
@@ -55,9 +61,11 @@ class ContentDiff:
         pairs: Mapping[InstanceAddress, InstanceAddress],
         *,
         with_every_field: bool = False,
+        typed_keys: Set[str] = frozenset(),
     ) -> None:
+        """`with_every_field` adds the bookkeeping. `typed_keys` need no search for secrets."""
         self.before, self.after, self.values = before, after, values
-        self.with_every_field = with_every_field
+        self.with_every_field, self.typed_keys = with_every_field, typed_keys
         self._outputs = outputs_of(before), outputs_of(after)
         self._by_instance = {old: list(self._compare_instance(old, pairs[old])) for old in pairs}
         old, new = self._outputs
@@ -66,7 +74,13 @@ class ContentDiff:
     def of_instance(self, source: InstanceAddress) -> tuple[AttributeChange, ...]:
         changes: list[AttributeChange] = []
         for part in self._by_instance[source]:
-            changes += self._described(part) if isinstance(part, _Compared) else [part]
+            if isinstance(part, _Compared):
+                changes += self._described(part)
+            elif isinstance(part, _Field):
+                sides = (self._shown(v, (), named_secret_paths(v)) for v in (part.old, part.new))
+                changes.append(AttributeChange(part.name, next(sides), next(sides)))
+            else:
+                changes.append(part)
         return tuple(changes)
 
     def of_outputs(self, names: Set[str] | None = None) -> Iterator[Change]:
@@ -77,13 +91,13 @@ class ContentDiff:
             elif name in old:
                 found = self._described(self._by_output[name])
                 if self.with_every_field:
-                    found += _changed_fields(old[name], new[name], {"value"})
+                    found += _changed_output_fields(old[name], new[name])
                 if found:
                     yield Change("update", f"output.{name}", attributes=tuple(found))
 
     def _compare_instance(
         self, source: InstanceAddress, target: InstanceAddress
-    ) -> Iterator[_Compared | AttributeChange]:
+    ) -> Iterator[_Compared | _Field | AttributeChange]:
         first, second = self.before[source], self.after[target]
         if not self.with_every_field and payload(first) == payload(second):
             return
@@ -96,13 +110,21 @@ class ContentDiff:
                 yield AttributeChange(label.strip() or "(current object)")
                 continue
             found = differences(a.attributes, b.attributes, as_flat=a.is_flat != b.is_flat)
-            kind = source.resource.type
-            yield _Compared(found, secret_paths(kind, a), secret_paths(kind, b), label)
+            if found:
+                kinds = source.resource.type, target.resource.type
+                yield _Compared(found, secret_paths(kinds[0], a), secret_paths(kinds[1], b), label)
             yield from (AttributeChange(f"{label}({name})") for name in self._changed_marks(a, b))
-        if self.with_every_field:
-            for entries in zip(first.entries, second.entries, strict=False):
-                was, now = map(decode_value, entries)
-                yield from _changed_fields(was, now, _SHOWN_OTHERWISE)
+            yield from self._changed_fields(a, b, label)
+
+    def _changed_fields(self, a: Object, b: Object, label: str) -> Iterator[_Field]:
+        """A writer may leave out a field that is false, zero or empty, so that is no change."""
+        ignored = set() if self.with_every_field else _DEPENDENCIES
+        if self.before.format != self.after.format:  # An upgrade rewrites or drops that one.
+            ignored = ignored | {"depends_on"}
+        for name in {**a.fields, **b.fields}:
+            old, new = (side.fields.get(name) or ABSENT for side in (a, b))
+            if name not in ignored and old != new:
+                yield _Field(f"{label}({name})", old, new)
 
     def _changed_marks(self, a: Object, b: Object) -> Iterator[str]:
         if a.tainted != b.tainted:
@@ -127,7 +149,12 @@ class ContentDiff:
         return secrets
 
     def _described(self, compared: _Compared) -> list[AttributeChange]:
-        return list(dict.fromkeys(self._describe(each, compared) for each in compared.found))
+        changes = dict.fromkeys(self._describe(each, compared) for each in compared.found)
+        # A secret that changes its shape would otherwise both go and change.
+        for path in {each.path for each in changes if each.before == each.after == MASK}:
+            changes.pop(AttributeChange(path, MASK, None), None)
+            changes.pop(AttributeChange(path, None, MASK), None)
+        return list(changes)
 
     def _describe(self, found: Difference, compared: _Compared) -> AttributeChange:
         depth = self._depth_of_secret(found, compared)
@@ -151,7 +178,8 @@ class ContentDiff:
             return None
         for depth, step in enumerate(found.path):
             is_data = depth > 0 or compared.is_document
-            if is_data and isinstance(step, str) and self._secrets.is_revealed_by(step):
+            may_be_secret = is_data and step not in self.typed_keys
+            if may_be_secret and isinstance(step, str) and self._secrets.is_revealed_by(step):
                 return depth
             if compared.is_secret(found.old_path[: depth + 1], found.new_path[: depth + 1]):
                 return depth + 1
@@ -190,10 +218,9 @@ def _compare_output(name: str, old: dict[str, Any], new: dict[str, Any]) -> _Com
     return _Compared(found, first, second)
 
 
-def _changed_fields(
-    old: dict[str, Any], new: dict[str, Any], ignored: Set[str]
-) -> list[AttributeChange]:
-    names = (name for name in {**old, **new} if name not in ignored)
+def _changed_output_fields(old: dict[str, Any], new: dict[str, Any]) -> list[AttributeChange]:
+    """Without values: a type names the keys inside a secret."""
+    names = (name for name in {**old, **new} if name != "value")
     return [AttributeChange(f"({name})") for name in names if old.get(name) != new.get(name)]
 
 

@@ -9,10 +9,11 @@ from functools import lru_cache
 from typing import Any
 from urllib.parse import quote
 
-from statekit.address.model import escape, format_key, is_identifier
+from statekit.address.model import escape
+from statekit.address.paths import Path
 from statekit.diff.secret_signs import has_secret_name, secret_keys, shows_a_secret
 from statekit.state.model import State
-from statekit.state.objects import Object, Path, leaves, objects_of, outputs_of
+from statekit.state.objects import Object, leaves, objects_of, outputs_of
 from statekit.state.text import go_escaped
 
 MASK = "(sensitive)"
@@ -53,15 +54,11 @@ def _secret_attributes(kind: str) -> list[Path]:
     return [(name,) for pattern, names in patterns if fnmatchcase(kind, pattern) for name in names]
 
 
-def format_path(path: Path) -> str:
-    steps = (f".{s}" if isinstance(s, str) and is_identifier(s) else format_key(s) for s in path)
-    return "".join(steps).removeprefix(".")
-
-
 def secret_paths(kind: str, found: Object) -> set[Path]:
     """The paths at and under which all is secret."""
     paths = {_locate(found.attributes, mark) for mark in found.sensitive}
     paths.update(_secret_attributes(kind))
+    paths.update(found.concealed)
     _add_named(found.attributes, (), paths)
     return paths
 
@@ -117,9 +114,10 @@ class Secrets:
     @classmethod
     def of(cls, *states: State) -> "Secrets":
         secrets = cls()
-        for state in states:
+        for earlier, state in zip((None, *states), states, strict=False):
             for address, instance in state.instances():
-                for found in objects_of(state, instance):
+                is_known = earlier is not None and earlier.get(address) is instance
+                for found in () if is_known else objects_of(state, instance):
                     secrets.learn(found.attributes, secret_paths(address.resource.type, found))
             for name, output in outputs_of(state).items():
                 secrets.learn(output.get("value"), output_secret_paths(name, output))

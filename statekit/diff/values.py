@@ -9,7 +9,8 @@ from difflib import SequenceMatcher
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
-from statekit.state.objects import Path, flat_spelling, leaves
+from statekit.address.paths import Path
+from statekit.state.objects import flat_spelling, leaves
 from statekit.state.text import encode
 
 ABSENT: Any = object()
@@ -40,8 +41,31 @@ class _Slot(NamedTuple):
 def differences(old: Any, new: Any, *, as_flat: bool = False) -> list[Difference]:
     """`as_flat` compares as format 3 stores: all is text, and null, empty and absent are alike."""
     spelling = _flat_spelling if as_flat else _typed_spelling
-    if _fingerprint(old, spelling) == _fingerprint(new, spelling):
-        return []
+    if (found := _changed_scalars(old, new, spelling)) is None:
+        is_same = _fingerprint(old, spelling) == _fingerprint(new, spelling)
+        found = [] if is_same else _found_by_deepdiff(old, new, spelling)
+    return sorted(found, key=lambda each: [(isinstance(step, str), step) for step in each.path])
+
+
+def _changed_scalars(
+    old: Any, new: Any, spelling: Spelling, path: Path = ()
+) -> list[Difference] | None:
+    """None unless only scalars differ, in maps with the same keys. That is what `set` mostly does
+    to thousands of objects, and deepdiff takes a millisecond for each."""
+    if not isinstance(old, dict | list) and not isinstance(new, dict | list):
+        return [Difference(path, path, old, new)] if spelling(old) != spelling(new) else []
+    if not (isinstance(old, dict) and isinstance(new, dict) and old.keys() == new.keys()):
+        return None
+    found: list[Difference] = []
+    for key in (key for key, value in old.items() if encode(value) != encode(new[key])):
+        inner = _changed_scalars(old[key], new[key], spelling, (*path, key))
+        if inner is None:
+            return None
+        found += inner
+    return found
+
+
+def _found_by_deepdiff(old: Any, new: Any, spelling: Spelling) -> list[Difference]:
     from deepdiff import DeepDiff
     from deepdiff.helper import notpresent
 
@@ -59,7 +83,7 @@ def differences(old: Any, new: Any, *, as_flat: bool = False) -> list[Difference
         before = ABSENT if level.t1 is notpresent else _at(old, old_path)
         after = ABSENT if level.t2 is notpresent else _at(new, new_path)
         found += _in_detail(Difference(old_path, new_path, before, after), spelling)
-    return sorted(found, key=lambda each: [(isinstance(step, str), step) for step in each.path])
+    return found
 
 
 def _at(value: Any, path: Path) -> Any:

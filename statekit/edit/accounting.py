@@ -7,11 +7,14 @@ from statekit.address.model import (
     InstanceAddress,
     listing_order,
 )
-from statekit.diff.compare import output_changes, provider_changes, updates_of, upgrade_change
+from statekit.diff.compare import provider_changes, updates_of, upgrade_change
 from statekit.diff.secrets import Values
+from statekit.diff.top_level import top_level_changes
 from statekit.edit.draft import Draft, Edit, ImportRequest, Origin
+from statekit.edit.outputs import changes_of_outputs
 from statekit.errors import StatekitError, some
-from statekit.results import Change
+from statekit.results import AttributeChange, Change
+from statekit.state.identity import identities_by_key
 from statekit.state.model import Instance, State
 from statekit.state.objects import identities, outputs_of, payload
 from statekit.state.remote_state import is_remote_state
@@ -33,7 +36,7 @@ def changes_of(
             if origin.address != address:
                 found.append((origin.address, _move(origin.address, address)))
     for other in group:
-        found += [(a, Change("remove", str(a))) for owner, a in other.removed if owner is draft]
+        found += [(a, _removal(draft.before, a)) for owner, a in other.removed if owner is draft]
         for address, origin in other.origins.items() if other is not draft else ():
             if isinstance(origin, Origin) and origin.draft is draft:
                 found.append((origin.address, _move(origin.address, address, None, other.location)))
@@ -44,20 +47,35 @@ def changes_of(
             stayed |= {address: address for address in members if address not in draft.origins}
     rewired = provider_changes(draft.before, draft.state, stayed)
     upgrade = [upgrade_change(draft.before, draft.state)] if draft.upgraded else []
-    return [*upgrade, *(change for _, change in found), *_updates(draft, values), *rewired]
+    outputs = changes_of_outputs(draft, group, values) if draft.edited_outputs else ()
+    changes = (change for _, change in found)
+    return [*upgrade, *_downgrade(draft), *changes, *_updates(draft, values), *outputs, *rewired]
+
+
+def _downgrade(draft: Draft) -> Iterator[Change]:
+    if draft.downgraded_to:
+        old, new = draft.before, draft.state
+        fields = tuple(top_level_changes(old, new)) if old.format == new.format else ()
+        writer = old.terraform_version or "unknown writer"
+        yield Change("downgrade", source=writer, target=draft.downgraded_to, attributes=fields)
+
+
+def _removal(state: State, address: InstanceAddress) -> Change:
+    """Where deposed objects go too, it lists each object."""
+    keys = identities_by_key(state, address)
+    objects = (AttributeChange(f"(deposed {key})" if key else "(current object)") for key in keys)
+    return Change("remove", str(address), attributes=tuple(objects) if any(keys) else ())
 
 
 def _updates(draft: Draft, values: Values) -> Iterator[Change]:
-    """Of objects and of outputs. One that ends as it began is none."""
+    """One that ends as it began is none."""
     by_source: defaultdict[Draft, dict[InstanceAddress, InstanceAddress]] = defaultdict(dict)
     for address, edit in draft.edits.items():
         origin = draft.origins.get(address, Origin(draft, address))
         if Edit.UPDATED in edit and isinstance(origin, Origin):
             by_source[origin.draft][origin.address] = address
     for source, pairs in by_source.items():
-        yield from updates_of(source.before, draft.state, pairs, values)
-    if draft.edited_outputs:
-        yield from output_changes(draft.before, draft.state, values, draft.edited_outputs)
+        yield from updates_of(source.before, draft.state, pairs, values, source.typed_keys)
 
 
 def _move(
@@ -122,6 +140,7 @@ def _unrecorded_at_the_top(draft: Draft, after: State) -> Iterator[str]:
         return
     accounted = {"serial", "outputs", "resources", "modules"}
     accounted |= {"terraform_version"} if draft.upgraded else set()
+    accounted |= {"terraform_version", "check_results"} if draft.downgraded_to else set()
     for name in sorted((before.fields.keys() | after.fields.keys()) - accounted):
         if compact(before.fields.get(name, NULL)) != compact(after.fields.get(name, NULL)):
             yield f"the field {name} was altered"

@@ -35,6 +35,9 @@ def _moves(draft: Draft) -> Iterator[str | Diagnostic]:
     for old, new in moves.items():
         if not _is_managed(old):
             continue
+        if old.resource.type != new.resource.type:  # A `moved` block needs the provider's support.
+            yield _cannot(f"a change of type: {old} to {new}")
+            continue
         # Terraform follows a chain of blocks to its end, and refuses a source that is declared.
         if draft.before.get(new) or draft.state.get(old):
             yield _cannot(f"a swap or a shift: {old} to {new}")
@@ -43,8 +46,11 @@ def _moves(draft: Draft) -> Iterator[str | Diagnostic]:
 
 
 def _removals(draft: Draft) -> Iterator[str | Diagnostic]:
-    for name in sorted(draft.edited_outputs - outputs_of(draft.state).keys()):
-        yield _cannot(f"the removal of output.{name}")
+    for name in sorted(draft.edited_outputs):
+        if name in draft.output_origins:
+            yield _cannot(f"a move to output.{name}")
+        elif name not in outputs_of(draft.state):
+            yield _cannot(f"the removal of output.{name}")
     remaining = {address.resource.in_configuration for address, _ in draft.state.instances()}
     for _, address in draft.removed:
         name = address.resource.in_configuration
@@ -69,6 +75,8 @@ def _the_rest(changes: Sequence[Change]) -> Iterator[Diagnostic]:
                 yield _cannot(f"a provider change: {change.address} to {change.target}")
             case "upgrade":
                 yield _cannot("an upgrade")
+            case "downgrade":
+                yield _cannot("a downgrade")
             case "add" | "update":
                 yield _cannot(f"a change to what is stored for {change.address}")
             case "move" | "remove" | "import":  # The draft gives their blocks.

@@ -6,11 +6,13 @@ from dataclasses import dataclass, field
 from enum import Flag, auto
 from typing import NamedTuple
 
+from msgspec import Raw
 from msgspec.structs import replace
 
 from statekit.address.model import InstanceAddress, ModulePath, ResourceAddress
 from statekit.edit.configuration_source import ConfigurationSource
 from statekit.errors import Diagnostic, Problems, StatekitError, note, some, warning
+from statekit.state.entries import without_deposed
 from statekit.state.model import Instance, Resource, State
 
 Moves = Mapping[InstanceAddress, InstanceAddress]
@@ -30,6 +32,9 @@ class ImportRequest:
     # That object, if its type stays.
     replaced_instance: Instance | None = field(default=None, repr=False)
     replaces: Origin | None = None  # Where that object was first. The two count as one.
+    # Where the current playbook found that object, and what it depends on.
+    follows: Origin | None = None
+    dependencies: tuple[str, ...] = ()
 
 
 class Edit(Flag):
@@ -37,12 +42,15 @@ class Edit(Flag):
 
     UPDATED = auto()  # The plan shows it as an update.
     UPGRADED = auto()  # Its attributes were typed, which the plan shows as part of the upgrade.
+    RETYPED = auto()  # The plan shows it as a move.
     DEPENDENCIES_RENAMED = auto()  # After a move. That goes without saying.
 
 
 class Draft:
     def __init__(self, location: str, before: State) -> None:
         self.location = location
+        self.is_encrypted = False
+        self.is_written_by_a_binary = False  # Through `state push`, which stamps its own version.
         self.before = before
         self.state = before.copy()
         self.start = before  # As the current playbook found it.
@@ -51,10 +59,15 @@ class Draft:
         self.recent: dict[InstanceAddress, Origin] = {}
         self.removed: list[Origin] = []
         self.edits: dict[InstanceAddress, Edit] = {}  # By the address that each has now.
+        self.forgotten_deposed: list[tuple[Origin, str]] = []  # Each with its deposed key.
+        self.typed_keys: set[str] = set()  # In the paths that steps name, and so no secrets.
+        self.typed_secrets: list[str | None] = []  # Where steps are that spell one out.
         self.edited_outputs: set[str] = set()
+        self.output_origins: dict[str, tuple[Draft, str]] = {}  # Of those that moved.
         self.requested: dict[InstanceAddress, ImportRequest] = {}
         self.moved_empty_resources: dict[ResourceAddress, ResourceAddress] = {}
         self.upgraded = False
+        self.downgraded_to: str | None = None
         self.configuration_source = ConfigurationSource()
         self.findings: list[Diagnostic] = []
 
@@ -73,6 +86,7 @@ class Draft:
     def close(self) -> None:
         """Origins point back at drafts. Left to the collector, a fleet's states would pile up."""
         self.origins, self.recent, self.removed = {}, {}, []
+        self.forgotten_deposed, self.output_origins = [], {}
 
     def begin_playbook(self) -> None:
         self.start, self.recent, self.moved_empty_resources = self.state.copy(), {}, {}
@@ -98,14 +112,23 @@ class Draft:
         self.state.edit(address.resource).instances[address.key] = new
         self.edits[address] = self.edits.get(address, edit) | edit
 
-    def set_output(self, name: str, output: Mapping[str, object] | None) -> None:
+    def remove_deposed(self, address: InstanceAddress, keys: list[str]) -> None:
+        """For an instance that keeps another object."""
+        if origin := self.origin_of(address):
+            self.forgotten_deposed += [(origin, key) for key in keys]
+        self.update(address, without_deposed(self.state, self.state[address], keys))
+
+    def set_output(self, name: str, output: Mapping[str, object] | Raw | None) -> None:
         """Sets a root output as it is stored, with its `value` and `type`. None removes it."""
         self.state.set_output(name, output)
         self.edited_outputs.add(name)
 
-    def move(self, moves: Moves, destination: "Draft | None" = None) -> None:
+    def move(
+        self, moves: Moves, destination: "Draft | None" = None, *, changes_types: bool = False
+    ) -> None:
         into = destination or self
-        move_together({Origin(self, old): Origin(into, new) for old, new in moves.items()})
+        pairs = {Origin(self, old): Origin(into, new) for old, new in moves.items()}
+        move_together(pairs, changes_types=changes_types)
 
     def attach(self, address: InstanceAddress, instance: Instance, template: Resource) -> None:
         """`template` gives a new resource its provider and its other fields."""
@@ -127,17 +150,18 @@ class Draft:
         resources with `count = 0`, and format 3's module entries."""
         state = self.state
         empty = {
-            address: (state.resources.pop(address), new and new + address.module[len(old) :])
+            address: (state.resources.pop(address), _moved(address.module, old, new))
             for old, new in modules.items()
             for address in state.beneath(old)
             if not state.resources[address].instances
         }
         for address, (resource, module) in empty.items():
-            if module and (target := address._replace(module=module)) not in state.resources:
+            target = address._replace(module=module or ())
+            if module is not None and target not in state.resources:
                 state.put(target, Resource({}, resource.provider, resource.entry))
                 self.moved_empty_resources[address] = target
         entries = [
-            (new and new + path[len(old) :], state.modules.pop(path))
+            (_moved(path, old, new), state.modules.pop(path))
             for old, new in modules.items()
             for path in list(state.modules)
             if path[: len(old)] == old
@@ -147,10 +171,14 @@ class Draft:
                 state.modules.setdefault(path, fields)
 
 
-def move_together(moves: Mapping[Origin, Origin]) -> None:
+def _moved(path: ModulePath, old: ModulePath, new: ModulePath | None) -> ModulePath | None:
+    return None if new is None else new + path[len(old) :]
+
+
+def move_together(moves: Mapping[Origin, Origin], *, changes_types: bool = False) -> None:
     """All at once, so that shifts and swaps work. Changes nothing if it raises."""
     moves = {source: target for source, target in moves.items() if source != target}
-    _check_targets(moves)
+    _check_targets(moves, changes_types)
     _check_providers(moves)
     edits = {new: old.draft.edits.get(old.address) for old, new in moves.items()}
     carried = [
@@ -172,14 +200,16 @@ def move_together(moves: Mapping[Origin, Origin]) -> None:
             destination.edits[address] = edit
 
 
-def _check_targets(moves: Mapping[Origin, Origin]) -> None:
+def _check_targets(moves: Mapping[Origin, Origin], changes_types: bool) -> None:
     problems = Problems()
     sources: defaultdict[Origin, list[InstanceAddress]] = defaultdict(list)
     for (source_draft, old), target in moves.items():
         destination, new = target
         sources[target].append(old)
         with problems:
-            _check_same_type(old, new)
+            _check_same_mode(old, new)
+            if not changes_types:
+                _check_same_type(old, new)
             check_format_holds(destination.state, new)
         if destination.state.get(new) and target not in moves:
             there = "" if destination is source_draft else f" in {destination.location}"
@@ -222,16 +252,21 @@ def _provider_kind(instance: Origin) -> object:
     return provider.source, provider.module, provider.alias, provider.key is None
 
 
-def _check_same_type(source: InstanceAddress, target: InstanceAddress) -> None:
+def _check_same_mode(source: InstanceAddress, target: InstanceAddress) -> None:
     if source.resource.mode != target.resource.mode:
         raise StatekitError(
             f"cannot move {source.resource} to {target.resource}: only one is a data source",
             "Remove the old address; Terraform reads data sources afresh.",
         )
+
+
+def _check_same_type(source: InstanceAddress, target: InstanceAddress) -> None:
     if source.resource.type != target.resource.type:
         raise StatekitError(
             f"cannot move {source.resource} to {target.resource}: a move never changes the type",
-            "Use a `reimport` step, which lets the provider read the object as the new type.",
+            "If the type was only renamed, use a `retype` step. If its attributes differ, use a "
+            "`reimport` step, which lets the provider read the object afresh. If the provider "
+            "supports this move, a `moved` block converts it, from Terraform 1.8 on.",
         )
 
 

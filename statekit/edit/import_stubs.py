@@ -24,9 +24,12 @@ def place_requests(draft: Draft) -> None:
                 request.where,
             )
             continue
-        stub = read_object(to_raw({"schema_version": 0, "attributes": {"id": request.id}}))
+        stored = {"schema_version": 0, "attributes": {"id": request.id}}
+        stub = read_object(to_raw({**stored, "dependencies": request.dependencies}))
         provider = request.provider or str(_likely_provider(draft.state, known, address))
         draft.attach(address, request.replaced_instance or stub, Resource({}, provider))
+        if request.follows:  # So that dependencies are renamed, as after a move.
+            draft.recent[address] = request.follows
         is_secret = request.is_secret or secrets.found_in(request.id)
         draft.origins[address] = ImportRequest(
             request.id, is_secret, request.where, replaces=request.replaces

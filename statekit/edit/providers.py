@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from msgspec.structs import replace
 
 from statekit.address.model import InstanceAddress, ResourceAddress
-from statekit.address.provider import Provider
+from statekit.address.provider import TERRAFORM_REGISTRY, TOFU_REGISTRY, Provider
 from statekit.errors import StatekitError, some
 from statekit.state.model import State
 
@@ -28,3 +28,8 @@ def set_providers(state: State, providers: Mapping[InstanceAddress, Provider]) -
             edited.instances[address.key] = replace(instance, entries=entries, provider=text)
         else:
             edited.provider = text
+
+
+def registry_of(state: State) -> str:
+    hosts = {provider.source.host for provider in state.providers()}
+    return TOFU_REGISTRY if TOFU_REGISTRY in hosts else TERRAFORM_REGISTRY

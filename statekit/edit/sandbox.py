@@ -1,6 +1,8 @@
 """Sandboxed Jinja, strict about what is missing, null or secret. Imported on first use."""
 
+import json
 import re
+import uuid
 from collections.abc import Callable, Mapping, MutableMapping
 from decimal import Decimal
 from functools import lru_cache
@@ -31,6 +33,7 @@ class _Sandbox(ImmutableSandboxedEnvironment):
         self.globals = {"range": self.globals["range"]}
         del self.filters["random"]  # A plan must give the same result when it is applied.
         self.filters |= {"regex_replace": _regex_replace, "_text": _text, "_fence": _fence}
+        self.policies = {**self.policies, "json.dumps_function": _to_json}
 
     def make_globals(self, d: MutableMapping[str, Any] | None) -> MutableMapping[str, Any]:
         return dict(self.globals)  # Jinja's own chain of maps doubles the time of a rendering.
@@ -68,6 +71,13 @@ class _Sandbox(ImmutableSandboxedEnvironment):
 
 def _regex_replace(value: Any, pattern: str, replacement: str = "") -> str:
     return re.sub(pattern, replacement, _text(value))
+
+
+def _to_json(value: Any, **options: Any) -> str:
+    """For `tojson`. The json module would refuse a fraction, and not say that it met a secret."""
+    marker = uuid.uuid4().hex
+    text = json.dumps(value, default=lambda other: f"{marker}{_text(other)}", **options)
+    return re.sub(f'"{marker}([^"]*)"', r"\1", text)
 
 
 def _text(value: Any) -> str:

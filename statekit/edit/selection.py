@@ -1,16 +1,21 @@
 """Choosing instances: a pattern, narrowed by `exclude` and `where`."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from heapq import nlargest
 
 from statekit.address.model import InstanceAddress, format_module
 from statekit.address.pattern import Match, Pattern
+from statekit.edit.draft import Draft, ImportRequest
+from statekit.edit.outputs import select_outputs
 from statekit.edit.spec import Scope, Spec
 from statekit.edit.subject import Subject
 from statekit.edit.templates import Template
 from statekit.errors import Problems, StatekitError, did_you_mean, some
-from statekit.state.model import State
+from statekit.state.model import Instance, State
+from statekit.state.objects import Object, objects_of
+
+MOST_FAILURES = 10
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,18 +24,41 @@ class Filter:
     where: Template | None
     optional: bool
     in_playbook: bool
+    takes_outputs: bool
 
     @classmethod
-    def of(cls, spec: Spec) -> "Filter":
+    def of(cls, spec: Spec, *, takes_outputs: bool = False) -> "Filter":
         where = spec.template("where")
         if where:
             where.check_condition()
-        return cls(
-            spec.patterns("exclude"), where, spec.flag("optional"), not spec.from_command_line
-        )
+        exclude, optional = spec.patterns("exclude"), spec.flag("optional")
+        return cls(exclude, where, optional, not spec.from_command_line, takes_outputs)
 
     def select(self, state: State, pattern: Pattern) -> list[Match]:
         return self.narrow(state, state.select(pattern))
+
+    def select_outputs(self, state: State, pattern: Pattern) -> list[Match]:
+        return self.narrow(state, select_outputs(state, pattern))
+
+    def select_each(
+        self,
+        scope: Scope,
+        patterns: Iterable[Pattern],
+        is_applied: Callable[[State, Pattern], bool] = lambda state, pattern: False,
+    ) -> list[Match]:
+        """Each instance once. Every pattern must match, unless the step was applied to it."""
+        state, problems = scope.draft.state, Problems()
+        found: dict[InstanceAddress, Match] = {}
+        for pattern in patterns:
+            with problems:
+                matches = self.select(state, pattern)
+                if not matches and is_applied(state, pattern):
+                    scope.already_applied(f"nothing is left to change in {pattern}")
+                elif not matches:
+                    self.nothing_matched(scope, pattern)
+                found |= {match.address: match for match in matches}
+        problems.raise_any()
+        return list(found.values())
 
     def narrow(self, state: State, matches: Iterable[Match]) -> list[Match]:
         kept = [m for m in matches if not any(p.covers(m.address) for p in self.exclude)]
@@ -51,15 +79,56 @@ class Filter:
             return
         state = scope.draft.state
         expected = " If that can be expected, add `optional: true`." if self.in_playbook else ""
-        if state.select(pattern):
+        if state.select(pattern) or (self.takes_outputs and select_outputs(state, pattern)):
             raise StatekitError(
                 f"`exclude` and `where` leave nothing of {pattern}", f"Check them.{expected}"
             )
         raise StatekitError(f"nothing matches {pattern}", nearest(state, pattern) + expected)
 
 
+def edit_each(
+    scope: Scope, matches: Iterable[Match], edit: Callable[[Match], Instance | None]
+) -> list[InstanceAddress]:
+    """Gives those that changed. `edit` sees the state as the step found it. None is no change."""
+    draft, problems, edited = scope.draft, Problems(), {}
+    for match in matches:
+        with problems:
+            refuse_pending_import(draft, match.address)
+            if instance := edit(match):
+                edited[match.address] = instance
+        if len(problems.found) >= MOST_FAILURES:  # What fails for one usually fails for all.
+            break
+    problems.raise_any()
+    for address, instance in edited.items():
+        draft.update(address, instance)
+    return list(edited)
+
+
+def refuse_pending_import(draft: Draft, address: InstanceAddress) -> None:
+    if isinstance(draft.origins.get(address), ImportRequest):
+        raise StatekitError(
+            f"{address} is imported at the end of this run, so it cannot be edited yet",
+            "Apply the playbook that imports it first, on its own.",
+        )
+
+
+def current_object(state: State, address: InstanceAddress) -> Object:
+    found = objects_of(state, state[address])
+    if not found or found[0].deposed:
+        raise StatekitError(
+            f"{address} has no current object",
+            "Leave it out with `exclude`. `statekit edit` reaches deposed objects.",
+        )
+    return found[0]
+
+
 def nearest(state: State, pattern: Pattern) -> str:
     """Advice for a pattern that matches nothing."""
+    if select_outputs(state, pattern):
+        return "Outputs can only be moved, removed, counted and shown."
+    if pattern.names_outputs:
+        outputs = [f"output.{name}" for name in state.stored_outputs()]
+        return did_you_mean(str(pattern), outputs) or f"The outputs are: {some(outputs) or 'none'}."
     if pattern.last_key is not None and (siblings := state.select(pattern.without_last_key())):
         names = (m.address if pattern.resource else format_module(m.module) for m in siblings)
         return f"There are: {some(dict.fromkeys(map(str, names)))}."

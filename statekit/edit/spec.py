@@ -34,10 +34,14 @@ class Spec:
         return self.wrap(self.fields[name]).pattern()
 
     def patterns(self, name: str) -> list[Pattern]:
+        return [template.pattern() for template in self._one_or_more(name)]
+
+    def texts(self, name: str) -> list[str]:
+        return [template.text() for template in self._one_or_more(name)]
+
+    def _one_or_more(self, name: str) -> list[Template]:
         given = self.fields.get(name, [])
-        return [
-            self.wrap(text).pattern() for text in ([given] if isinstance(given, str) else given)
-        ]
+        return [self.wrap(text) for text in ([given] if isinstance(given, str) else given)]
 
     def target(self, source: str) -> Template:
         """An address that may read the state, checked now as far as it can be."""

@@ -6,11 +6,12 @@ from typing import Any, NoReturn
 from weakref import WeakKeyDictionary
 
 from statekit.address.model import InstanceAddress, Key
+from statekit.address.paths import Path, format_path
 from statekit.address.pattern import Captures, Match, format_captures
-from statekit.diff.secrets import Secrets, format_path, secret_paths
+from statekit.diff.secrets import Secrets, secret_paths
 from statekit.errors import StatekitError
 from statekit.state.model import State
-from statekit.state.objects import Path, main_object
+from statekit.state.objects import main_object
 
 
 class SecretUsedError(StatekitError):
@@ -43,7 +44,8 @@ class Subject:
 
     @classmethod
     def of(cls, state: State, match: Match) -> "Subject":
-        return cls(match.address, match.address.key, match.captures, state, match.address)
+        source = match.address if state.get(match.address) else None  # An output has none.
+        return cls(match.address, match.address.key, match.captures, state, source)
 
     def context(self, names: Set[str], *, with_secrets: bool = False) -> dict[str, Any]:
         context: dict[str, Any] = {"key": self.key, "match": format_captures(self.captures)}

@@ -112,7 +112,9 @@ class PlaybookRun:
             identity = live.backend.identity
             with located(live.backend.location if len(states) > 1 else None):
                 if live.data or len(states) == 1:
-                    drafts[identity] = Draft(live.backend.location, live.state)
+                    draft = drafts[identity] = Draft(live.backend.location, live.state)
+                    draft.is_encrypted = live.encryption is not None
+                    draft.is_written_by_a_binary = not live.backend.keeps_exact_bytes
                     if identity in self.bound.playbooks:
                         target = self.bound.known[identity]
                         verifier.attach_workspace(drafts[identity], target, is_named=True)

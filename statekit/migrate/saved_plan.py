@@ -19,6 +19,7 @@ from statekit.playbook.document import Document
 from statekit.playbook.model import Playbook
 from statekit.playbook.schema import check_schema
 from statekit.results import Result
+from statekit.steps.set_values import SetValues
 from statekit.store.records import StateRef, StateSummary, Versioned, decode
 from statekit.transaction.context import Run, Services, WriteOptions
 from statekit.transaction.execute import execute, plan_only
@@ -57,10 +58,14 @@ def plan_and_save(
         raise StatekitError(
             "this file exists, and is not a saved plan", "Choose another.", str(path)
         )
+    steps = (pair for books in bound.playbooks.values() for book in books for pair in book.steps)
+    for where, step in steps:
+        if isinstance(step, SetValues) and step.sensitive:
+            raise _holds_a_secret(where)
     request, targets = bound.request, bound.targets
-    result, writes = plan_only(
-        services, options, run, transactions_of(services, options, run, bound)
-    )
+    plain = transactions_of(services, options, run, bound)
+    checked = [replace(each, compute=partial(_without_secrets, each)) for each in plain]
+    result, writes = plan_only(services, options, run, checked)
     if result.exit_code:
         return result
     planned = {
@@ -79,6 +84,21 @@ def plan_and_save(
     saved = SavedPlan(list(request.playbooks), request.is_series, request.again, states)
     write_private(path, msgspec.json.encode(saved) + b"\n")
     return result
+
+
+def _without_secrets(transaction: Transaction, states: list[CurrentState]) -> list[PlannedWrite]:
+    writes = transaction.compute(states)
+    for where in (w for planned in writes if planned.draft for w in planned.draft.typed_secrets):
+        raise _holds_a_secret(where)
+    return writes
+
+
+def _holds_a_secret(where: str | None) -> StatekitError:
+    return StatekitError(
+        "a saved plan would hold the values of this step, which are sensitive",
+        "Leave out --out, and apply the playbook itself.",
+        where,
+    )
 
 
 def apply_saved(

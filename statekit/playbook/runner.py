@@ -31,11 +31,11 @@ def run_playbook(
             step.run(Scope(draft, where, destination))
         failed += len(problems.found) > known
     problems.raise_any()
+    place_requests(draft)
     for each in (draft, *others):
         rename_dependencies(each)
     for other in others:
         report_cuts(draft, other)
-    place_requests(draft)
 
 
 def changes_its_own_result(

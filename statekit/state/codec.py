@@ -23,7 +23,7 @@ from statekit.state.text import (
 )
 
 TORN_MARK = b"!"
-_RESTORE = "Restore it with `statekit rollback ID`; `statekit snapshots list` shows the IDs."
+RESTORE = "Restore it with `statekit rollback ID`; `statekit snapshots list` shows the IDs."
 _PULL = "Name the Terraform folder or the state's own location instead."
 _VERSION = r"^(v?[0-9][0-9A-Za-z.~+-]*)?$"
 # How HTTP's chunked encoding begins a body: its size in hex, perhaps signed, then a line end.
@@ -92,7 +92,7 @@ def load_leniently(data: bytes, earlier: State | None = None) -> tuple[State, Fa
 
 def _top_level(data: bytes, known: list[Raw] | None) -> Outline:
     if not data or data.isspace():
-        raise StatekitError("not a state: the file is empty", _RESTORE)
+        raise StatekitError("not a state: the file is empty", RESTORE)
     if data.startswith(TORN_MARK):
         raise StatekitError("a write to this state was cut short", "Run `statekit recover`.")
     if _CHUNK_HEAD.match(data):
@@ -102,30 +102,31 @@ def _top_level(data: bytes, known: list[Raw] | None) -> Outline:
             "Set `skip_s3_checksum = true` in the backend, and "
             "AWS_REQUEST_CHECKSUM_CALCULATION=when_required, so that it does not happen again. "
             "The state is whole inside: save it with `statekit pull -o FILE`, delete the lines "
-            "that give chunk sizes and checksums, and write it back with `statekit copy FILE "
-            "STATE --force`. Or go back to an earlier one with `statekit rollback`.",
+            "that give chunk sizes and checksums, and write it back with `statekit push FILE "
+            "--forget`. "
+            "Or `statekit edit` does both. Or go back to an earlier one with `statekit rollback`.",
         )
     try:
         return outline(data, known)
     except msgspec.ValidationError:
         raise StatekitError("not a state: the JSON is not an object", _PULL) from None
     except msgspec.DecodeError as error:
-        raise _explain_bad_json(data, str(error)) from None
+        raise explain_bad_json(data, str(error)) from None
 
 
-def _explain_bad_json(data: bytes, problem: str) -> StatekitError:
+def explain_bad_json(data: bytes, problem: str) -> StatekitError:
     if _HALF_A_CHARACTER.search(data):
         return StatekitError(
             "the state holds half of a Unicode surrogate pair, which Terraform never writes",
-            "Run `terraform apply -refresh-only`, which replaces it. " + _RESTORE,
+            "Run `terraform apply -refresh-only`, which replaces it. " + RESTORE,
         )
     if "truncated" in problem:
-        return StatekitError(f"not a state: the JSON is cut short at byte {len(data):,}", _RESTORE)
+        return StatekitError(f"not a state: the JSON is cut short at byte {len(data):,}", RESTORE)
     if data.startswith(b"tfstate"):
         return _old_format("the binary format of Terraform 0.1")
     offset = re.search(r"\(byte ([0-9]+)\)", problem)
     line = data.count(b"\n", 0, int(offset[1]) if offset else 0) + 1
-    return StatekitError(f"not a state: the text is not valid JSON at line {line:,}", _RESTORE)
+    return StatekitError(f"not a state: the text is not valid JSON at line {line:,}", RESTORE)
 
 
 def _old_format(name: str) -> StatekitError:

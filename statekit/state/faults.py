@@ -8,7 +8,7 @@ from msgspec import Raw
 from statekit.errors import Diagnostic
 
 T = TypeVar("T")
-REPAIR = "Restore a snapshot with `statekit rollback ID`, or correct the file at that path."
+REPAIR = "Restore a snapshot with `statekit rollback ID`, or correct it with `statekit edit`."
 
 
 class Faults(list[Diagnostic]):

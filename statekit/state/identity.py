@@ -53,6 +53,17 @@ def identities_at(state: State, address: InstanceAddress) -> list[Identity]:
     return [(address.resource.type, _id_or_hash(each)) for each in objects_of(state, instance)]
 
 
+def identities_by_key(state: State, address: InstanceAddress) -> dict[str | None, Identity]:
+    """By deposed key, which is None for the current object."""
+    instance = state.get(address)
+    if instance is None or address.resource.mode != "managed":
+        return {}
+    kind = address.resource.type
+    if found := _lone_id(state, instance):
+        return {None: (kind, found)}
+    return {each.deposed: (kind, _id_or_hash(each)) for each in objects_of(state, instance)}
+
+
 def _lone_id(state: State, instance: Instance) -> str | None:
     """Nearly every instance is one object with a real ID, which is read without the rest."""
     with suppress(msgspec.ValidationError):
@@ -75,6 +86,11 @@ def _id_or_hash(found: Object) -> str | bytes:
     # Spelt as format 3 spells them, so that an object is the same flat and typed.
     values = sorted((str(path), flat_spelling(value)) for path, value in leaves(attributes))
     return hashlib.sha256(msgspec.json.encode([pair for pair in values if pair[1]])).digest()
+
+
+def short_hash(identity: Identity) -> str:
+    """For records, which hold no attribute values."""
+    return hashlib.sha256(msgspec.json.encode(identity)).hexdigest()[:10]
 
 
 def is_by_attributes(identity: Identity) -> bool:

@@ -17,6 +17,7 @@ from statekit.address.model import (
     ResourceAddress,
     normal_key,
 )
+from statekit.address.paths import Path
 from statekit.address.pattern import Match, Pattern
 from statekit.address.provider import Provider, parse_provider, parse_v3_provider
 from statekit.address.tokens import ANY_KEY
@@ -31,6 +32,7 @@ class Instance(Struct, frozen=True, gc=False):
     dependencies: tuple[str, ...] = ()
     depends_on: tuple[str, ...] = ()  # Before 0.12.14, relative to the module.
     moved: bool = False  # The writer must give it its key and its place.
+    concealed: tuple[Path, ...] = ()  # Attributes that this run set to secrets. It is not stored.
 
     def entries_with(self, name: str, value: object) -> tuple[Raw, ...]:
         edited = (with_field(decode_fields(entry), name, value) for entry in self.entries)
@@ -142,13 +144,20 @@ class State:
         if self._scopes is not None:
             _register(self._scopes, address)
 
-    def set_output(self, name: str, output: Mapping[str, object] | None) -> None:
-        holder = self.fields if self.format == 4 else self.modules.get((), _BARE_ROOT_MODULE)
-        stored = holder.get("outputs", NULL)
+    def stored_outputs(self) -> Fields:
+        """The root module's, as they were read."""
+        stored = (self.fields if self.format == 4 else self.modules.get((), {})).get(
+            "outputs", NULL
+        )
         outputs = {} if stored == NULL else decode_fields(stored)
+        return {name: output for name, output in outputs.items() if output != NULL}
+
+    def set_output(self, name: str, output: Mapping[str, object] | Raw | None) -> None:
+        holder = self.fields if self.format == 4 else self.modules.get((), _BARE_ROOT_MODULE)
+        outputs = self.stored_outputs()
         following = next((other for other in outputs if other > name), None)  # They are sorted.
         outputs = with_field(outputs, name, output, following)
-        edited = with_field(holder, "outputs", outputs, "resources")
+        edited = with_field(holder, "outputs", Raw(encode(outputs)), "resources")
         if self.format == 4:
             self.fields = edited
         else:

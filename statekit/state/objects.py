@@ -1,17 +1,19 @@
 """The decoded view of an instance's objects and of a state's outputs, alike in both formats."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
+from statekit.address.paths import Path
 from statekit.state.flat import unflatten
 from statekit.state.model import Instance, State
 from statekit.state.text import NULL, compact, decode_fields, decode_value, encode
 
-Path = tuple[str | int, ...]
-
 # What a step may change in an entry. All else is the object itself.
 _BOOKKEEPING = ("index_key", "provider", "dependencies", "depends_on")
+# What `Object` holds under names of its own, or what belongs to its address.
+_NOT_OTHER_FIELDS = {"attributes", "attributes_flat", "status", "schema_version", "private"}
+_NOT_OTHER_FIELDS |= {"sensitive_attributes", "index_key", "provider", "deposed"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,6 +25,8 @@ class Object:
     is_flat: bool
     sensitive: list[Path]
     private: object
+    fields: dict[str, Any] = field(default_factory=dict)  # All the others, such as `identity`.
+    concealed: tuple[Path, ...] = ()
 
     @property
     def id(self) -> str | None:
@@ -50,8 +54,8 @@ def objects_of(state: State, instance: Instance) -> list[Object]:
     """The current object first, if there is one."""
     entries = [decode_value(entry) for entry in instance.entries]
     if state.format == 4:
-        return sorted(map(_from_v4, entries), key=lambda found: found.deposed or "")
-    return [_from_v3(found, deposed) for deposed, found in v3_objects(entries[0])]
+        return sorted((_from_v4(e, instance) for e in entries), key=lambda o: o.deposed or "")
+    return [_from_v3(found, deposed, instance) for deposed, found in v3_objects(entries[0])]
 
 
 def main_object(state: State, instance: Instance) -> Object:
@@ -100,7 +104,7 @@ def is_flat(state: State, instance: Instance) -> bool:
     )
 
 
-def _from_v3(found: dict[str, Any], deposed: str | None) -> Object:
+def _from_v3(found: dict[str, Any], deposed: str | None, instance: Instance) -> Object:
     return Object(
         unflatten(v3_attributes(found)),
         deposed,
@@ -109,10 +113,12 @@ def _from_v3(found: dict[str, Any], deposed: str | None) -> Object:
         True,
         [],
         found.get("meta"),
+        {"depends_on": list(instance.depends_on)} if instance.depends_on else {},
+        instance.concealed,
     )
 
 
-def _from_v4(entry: dict[str, Any]) -> Object:
+def _from_v4(entry: dict[str, Any], instance: Instance) -> Object:
     is_flat = entry.get("attributes") is None
     return Object(
         _attributes(entry),
@@ -122,6 +128,8 @@ def _from_v4(entry: dict[str, Any]) -> Object:
         is_flat,
         _sensitive_paths(entry.get("sensitive_attributes") or []),
         entry.get("private"),
+        {name: value for name, value in entry.items() if name not in _NOT_OTHER_FIELDS},
+        instance.concealed,
     )
 
 
@@ -166,6 +174,4 @@ def payload(instance: Instance) -> bytes:
 
 def outputs_of(state: State) -> dict[str, dict[str, Any]]:
     """The root module's outputs."""
-    fields = state.fields if state.format == 4 else state.modules.get((), {})
-    stored = decode_value(fields.get("outputs", NULL)) or {}
-    return {name: output for name, output in stored.items() if output is not None}
+    return {name: decode_value(stored) for name, stored in state.stored_outputs().items()}

@@ -57,8 +57,8 @@ def _integer(digits: str) -> int | Decimal:
 
 
 def to_raw(value: object) -> Raw:
-    """A new value, with the escapes that Go's encoder would give it."""
-    return Raw(go_escaped(encode(value)))
+    """A new value, with the escapes that Go's encoder would give it. A `Raw` stays as it is."""
+    return value if isinstance(value, Raw) else Raw(go_escaped(encode(value)))
 
 
 def go_escaped(data: bytes) -> bytes:

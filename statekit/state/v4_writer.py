@@ -45,6 +45,8 @@ def _write_resource(
     fields = heads.get(id(resource.entry)) or decode_fields(to_raw(blank))
     if parse_stored_module(msgspec.json.decode(fields.get("module", NULL)) or "") != address.module:
         fields = with_field(fields, "module", format_module(address.module) or None, "mode")
+    if address.type or fields.get("type", NULL) != NULL:
+        fields = with_field(fields, "type", address.type)
     if address.name or fields.get("name", NULL) != NULL:
         fields = with_field(fields, "name", address.name)
     fields = with_field(fields, "provider", resource.provider, "instances")

@@ -3,7 +3,20 @@
 from collections.abc import Callable
 
 from statekit.edit.spec import Spec, Step
-from statekit.steps import expect, imports, move, rekey, remove, replace_provider, upgrade
+from statekit.steps import (
+    downgrade,
+    expect,
+    imports,
+    move,
+    rekey,
+    remove,
+    replace_provider,
+    retype,
+    set_values,
+    taint,
+    unset,
+    upgrade,
+)
 
 STEPS: dict[str, Callable[[Spec], Step]] = {
     "move": move.Move.of,
@@ -12,6 +25,12 @@ STEPS: dict[str, Callable[[Spec], Step]] = {
     "replace_provider": replace_provider.ReplaceProvider.of,
     "import": imports.Import.of,
     "reimport": imports.Import.again,
+    "retype": retype.Retype.of,
+    "set": set_values.SetValues.of,
+    "unset": unset.Unset.of,
+    "taint": taint.Taint.of,
+    "untaint": taint.Taint.undone,
     "upgrade": upgrade.Upgrade.of,
+    "downgrade": downgrade.Downgrade.of,
     "expect": expect.Expect.of,
 }

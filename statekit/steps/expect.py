@@ -16,11 +16,14 @@ class Expect:
 
     @classmethod
     def of(cls, spec: Spec) -> "Expect":
-        return cls(spec.pattern("address"), Filter.of(spec), spec.number("count"))
+        return cls(
+            spec.pattern("address"), Filter.of(spec, takes_outputs=True), spec.number("count")
+        )
 
     def run(self, scope: Scope) -> None:
         draft = scope.draft
         found = [match.address for match in self.filter.select(draft.state, self.address)]
+        found += [match.address for match in self.filter.select_outputs(draft.state, self.address)]
         found += [address for address in draft.requested if self.address.covers(address)]
         as_wanted = bool(found) if self.count is None else len(found) == self.count
         if as_wanted or (self.filter.optional and not found):

@@ -1,10 +1,10 @@
 """`import` and `reimport`: requests that a provider fulfils once every step has run."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from statekit.address.model import InstanceAddress
 from statekit.address.pattern import Captures, Match, Pattern
-from statekit.edit.draft import ImportRequest
+from statekit.edit.draft import ImportRequest, Origin
 from statekit.edit.selection import Filter
 from statekit.edit.spec import Scope, Spec
 from statekit.edit.subject import SecretUsedError, Subject
@@ -114,4 +114,8 @@ class Import:
         replaced_instance = state[old] if is_same_type and provider else None
         is_replaced = self.forgets_source and old.resource.mode == "managed"
         replaces = scope.draft.origin_of(old) if is_replaced else None
-        return ImportRequest(text, is_secret, scope.where, provider, replaced_instance, replaces)
+        request = ImportRequest(text, is_secret, scope.where, provider, replaced_instance, replaces)
+        if not is_replaced:
+            return request
+        follows = scope.draft.recent.get(old, Origin(scope.draft, old))
+        return replace(request, follows=follows, dependencies=state[old].dependencies)

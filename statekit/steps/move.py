@@ -1,12 +1,13 @@
-"""`move`: instances, resources or modules to new addresses, in this state or another."""
+"""`move`: instances, resources, modules or outputs to new addresses, here or in another state."""
 
-from collections import defaultdict
 from dataclasses import dataclass
 
-from statekit.address.model import InstanceAddress, ModulePath, ModuleStep, format_module
+from statekit.address.model import ModulePath, ModuleStep, format_module
 from statekit.address.pattern import Match, Pattern
 from statekit.edit.draft import Draft
 from statekit.edit.module_moves import InstanceMoves, ModuleMoves, move_with_modules, moves_under
+from statekit.edit.outputs import move_outputs, select_outputs
+from statekit.edit.resource_moves import check_kinds, resource_moves
 from statekit.edit.selection import Filter
 from statekit.edit.spec import Scope, Spec
 from statekit.edit.subject import Subject
@@ -17,7 +18,7 @@ from statekit.state.model import State
 
 @dataclass(frozen=True, slots=True)
 class Move:
-    pairs: list[tuple[Pattern, Template]]
+    pairs: list[tuple[Pattern, Template | None]]  # None is the root module.
     filter: Filter
     into: str | None
     create: bool
@@ -25,48 +26,62 @@ class Move:
     @classmethod
     def of(cls, spec: Spec) -> "Move":
         given = spec.fields.get("pairs") or {spec.fields["from"]: spec.fields["to"]}
-        pairs = [(spec.wrap(old).pattern(), spec.target(new)) for old, new in given.items()]
+        pairs = [(spec.wrap(old).pattern(), _target(spec, new)) for old, new in given.items()]
         for source, target in pairs:
-            if shape := target.shape():
-                _check_kinds(source, shape)
-        return cls(pairs, Filter.of(spec), spec.text("into"), spec.flag("create"))
+            if target is None and source.resource:
+                raise StatekitError(
+                    f"cannot move {source} to root: it is not a module",
+                    "Give its whole new address: TYPE.NAME.",
+                )
+            if shape := target and target.shape():
+                check_kinds(source, shape)
+        chosen = Filter.of(spec, takes_outputs=True)
+        return cls(pairs, chosen, spec.text("into"), spec.flag("create"))
 
     def run(self, scope: Scope) -> None:
         draft = scope.draft
         destination = scope.destination(self.into) if self.into else draft
         moves: InstanceMoves = {}
+        outputs: InstanceMoves = {}
         modules: ModuleMoves = {}
         problems = Problems()
         for source, target in self.pairs:
             with problems:
-                found = self._resolve(scope, destination, source, target, modules)
-                if twice := [address for address in found if address in moves]:
+                if target and (matches := self.filter.select_outputs(draft.state, source)):
+                    found, gathered = _output_moves(draft.state, target, matches), outputs
+                else:
+                    found = self._resolve(scope, destination, source, target, modules)
+                    gathered = moves
+                if twice := [address for address in found if address in gathered]:
                     problems.add(f"two pairs move {some(twice)}", "Name each source once.")
-                moves |= found
+                gathered |= found
         problems.raise_any()
-        if destination is not draft and moves:
+        if destination is not draft and (moves or outputs):
             _check_compatible(draft, destination, moves)
         move_with_modules(draft, moves, modules, destination)
+        if outputs:
+            names = {old.resource.name: new.resource.name for old, new in outputs.items()}
+            move_outputs(draft, names, destination)
 
     def _resolve(
         self,
         scope: Scope,
         destination: Draft,
         source: Pattern,
-        target: Template,
+        target: Template | None,
         modules: ModuleMoves,
     ) -> InstanceMoves:
         state = scope.draft.state
         matches = self.filter.select(state, source)
         if not matches:
-            shape = target.shape()
-            if shape and destination.state.select(shape):
+            shape, there = target and target.shape(), destination.state
+            if shape and (there.select(shape) or select_outputs(there, shape)):
                 scope.already_applied(f"nothing matches {source}, and {shape} exists")
             else:
                 self.filter.nothing_matched(scope, source)
             return {}
-        if source.resource:
-            moves = _resource_moves(state, source, target, matches)
+        if source.resource and target:
+            moves = resource_moves(state, source, target, matches)
         else:
             found = _module_moves(state, source, target, matches)
             modules |= found
@@ -76,72 +91,54 @@ class Move:
         return moves
 
 
-def _check_kinds(source: Pattern, target: Pattern) -> None:
-    if bool(source.resource) != bool(target.resource):
-        raise StatekitError(
-            f"cannot move {source} to {target}: only one of them is a module",
-            "To move a resource into a module, give its whole new address: module.m.TYPE.NAME.",
-        )
+def _target(spec: Spec, text: str) -> Template | None:
+    template = spec.wrap(text)
+    is_root = not template.reads_state and template.text().strip() == "root"
+    return None if is_root else spec.target(text)
 
 
-def _resource_moves(
-    state: State, source: Pattern, target: Template, matches: list[Match]
-) -> InstanceMoves:
+def _output_moves(state: State, target: Template, matches: list[Match]) -> InstanceMoves:
     moves: InstanceMoves = {}
-    problems = Problems()
-    keyed_targets: defaultdict[object, list[InstanceAddress]] = defaultdict(list)
     for match in matches:
-        old = match.address
-        siblings = state.resources[old.resource].instances
-        if source.key is None and old.key is not None and None in siblings:
-            continue  # As in Terraform, the bare name then means the instance with no key.
-        with problems:
-            pattern = target.pattern(Subject.of(state, match))
-            _check_kinds(source, pattern)
-            new = pattern.fill(match.captures)[1]
-            assert new is not None
-            if source.key is None and new.key is None:
-                new = InstanceAddress(new.resource, old.key)
-            elif source.key is None:
-                keyed_targets[old.resource, new].append(old)
-            moves[old] = new
-    for instances in keyed_targets.values():
-        if len(instances) > 1 and moves[instances[0]] in instances:
-            # Already moved, and it has gained instances since.
-            moves |= {old: old for old in instances}
-        elif len(instances) > 1:
-            problems.add(
-                f"cannot move the {len(instances)} instances of {instances[0].resource} "
-                f"to the one address {moves[instances[0]]}",
-                "Name one instance, or use a `rekey` step to give each a key.",
+        pattern = target.pattern(Subject.of(state, match))
+        new = pattern.fill(match.captures)[1] if pattern.names_outputs else None
+        if new is None:
+            raise StatekitError(
+                f"cannot move {match.address} to {pattern}: only one of them is an output",
+                "A state holds only the outputs of the root module. Write output.NAME.",
             )
-    problems.raise_any()
+        moves[match.address] = new
     return moves
 
 
 def _module_moves(
-    state: State, source: Pattern, target: Template, matches: list[Match]
+    state: State, source: Pattern, target: Template | None, matches: list[Match]
 ) -> ModuleMoves:
     moves: ModuleMoves = {}
     taken: dict[ModulePath, ModulePath] = {}
     problems = Problems()
     for old, match in {match.module: match for match in matches}.items():
         with problems:
-            subject = Subject(format_module(old), old[-1].key, match.captures, state, None)
-            pattern = target.pattern(subject)
-            _check_kinds(source, pattern)
-            new = pattern.fill(match.captures)[0]
-            if source.last_key is None and new[-1].key is None:
-                new = (*new[:-1], ModuleStep(new[-1].name, old[-1].key))
+            new = _new_module(state, source, target, match) if target else ()
             if taken.setdefault(new, old) != old:
                 problems.add(
                     f"{format_module(taken[new])} and {format_module(old)} "
-                    f"would collide at {format_module(new)}",
+                    f"would collide at {format_module(new) or 'root'}",
                     "Name one instance of the module, or use a `rekey` step.",
                 )
             moves[old] = new
     problems.raise_any()
     return moves
+
+
+def _new_module(state: State, source: Pattern, target: Template, match: Match) -> ModulePath:
+    old = match.module
+    pattern = target.pattern(Subject(format_module(old), old[-1].key, match.captures, state, None))
+    check_kinds(source, pattern)
+    new = pattern.fill(match.captures)[0]
+    if source.last_key is None and new[-1].key is None:
+        return (*new[:-1], ModuleStep(new[-1].name, old[-1].key))
+    return new
 
 
 def _check_compatible(source_draft: Draft, destination: Draft, moves: InstanceMoves) -> None:

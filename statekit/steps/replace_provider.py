@@ -8,14 +8,12 @@ from statekit.address.provider import (
     BUILT_IN,
     LEGACY_NAMESPACE,
     PUBLIC_REGISTRIES,
-    TERRAFORM_REGISTRY,
-    TOFU_REGISTRY,
     Provider,
     Source,
     parse_provider,
     parse_source,
 )
-from statekit.edit.providers import set_providers
+from statekit.edit.providers import registry_of, set_providers
 from statekit.edit.selection import Filter
 from statekit.edit.spec import Scope, Spec
 from statekit.errors import StatekitError, some
@@ -53,7 +51,7 @@ class ReplaceProvider:
         providers = {address: state.provider(address) for address in self._in_scope(scope)}
         sources = (Match(a, Captures(), 0) for a, found in providers.items() if self._is_old(found))
         chosen = [match.address for match in self.filter.narrow(state, sources)]
-        registry = _registry_of(state)
+        registry = registry_of(state)
         replacements = {
             old: self._replace(state, old, registry) for old in {providers[a] for a in chosen}
         }
@@ -164,8 +162,3 @@ def _means(wanted: Source, stored: Source) -> bool:
         and (stored.namespace or LEGACY_NAMESPACE) in namespaces
         and (stored.host is None or stored.host in hosts)
     )
-
-
-def _registry_of(state: State) -> str:
-    hosts = {provider.source.host for provider in state.providers()}
-    return TOFU_REGISTRY if TOFU_REGISTRY in hosts else TERRAFORM_REGISTRY

@@ -95,7 +95,7 @@ class Upgrade:
         if self.to != "tofu" and any(p.source.host == TOFU_REGISTRY for p in state.providers()):
             raise StatekitError(
                 "the state names its providers as OpenTofu does",
-                "Use `--to tofu`. To leave OpenTofu, run `replace-provider` for each provider.",
+                "Use `--to tofu`. To leave OpenTofu, run `statekit downgrade --to terraform`.",
             )
 
     def _give_full_addresses(self, draft: Draft) -> bool:
@@ -145,7 +145,8 @@ class Upgrade:
 def _cannot_downgrade(reason: str) -> StatekitError:
     return StatekitError(
         f"{reason}, and an upgrade never goes down",
-        "`statekit versions` lists older versions of the state; `statekit rollback` restores one.",
+        "`statekit downgrade` goes back as far as 0.12. `statekit versions` lists older versions "
+        "of the state; `statekit rollback` restores one.",
     )
 
 

@@ -93,6 +93,12 @@ class StateHistory:
         )
         return next(map(self.event, found), None)
 
+    def new_identities(self) -> list[tuple[str, str]]:
+        """Every pair of identities that one object has had."""
+        positions = map(self._positions.get, self.latest.new_identities_in)
+        events = (self.event(self._records[at]) for at in positions if at is not None)
+        return [pair for event in events if event for pair in event.write.new_identities]
+
     def last_sound_content(self) -> bytes | None:
         """What the state held when it was last seen whole, if that snapshot is still there."""
         events = (
@@ -262,6 +268,7 @@ def _advanced(
         before,
         max(previous.highest_serial, write.before.serial or 0, write.result.serial or 0),
         tuple(sorted({*previous.partners, *partners})),
+        previous.new_identities_in + (name.transaction,) * bool(write.new_identities),
         name.run if is_edit else previous.last_edit,
         checkpoints,
         tuple(recent.values())[:RECENT_CONTENTS],

@@ -58,6 +58,10 @@ class StoredChange(Struct, omit_defaults=True, frozen=True):
         return cls(change.action, change.address, change.source, change.target, source, destination)
 
 
+def moves_an_output(change: Change | StoredChange) -> bool:
+    return change.action == "move" and (change.source or "").startswith("output.")
+
+
 class Applied(Struct, frozen=True):
     name: str
     fingerprint: str
@@ -71,6 +75,8 @@ class Write(Struct, omit_defaults=True):
     playbooks: list[Applied] = []
     restored: StateSummary | None = None  # What a rollback or a copy put there.
     reverted: str | None = None  # The run that a revert undid.
+    # For each object that got another ID or type, short hashes of its old and its new identity.
+    new_identities: list[tuple[str, str]] = []
 
     @property
     def result(self) -> StateSummary:
@@ -135,6 +141,7 @@ class History(Struct, frozen=True, omit_defaults=True):
     in_effect_before: InEffect = InEffect()  # For the content that this record found.
     highest_serial: int = 0
     partners: tuple[str, ...] = ()  # The identities of the states that it exchanged objects with.
+    new_identities_in: tuple[str, ...] = ()  # The transactions whose write has `new_identities`.
     last_edit: str | None = None  # The newest run that wrote it, rollbacks aside.
     checkpoints: tuple[Checkpoint, ...] = ()  # They lead to what was in effect for older content.
     recent: tuple[Version, ...] = ()  # Newest first, to recognise one that comes back.
@@ -146,8 +153,7 @@ class History(Struct, frozen=True, omit_defaults=True):
 class RunRecord(Versioned):
     """A backup, a mark, or the commit point of a transaction. Filed under each of its states.
 
-    Format 2 has the same fields. It marks a record from which release 0.1, which does not read
-    `history`, would work out the wrong playbooks."""
+    Format 2 has the same fields. It marks a record that release 0.1 would misread."""
 
     NEWEST_FORMAT: ClassVar[int] = 2
 

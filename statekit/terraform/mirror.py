@@ -47,6 +47,7 @@ class Mirror:
         self.program, self.given = program, arguments.checked(given)
         self.may_download = bool(self.unit)  # As Terragrunt's own automatic init would.
         self.takes_decrypted_states = False
+        self.is_for_0_12 = False
         self._is_initialised = False
         self._terragrunt = self.unit and ScratchRun(self.unit, program, workspace, scratch)
         self._backend = {
@@ -84,8 +85,8 @@ class Mirror:
         """The user's own providers, so that nothing is downloaded and the versions are theirs."""
         workdir = self.unit.workdir if self.unit else Workdir(self.folder)
         found = providers.plugin_dirs(workdir)
-        if self.may_download:  # Those of 0.11 and 0.12 are of no use to a later binary.
-            found = [path for path in found if any(path.glob("*.*/*/*/"))]
+        if self.may_download:  # Those of 0.11 and 0.12 are laid out in another way than later ones.
+            found = [path for path in found if any(path.glob("*.*/*/*/")) != self.is_for_0_12]
         found += providers.under_the_other_registry(workdir, self.scratch / "providers")
         given = arguments.only(arguments.from_environment("init"), "plugin-dir")
         if not found and not given and not self.may_download:

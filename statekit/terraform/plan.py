@@ -8,10 +8,11 @@ import msgspec
 from msgspec import Struct
 
 from statekit.address.model import InstanceAddress, ResourceAddress
+from statekit.address.paths import Path
 from statekit.address.pattern import parse_instance
 from statekit.diff.secrets import is_under
 from statekit.errors import StatekitError
-from statekit.state.objects import Path, leaves
+from statekit.state.objects import leaves
 from statekit.state.text import check_depth, decode_value, to_utf8
 from statekit.terraform.narrowing import Narrowing
 

@@ -4,52 +4,21 @@ It counts the objects in the old and in the new bytes, and does not care how the
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
 
 from statekit.address.model import InstanceAddress
-from statekit.errors import Diagnostic, StatekitError, note, plural, some, warning
-from statekit.state.identity import Identity, Tracked, differing, identities_at, tracked
+from statekit.errors import StatekitError, some, warning
+from statekit.state.identity import (
+    Identity,
+    identities_by_key,
+    is_by_attributes,
+    tracked,
+)
 from statekit.state.model import State
+from statekit.transaction.balance import MOST_NAMED, STILL_EXIST, Balance, naming
 from statekit.transaction.model import PlannedWrite
-from statekit.transaction.stored_state import CurrentState, StoredState, last_recorded
-
-MOST_NAMED = 30
-
-
-class Balance:
-    """How the objects of one state differ between two contents."""
-
-    def __init__(self, old: StoredState, new: State | None) -> None:
-        self.old, self.new = old.readable_state, new
-        self.left, self.arrived = differing(self.old, new)
-        self.counts = Counter(each.identity for each in self.arrived)
-        self.counts.subtract(Counter(each.identity for each in self.left))
-        if self.old and new and not old.sound_state:
-            for each in tracked(new):  # A damaged state may store one object twice.
-                self.counts[each.identity] = max(self.counts[each.identity], 0)
-
-    def lost(self, counts: Mapping[Identity, int]) -> list[Tracked]:
-        """Its own objects among those that `counts` is short of."""
-        short = {i: min(-n, -self.counts[i]) for i, n in counts.items() if n < 0}
-        return _likeliest(self.left, short, self.new)
-
-    def gained(self, counts: Mapping[Identity, int]) -> list[Tracked]:
-        extra = {i: min(n, self.counts[i]) for i, n in counts.items() if n > 0}
-        return _likeliest(self.arrived, extra, self.old)
-
-
-def _likeliest(
-    candidates: list[Tracked], wanted: dict[Identity, int], other: State | None
-) -> list[Tracked]:
-    """Where an ID repeats, those whose address does not hold it on the other side too."""
-    found = [each for each in candidates if wanted.get(each.identity, 0) > 0]
-    found.sort(key=lambda e: bool(other and e.identity in identities_at(other, e.address)))
-    chosen = []
-    for each in found:
-        wanted[each.identity] -= 1
-        chosen += [each] if wanted[each.identity] >= 0 else []
-    return chosen
+from statekit.transaction.replacements import judge_push, judge_restore
+from statekit.transaction.stored_state import CurrentState
 
 
 def check_conservation(states: Sequence[CurrentState], writes: list[PlannedWrite]) -> None:
@@ -69,10 +38,12 @@ def check_conservation(states: Sequence[CurrentState], writes: list[PlannedWrite
         total.update(balance.counts)
     for identity, planned in writing.items():
         if planned.restored:
-            _judge_restore(old[identity], planned, balances[identity], total)
+            judge_restore(old[identity], planned, balances[identity], total)
+        elif planned.pushed:
+            judge_push(old[identity], planned, balances[identity], total)
         elif unexplained := balances[identity].lost(total) + balances[identity].gained(total):
             raise _fault(f"it would lose or double {some(e.address for e in unexplained)}")
-    if any(total.values()) and not any(planned.restored for planned in writing.values()):
+    if any(total.values()) and not any(p.restored or p.pushed for p in writing.values()):
         raise _fault("it does not make every change that it lists")
     sources = _sources(balances)
     for destination, found in sources.items():
@@ -98,72 +69,38 @@ def _excuse_what_was_asked(
         balance.counts.update(each.identity for each in named)
         if crowded := [a for a, n in Counter(each.address for each in named).items() if n > 1]:
             text = f"the deposed objects of {some(crowded, MOST_NAMED)} are forgotten too"
-            planned.result.findings.append(_naming(warning(text), crowded))
+            planned.result.findings.append(naming(warning(text), crowded))
+    if old and intent.forgets_deposed:
+        balance.counts.update(identities_by_key(old, a)[key] for a, key in intent.forgets_deposed)
+        objects = (f"{address} (deposed {key})" for address, key in intent.forgets_deposed)
+        text = f"this forgets {some(objects, MOST_NAMED)}"
+        planned.result.findings.append(
+            naming(warning(text, STILL_EXIST), dict(intent.forgets_deposed))
+        )
     if new is None:
         return
     balance.counts.subtract(each.identity for each in tracked(new, intent.adds))
     for source, was_at, address in intent.rewrites:
         first = balances[source]
-        was = identities_at(first.old, was_at) if first.old else []
-        for before, after in zip(was, identities_at(new, address), strict=False):
-            first.counts[before] += 1  # As if it had always had its new identity.
-            first.counts[after] -= 1
+        was = identities_by_key(first.old, was_at) if first.old else {}
+        for key, after in identities_by_key(new, address).items():
+            if was.get(key, after) != after:
+                planned.new_identities.append((was[key], after))
+                first.counts[was[key]] += 1  # As if it had always had its new identity.
+                first.counts[after] -= 1
+    _warn_of_shared_identities(planned, new)
 
 
-def _judge_restore(
-    live: CurrentState, planned: PlannedWrite, balance: Balance, total: Counter[Identity]
-) -> None:
-    """All that a restored content holds is an addition, but nothing that it lacks was named."""
-    assert planned.restored is not None
-    if live.is_unsupported:
-        text = "statekit cannot read this state, so it cannot tell which objects would be forgotten"
-        planned.objections.append(Diagnostic(text, "`statekit validate` says why."))
-    lost = balance.lost(total)
-    if not live.readable_state:
-        lost = _lost_since_last_record(live, balance, total)
-    may_go = planned.restored.brought_in() if lost else Counter()
-    taken_back, others = list[InstanceAddress](), list[InstanceAddress]()
-    for identity, address in lost:
-        may_go[identity] -= 1
-        (taken_back if may_go[identity] >= 0 else others).append(address)
-    if taken_back:
-        text = f"this forgets what the run brought in: {some(taken_back, MOST_NAMED)}"
-        planned.result.findings.append(_naming(note(text), taken_back))
-    if others and not live.readable_state:
-        _report_incomplete_restore(live, planned, others)
-    elif others:
-        text = f"would forget {plural(len(others), 'live object')}: {some(others, MOST_NAMED)}"
-        hint = "The real objects would go on existing, and Terraform would not know of them."
-        planned.objections.append(_naming(Diagnostic(f"the restore {text}", hint), others))
-    if live.history.latest.partners or planned.restored.partners:
-        planned.brings_back = balance.gained(total)
-
-
-def _lost_since_last_record(
-    live: CurrentState, balance: Balance, total: Counter[Identity]
-) -> list[Tracked]:
-    """What a missing or damaged state last held, and no state of the transaction gets back."""
-    recorded = Balance(last_recorded(live.backend, live.history), balance.new)
-    counts = Counter(total)
-    counts.subtract(balance.counts)
-    counts.update(recorded.counts)
-    return recorded.lost(counts)
-
-
-def _report_incomplete_restore(
-    live: CurrentState, planned: PlannedWrite, lacking: list[InstanceAddress]
-) -> None:
-    """If it has partners, those objects may be another state's half of a move."""
-    text = f"the restored content lacks {some(lacking, MOST_NAMED)}, which the state last held"
-    hint = "`statekit history` shows its later runs and snapshots."
-    if live.history.latest.partners:
-        planned.objections.append(_naming(Diagnostic(text, hint), lacking))
-    else:
-        planned.result.findings.append(_naming(warning(text, hint), lacking))
-
-
-def _naming(finding: Diagnostic, addresses: Iterable[InstanceAddress]) -> Diagnostic:
-    return replace(finding, addresses=tuple(dict.fromkeys(map(str, addresses))))
+def _warn_of_shared_identities(planned: PlannedWrite, new: State) -> None:
+    """IDs may repeat, so it is no error."""
+    changed = {after for _, after in planned.new_identities if not is_by_attributes(after)}
+    holders: defaultdict[Identity, list[InstanceAddress]] = defaultdict(list)
+    for identity, address in tracked(new) if changed else ():
+        holders[identity] += [address] * (identity in changed)
+    if shared := [address for found in holders.values() if len(found) > 1 for address in found]:
+        text = f"these now share a type and an ID with one another: {some(shared, MOST_NAMED)}"
+        hint = "If they are one real object, destroying either destroys both."
+        planned.result.findings.append(naming(warning(text, hint), shared))
 
 
 def _sources(balances: Mapping[str, Balance]) -> dict[str, set[str]]:

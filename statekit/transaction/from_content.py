@@ -1,10 +1,10 @@
-"""Putting other bytes in a state's place, as `rollback` and `copy` do."""
+"""Putting other bytes in a state's place, as `rollback`, `copy`, `push` and `edit` do."""
 
 from contextlib import suppress
 from itertools import islice
 
 from statekit.backends.base import has_stale_digest
-from statekit.diff.compare import compare
+from statekit.diff.compare import WHOLE_STATE, compare
 from statekit.diff.secrets import Values
 from statekit.errors import StatekitError, note
 from statekit.state.codec import new_state
@@ -28,6 +28,17 @@ def refuse_other_lineage(live: StoredState, old: State) -> None:
 def plan_restore(
     live: CurrentState, source: StoredState, restored: Restored, values: Values = Values.HIDDEN
 ) -> PlannedWrite:
+    planned = plan_replacement(live, source)
+    if planned.after:
+        old = source.state
+        planned.restored = restored
+        planned.result.changes = compare(
+            live.sound_state or new_state(old, old.lineage), old, values
+        )
+    return planned
+
+
+def plan_replacement(live: CurrentState, source: StoredState) -> PlannedWrite:
     """The source's bytes with only the serial changed, to one above every serial known."""
     if live.is_undecrypted:
         _ = live.state  # Raises: what cannot be read must not be replaced.
@@ -48,14 +59,15 @@ def plan_restore(
     planned.write(
         source.with_serial(serial), serial, old.lineage, live.encryption or source.encryption
     )
-    planned.restored = restored
-    planned.result.changes = compare(now or new_state(old, old.lineage), old, values)
     return planned
 
 
 def _is_equal(live: StoredState, source: StoredState) -> bool:
     if not live.backend.keeps_exact_bytes:
-        return live.is_same_as(StoredState(live.backend, source.plain).summary)
+        # The binary rewrites the stamp and the layout, so only what the objects hold can be told.
+        changes = compare(live.state, source.state, with_bookkeeping=True)
+        is_alike = all(change.address == WHOLE_STATE for change in changes)
+        return is_alike and live.is_same_as(StoredState(live.backend, source.plain).summary)
     if to_utf8(live.plain) != live.plain:
         return False
     return compact(source.with_serial(live.state.serial)) == compact(live.plain)

@@ -72,8 +72,11 @@ def _intent(draft: Draft, drafts: Mapping[str, Draft]) -> Intent:
             was_at[address] = origin.replaces
         elif isinstance(origin, ImportRequest):
             adds.append(address)
+    forgets = dict.fromkeys(origin.address for origin in removed if origin.draft is draft)
+    deposed = (pair for each in names for pair in each.forgotten_deposed)
     return Intent(
-        [origin.address for origin in removed if origin.draft is draft],
+        forgets,
+        [(o.address, key) for o, key in deposed if o.draft is draft and o.address not in forgets],
         adds,
         [
             (names[origin.draft], origin.address, address)
@@ -111,11 +114,11 @@ def show_ids(draft: Draft, result: StateResult, values: Values) -> None:
                 after = shown(draft.state, change.address)
             case "move":
                 before = after = None if change.to_state else shown(draft.state, change.target)
-            case "add" | "update" | "replace_provider" | "upgrade":
+            case "add" | "update" | "replace_provider" | "upgrade" | "downgrade":
                 pass
             case _:
                 assert_never(change.action)
         if before or after:
             result.changes[number] = replace(
-                change, attributes=(AttributeChange("id", before, after),)
+                change, attributes=(AttributeChange("id", before, after), *change.attributes)
             )

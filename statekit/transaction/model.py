@@ -23,6 +23,7 @@ class Intent:
     """The objects that a command means to forget, add or rewrite. All others must be conserved."""
 
     forgets: Collection[InstanceAddress] = ()  # In the old content.
+    forgets_deposed: Collection[tuple[InstanceAddress, str]] = ()  # Likewise, with their keys.
     adds: Collection[InstanceAddress] = ()  # In the new content.
     # One object under two identities: the state and the address that it had, and its address now.
     rewrites: Collection[tuple[str, InstanceAddress, InstanceAddress]] = ()
@@ -40,6 +41,14 @@ class Restored:
     brought_in: Callable[[], Counter[Identity]] = Counter
 
 
+@dataclass(frozen=True)
+class Pushed:
+    """A content that the user gave whole, to `push` or in an editor."""
+
+    may_forget: bool
+    was_edited: bool  # Then an address that holds another ID still holds the same object.
+
+
 @dataclass
 class PlannedWrite:
     backend: Backend
@@ -55,11 +64,13 @@ class PlannedWrite:
     playbooks: list[Applied] = field(default_factory=list)
     doubtful: list[AppliedInRun] = field(default_factory=list)  # Playbooks to mark as in doubt.
     restored: Restored | None = None
+    pushed: Pushed | None = None
     reverted: str | None = None
     applied_in: str | None = None  # The run that already did to this state all that is asked.
-    # The conservation check finds these two.
+    # The conservation check finds these three.
     partners: set[str] = field(default_factory=set)
     brings_back: list[Tracked] = field(default_factory=list)
+    new_identities: list[tuple[Identity, Identity]] = field(default_factory=list)  # Old and new.
 
     def release_states(self) -> None:
         """A fleet's states must not pile up in memory."""

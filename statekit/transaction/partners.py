@@ -7,11 +7,12 @@ from statekit.address.model import InstanceAddress
 from statekit.backends.base import Backend
 from statekit.errors import Diagnostic, StatekitError, some
 from statekit.locate.locator import Locator
-from statekit.state.identity import Tracked, is_by_attributes
+from statekit.locate.targets import connected
+from statekit.state.identity import Tracked, is_by_attributes, short_hash
 from statekit.store.events import unfinished
 from statekit.store.history import StateHistory
 from statekit.store.records import RecordKind, RecordName
-from statekit.transaction.conservation import MOST_NAMED
+from statekit.transaction.balance import MOST_NAMED
 from statekit.transaction.model import PlannedWrite, Transaction
 from statekit.transaction.stored_state import CurrentState, StoredState, last_recorded
 
@@ -42,6 +43,8 @@ class PartnerSearch:
         own = {live.backend.identity: live for live in states}
         written = {each.backend.identity: each for each in writes if each.after}
         histories = self._partners(planned, own)
+        everywhere = (own[planned.backend.identity].history, *histories.values())
+        aliases = connected(pair for each in everywhere for pair in each.new_identities())
         for identity, history in histories.items():
             if identity in self.skipped:
                 continue
@@ -58,7 +61,7 @@ class PartnerSearch:
             except StatekitError as error:
                 yield _unknown(planned, location, error)
                 continue
-            if both := _in_both(planned.brings_back, readable.objects()):
+            if both := _in_both(planned.brings_back, readable.objects(), aliases):
                 yield _double(both, content)
         self._refuse_if_any_was_written(histories.keys() - own.keys(), histories)
 
@@ -67,16 +70,16 @@ class PartnerSearch:
     ) -> dict[str, StateHistory]:
         """At any distance, since an object may have moved on."""
         start, restored = planned.backend.identity, planned.restored
-        assert restored is not None
         direct = own[start].history.latest.partners
-        waiting, found = deque([*direct, *restored.partners]), {}
+        waiting, found = deque([*direct, *(restored.partners if restored else ())]), {}
         while waiting:
             if (identity := waiting.popleft()) not in found and identity != start:
                 live = own.get(identity)
                 history = live.history if live else StateHistory.of(self.store, identity)
                 found[identity] = history
                 waiting += history.latest.partners
-        if restored.copied_from not in direct:  # A copy doubles its source's objects on purpose.
+        # A copy doubles its source's objects on purpose.
+        if restored and restored.copied_from not in direct:
             found.pop(restored.copied_from or "", None)
         return found
 
@@ -116,12 +119,17 @@ class PartnerSearch:
                 )
 
 
-def _in_both(ours: list[Tracked], theirs: list[Tracked]) -> dict[InstanceAddress, InstanceAddress]:
-    """An object with no ID changes its identity with every update, so its name counts too."""
+def _in_both(
+    ours: list[Tracked], theirs: list[Tracked], aliases: Mapping[str, str]
+) -> dict[InstanceAddress, InstanceAddress]:
+    """An object with no ID changes its identity with every update, so its name counts too.
+    `aliases` gives one name to all the identities that steps have given an object."""
 
     def marks(each: Tracked) -> list[object]:
         name = each.address.resource.local, each.address.key
-        return [each.identity, name] if is_by_attributes(each.identity) else [each.identity]
+        alias = aliases.get(short_hash(each.identity)) if aliases else None
+        first = alias or each.identity
+        return [first, name] if is_by_attributes(each.identity) else [first]
 
     held = {mark: each.address for each in theirs for mark in marks(each)}
     return {each.address: held[mark] for each in ours for mark in marks(each)[::-1] if mark in held}
@@ -134,7 +142,7 @@ def _double(both: dict[InstanceAddress, InstanceAddress], partner: StoredState) 
     else:
         holds = f"held, before it was {'damaged' if partner.exists else 'deleted or moved'},"
     return Diagnostic(
-        f"the restore would bring back {some(both, MOST_NAMED)}, which {partner.backend.location} "
+        f"this would bring back {some(both, MOST_NAMED)}, which {partner.backend.location} "
         f"{holds} as {some(both.values(), MOST_NAMED)}",
         "Two states would manage the same real object, unless these only share an ID. Undo the "
         "move between the states, or restore a backup that has both.",
@@ -147,7 +155,7 @@ def _unknown(planned: PlannedWrite, location: str, error: StatekitError) -> Diag
     cause = error.diagnostics[0]
     addresses = [str(each.address) for each in planned.brings_back]
     return Diagnostic(
-        f"the restore would bring back {some(addresses, MOST_NAMED)}. That may have moved to "
+        f"this would bring back {some(addresses, MOST_NAMED)}. That may have moved to "
         f"{location}, which cannot be checked: {cause.message}",
         cause.hint,
         addresses=tuple(addresses),

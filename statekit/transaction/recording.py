@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from msgspec.structs import replace
 
 from statekit.locate.locator import reference_to
+from statekit.state.identity import short_hash
 from statekit.store.effects import after_copying, after_going_back
 from statekit.store.history import StateHistory
 from statekit.store.records import (
@@ -15,6 +16,7 @@ from statekit.store.records import (
     RunRecord,
     StoredChange,
     Write,
+    moves_an_output,
 )
 from statekit.store.store import Store, names_for, new_transaction_id
 from statekit.transaction.context import Run
@@ -63,6 +65,7 @@ def _write_of(planned: PlannedWrite, identities: dict[str, str]) -> Write:
         planned.playbooks,
         planned.restored.summary if planned.restored else None,
         planned.reverted,
+        [(short_hash(old), short_hash(new)) for old, new in planned.new_identities],
     )
 
 
@@ -77,7 +80,11 @@ def _restored_effect(restored: Restored | None, own: History, stamp: int) -> InE
 
 
 def _would_mislead_release_0_1(planned: PlannedWrite, history: History) -> bool:
-    """It knows neither that a copy brings playbooks along, nor that a revert can bring one back."""
+    """It knows neither that a copy brings playbooks along, nor that a revert can bring one back.
+    It cannot read a downgrade, and would take an output that moved for a resource."""
+    changes = planned.result.changes
+    if any(change.action == "downgrade" or moves_an_output(change) for change in changes):
+        return True
     is_copy = planned.restored and planned.restored.copied_from
     gained = set(history.in_effect.playbooks) - set(history.in_effect_before.playbooks)
     return bool((is_copy and history.in_effect.playbooks) or (planned.reverted and gained))

@@ -5,6 +5,7 @@ import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
+from typing import Any
 
 import msgspec
 
@@ -16,7 +17,7 @@ from statekit.state.encryption import Encryption, decrypt
 from statekit.state.identity import Tracked, tracked
 from statekit.state.model import State
 from statekit.state.objects import objects_of, outputs_of
-from statekit.state.text import Fields, compact, decode_fields, to_utf8
+from statekit.state.text import Fields, compact, decode_fields, decode_value, to_utf8
 from statekit.store.history import StateHistory
 from statekit.store.records import InEffect, StateSummary
 from statekit.store.store import sha256
@@ -97,6 +98,19 @@ class StoredState:
 
     def objects(self) -> list[Tracked]:
         return tracked(self.readable_state) if self.readable_state else []
+
+    def stored_entries(self) -> int:
+        """How many objects its JSON lists, whether they can be read or not."""
+
+        def count(holders: Any, name: str) -> int:
+            found = (each.get(name) for each in holders if isinstance(each, dict))
+            return sum(len(each) for each in found if isinstance(each, list | dict))
+
+        document = decode_value(to_utf8(self.plain))
+        holders, name = (
+            ("modules", "resources") if "modules" in document else ("resources", "instances")
+        )
+        return count(document[holders], name) if isinstance(document.get(holders), list) else 0
 
     @property
     def is_unsupported(self) -> bool:

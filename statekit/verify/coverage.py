@@ -30,8 +30,9 @@ def check_coverage(plan: Plan, draft: Draft, changes: Sequence[Change]) -> Itera
 
 def _touched(draft: Draft, changes: Sequence[Change]) -> Iterator[InstanceAddress]:
     names = {name for change in changes for name in (change.address, change.target)}
+    is_total = draft.upgraded or draft.downgraded_to is not None
     for address, _ in draft.state.instances():
-        is_named = draft.upgraded or not names.isdisjoint((str(address), str(address.resource)))
+        is_named = is_total or not names.isdisjoint((str(address), str(address.resource)))
         if is_named and address.resource.mode == "managed":
             yield address
 

@@ -4,6 +4,8 @@ import re
 from collections.abc import Callable
 from functools import cached_property
 
+from msgspec.structs import replace
+
 from statekit.address.model import InstanceAddress
 from statekit.address.provider import PUBLIC_REGISTRIES, Provider
 from statekit.diff.secrets import MASK, Secrets
@@ -11,7 +13,7 @@ from statekit.edit.draft import Draft, ImportRequest
 from statekit.errors import StatekitError, located
 from statekit.state import codec
 from statekit.state.encryption import Encryption, decrypt
-from statekit.state.model import Resource, State
+from statekit.state.model import Instance, Resource, State
 from statekit.terraform.binary import BinaryError
 from statekit.terraform.mirror import Mirror
 from statekit.transaction.stored_state import to_stored
@@ -31,6 +33,15 @@ def scrubbed(draft: Draft, text: str) -> str:
     for identifier in hidden:  # Even one too short to be sought as a copy.
         text = text.replace(identifier, MASK)
     return text
+
+
+def _with_dependencies(imported: Instance, stub: Instance) -> Instance:
+    """An import records none, and Terraform destroys in the order that they give."""
+    if not stub.dependencies:
+        return imported
+    names = tuple(sorted({*imported.dependencies, *stub.dependencies}))
+    entries = imported.entries_with("dependencies", names)
+    return replace(imported, entries=entries, dependencies=names)
 
 
 class Importer:
@@ -92,7 +103,9 @@ class Importer:
                 f"{address} was imported with {provider}, unlike {settled}",
                 "The instances of a resource share one. Put a `replace_provider` step first.",
             )
-        self.draft.attach(address, result[address], Resource({}))
+        self.draft.attach(
+            address, _with_dependencies(result[address], state[address]), Resource({})
+        )
         state.edit(address.resource).provider = result.resources[address.resource].provider
 
     def _check_spelling(self, provider: Provider) -> None:

@@ -61,13 +61,14 @@ class ScratchWorkspace(ConfigurationSource):
         services: Services,
         backend: Backend,
         terraform_options: TerraformOptions,
-        runs_binary: bool = False,
+        will_verify: bool = False,
         is_legacy: bool = False,
     ) -> None:
         self.services, self.backend, self.terraform_options = services, backend, terraform_options
         self._is_legacy = is_legacy
         self.is_requested = bool(terraform_options.folder or terraform_options.schemas_file)
-        self._runs_binary = runs_binary or services.locator.program is not None
+        self.will_verify = will_verify
+        self._runs_binary = will_verify or services.locator.program is not None
         self._scratch: tempfile.TemporaryDirectory[str] | None = None
 
     def __enter__(self) -> Self:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from statekit.address.model import InstanceAddress
-from statekit.diff.secrets import format_path
+from statekit.address.paths import format_path
 from statekit.errors import Diagnostic, some, warning
 from statekit.playbook.model import Allowance
 from statekit.results import Change
@@ -12,7 +12,10 @@ from statekit.state.objects import objects_of
 from statekit.terraform.plan import Plan, PlannedChange
 
 _VERBS = {"delete": "destroy"}
-_ADVICE = "Correct the playbook or the configuration. `verify:` may allow an update or a creation."
+_ADVICE = (
+    "Correct the change or the configuration. In a playbook, `verify:` may allow an update or a "
+    "creation."
+)
 _KNOCK_ON = "The change may follow from replacing the tainted {}. Apply or untaint that first."
 
 
@@ -21,7 +24,9 @@ def judge(
 ) -> Iterator[Diagnostic]:
     """With `touched`, changes at other addresses only warn."""
     names = {name for c in touched or () for name in (c.address, c.source, c.target) if name}
-    is_total = touched is None or any(change.action == "upgrade" for change in touched)
+    is_total = touched is None or any(
+        change.action in ("upgrade", "downgrade") for change in touched
+    )
     replaced = (change.address for change in plan.changes if change.effect.action == "replace")
     tainted = dict.fromkeys(address for address in replaced if _is_tainted(state, address))
     advice = f"{_ADVICE}\n{_KNOCK_ON.format(some(tainted))}" if tainted else _ADVICE

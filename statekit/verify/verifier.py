@@ -76,6 +76,9 @@ class Verifier(ExitStack):
     def _mirror(self, draft: Draft) -> Mirror:
         if draft.upgraded and draft.state.writer >= (0, 13):
             self.workspaces[draft].allow_downloads()
+        if draft.downgraded_to:  # The earlier release may not have initialised the folder.
+            mirror = self.workspaces[draft].mirror
+            mirror.may_download, mirror.is_for_0_12 = True, draft.state.writer < (0, 13)
         return self.workspaces[draft].mirror
 
     def verify(

@@ -24,6 +24,8 @@ def _wording(action: Action) -> _Wording:
     match action:
         case "upgrade":
             return _Wording(0, "upgrade", "magenta", "state to upgrade", "state upgraded")
+        case "downgrade":
+            return _Wording(0, "downgrade", "magenta", "state to downgrade", "state downgraded")
         case "move":
             return _Wording(1, "move", "cyan", "to move", "moved")
         case "import":
@@ -114,4 +116,4 @@ def count(changes: Iterable[Change], *, is_done: bool) -> str:
         f"{number:,} {words.done if is_done else words.planned}"
         for words, number in sorted((_wording(action), number) for action, number in counts.items())
     ]
-    return ", ".join(parts).replace(" state ", " states " if counts["upgrade"] > 1 else " state ")
+    return ", ".join(p if p.startswith("1 ") else p.replace(" state ", " states ") for p in parts)

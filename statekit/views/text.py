@@ -47,6 +47,10 @@ def _detail_lines(name: str, rows: Any, pen: Pen) -> Iterator[str]:
     elif name == "objects":
         for found in rows:
             yield from _object_lines(found, pen)
+    elif name == "outputs":
+        for found in rows:
+            yield pen(found["address"], "bold")
+            yield from _json_lines(found["value"], pen)
     elif name != "inventory":  # That one is part of the summary table.
         yield from pen.table(
             [{k: v for k, v in row.items() if k not in _UNSHOWN_COLUMNS} for row in rows]
@@ -54,11 +58,17 @@ def _detail_lines(name: str, rows: Any, pen: Pen) -> Iterator[str]:
 
 
 def _object_lines(found: dict[str, Any], pen: Pen) -> Iterator[str]:
-
     marks = [found["provider"], found["deposed"] and f"deposed {found['deposed']}"]
     marks.append(found["tainted"] and "tainted")
     yield f"{pen(found['address'], 'bold')}  {pen(', '.join(filter(None, marks)), 'dim')}"
-    yield from map(pen, msgspec.json.format(encode(found["attributes"])).decode().split("\n"))
+    yield from _json_lines(found["attributes"], pen)
+    for name, value in found["fields"].items():
+        text = msgspec.json.format(encode(value), indent=0).decode()
+        yield f"{pen(f'({name})', 'dim')} {pen(text)}"
+
+
+def _json_lines(value: Any, pen: Pen) -> Iterator[str]:
+    return map(pen, msgspec.json.format(encode(value)).decode().split("\n"))
 
 
 def summary_rows(result: Result) -> list[dict[str, object]]:

@@ -33,6 +33,18 @@ from statekit.cli import build_app
 
 MIGRATIONS = 3
 NAMES = ("t.w", "t.x", "t.y", "t.z")  # Few, so that addresses are used again.
+EDITS = (
+    *[
+        'set: {address: AT, attributes: {id: "{{ attributes.id }}\'"}}',
+        "retype: {from: AT, to: RETYPED}",
+    ]
+    * 2,
+    "set: {address: AT, json: {size: '1'}}",
+    "unset: {address: AT, attributes: size, optional: true}",
+    "taint: {address: AT}",
+    "untaint: {address: AT}",
+    "downgrade: {to: '1.5'}",
+)
 states = st.sampled_from("abc")
 several = st.lists(states, min_size=1, max_size=3, unique=True)
 tags = st.sampled_from([(), ("--tag", "T")])
@@ -124,6 +136,7 @@ class Sequences(RuleBasedStateMachine):
         self.brought_in = {}  # By run.
         self.last_write, self.is_interrupted, self.has_plan = None, False, False
         self.checked = {}
+        self.past = {name: {data: None} for name, data in self.contents().items()}
         seen["sequences"] += 1
 
     def contents(self):
@@ -133,14 +146,18 @@ class Sequences(RuleBasedStateMachine):
         """Each object's state and address, leaving out a state whose write was cut short."""
         whole = {name: data for name, data in self.contents().items() if data[:1] != b"!"}
         return [
-            (found, (name, at)) for name, data in whole.items() for at, found in ids(data).items()
+            (found.rstrip("'"), (name, at))  # A `set` step adds those to an ID.
+            for name, data in whole.items()
+            for at, found in ids(data).items()
         ]
 
     def objects(self):
         return [found for found, _ in self.addresses()]
 
     def free(self, name):
-        return [at for _, (held_by, at) in self.addresses() if held_by == name and at in NAMES]
+        """With those that were given the type u."""
+        found = (at for _, (held_by, at) in self.addresses() if held_by == name)
+        return [at for at in found if f"t{at[1:]}" in NAMES]
 
     def flags(self, names):
         return [word for name in names for word in ("-s", self.places[name].location)]
@@ -194,13 +211,41 @@ class Sequences(RuleBasedStateMachine):
         vacant = [at for at in NAMES if at not in self.free(into)]
         source, target = pick(self.free(name) or NAMES, which), pick(vacant or NAMES, where)
         other = () if into == name else ("--into", self.places[into].location)
-        self.command("mv", source, target, *self.flags(name), *other, *tag, "--yes", kill=kill)
+        self.command(
+            "mv",
+            source,
+            source[0] + target[1:],
+            *self.flags(name),
+            *other,
+            *tag,
+            "--yes",
+            kill=kill,
+        )
 
     @rule(name=states, which=picks, kill=kills)
     def forget(self, name, which, kill):
         address = pick(self.free(name) or NAMES, which)
         named = [found for found, at in self.addresses() if at == (name, address)]
         self.command("rm", address, *self.flags(name), "--yes", kill=kill, may_go=named)
+
+    @rule(name=states, which=picks, step=st.sampled_from(EDITS), tag=tags, kill=kills)
+    def edit_an_object(self, name, which, step, tag, kill):
+        at = pick(self.free(name) or NAMES, which)
+        step = step.replace("AT", at).replace("RETYPED", "ut"[at[0] == "u"] + at[1:])
+        self.log.append(step)
+        playbook = self.sk.playbook(step, name="states/edit.yaml")
+        self.command("apply", playbook, "--again", *self.flags(name), *tag, "--yes", kill=kill)
+
+    @rule(name=states, which=picks, kill=kills)
+    @only_if(lambda self: not self.is_interrupted)
+    def push_earlier_objects(self, name, which, kill):
+        """With today's serial and pairs, so that only the objects can be a reason to refuse."""
+        now, then = (json.loads(d) for d in (self.places[name].get(), pick(self.past[name], which)))
+        resources = [r for r in now["resources"] if r["name"].startswith("pair")]
+        resources += [r for r in then["resources"] if not r["name"].startswith("pair")]
+        content = encode({**now, "serial": now["serial"] + 1, "resources": resources})
+        file = self.sk.write("states/pushed", content)
+        self.command("push", file, *self.flags(name), "--yes", kill=kill)
 
     @rule(names=several, tag=tags, kill=kills)
     def migrate(self, names, tag, kill):
@@ -331,6 +376,7 @@ class Sequences(RuleBasedStateMachine):
             if self.checked.get(name) != (now := (place.get(), self.migrations, records)):
                 self.check_migrations(place)
             self.checked[name] = now
+            self.past[name].setdefault(now[0])
 
     def teardown(self):
         if self.is_interrupted and not sys.exc_info()[0]:

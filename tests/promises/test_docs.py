@@ -30,7 +30,10 @@ def run_script(sk, script):
 
 @pytest.mark.parametrize("recipe", RECIPES, ids=lambda text: text.partition("\n")[0])
 def test_a_recipe(sk, recipe):
-    sk.write("terraform.tfstate", corpus("v4-estate-hop4-1.15.5"))
+    sample = json.loads(corpus("v4-estate-hop4-1.15.5"))
+    (gate,) = (each["instances"] for each in sample["resources"] if each["name"] == "gate")
+    gate.append({**gate[0], "deposed": "00000001", "attributes": {"id": "old"}})
+    sk.write("terraform.tfstate", json.dumps(sample, indent=2))
     for text in blocks(recipe, "yaml"):
         sk.write(text.split()[1], text)
     (script,) = blocks(recipe, "sh")
@@ -60,6 +63,8 @@ def test_the_python_and_json_examples(sk, sample):
 
 def test_the_reference_pages_playbook_and_fleet(sk):
     sk("validate", sk.write("p.yaml", *blocks(PAGES[ROOT / "docs/playbooks.md"], "yaml")))
+    steps = "".join(blocks(PAGES[ROOT / "docs/editing.md"], "yaml"))
+    sk("validate", sk.write("edits.yaml", f"version: 1\nsteps:\n{steps}"))
     sk.write("live/prod/a.tfstate", BEFORE)
     fleet = sk.write("fleet.yaml", *blocks(PAGES[ROOT / "docs/fleets.md"], "yaml"))
     assert sk.one("list", "--fleet", fleet, "--wave", "prod")["addresses"]

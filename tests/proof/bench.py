@@ -153,6 +153,23 @@ def growth(shell):
         )
 
 
+def set_values(shell):
+    print("\n`set` on 10,000 of 100,000 instances, in turns with the re-key of as many:")
+    source = generated(shell, 100_000)
+    values = {"id": "{{ attributes.id | upper }}", "tags.Team": "platform"}
+    step = json.dumps({"address": "aws_iam_user.member", "attributes": values})
+    playbooks = shell.playbook(REKEY), shell.playbook(f"set: {step}", name="set.yaml")
+    turns = [
+        [once(shell, source, (STATEKIT, "apply", playbook, "--yes")) for playbook in playbooks]
+        for _ in range(REPEATS)
+    ]
+    rekey, edit = map(middle, zip(*turns, strict=True))
+    print(
+        f"re-key {rekey.cpu:.2f} s, set {edit.cpu:.2f} s {edit.megabytes:.0f} MB"
+        f"  x{edit.cpu / rekey.cpu:.2f}{verdict('set', edit.cpu <= 2 * rekey.cpu)}"
+    )
+
+
 def fleet(shell):
     with servers.moto() as url:
         shell.env["AWS_ENDPOINT_URL"] = url
@@ -193,7 +210,7 @@ def fleet_memory(shell):
 
 if __name__ == "__main__":
     sys.stdout.reconfigure(line_buffering=True)
-    for part in (beside_terraform, growth, fleet_memory, fleet):
+    for part in (beside_terraform, growth, set_values, fleet_memory, fleet):
         if part.__name__ in sys.argv or len(sys.argv) == 1:
             with tempfile.TemporaryDirectory() as scratch:
                 part(Shell(Path(scratch), sealed_environment(Path(scratch, "home"))))

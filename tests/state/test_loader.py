@@ -194,10 +194,10 @@ def test_an_integer_of_10000_digits_is_shown(sk):
 def test_chunk_framing_is_named_with_a_way_out_that_works(sk):
     path = sk.write("terraform.tfstate", corpus("chunk-framed.txt"))
     said = sk.refuses("list")
-    assert all(part in said for part in ("chunk framing", "skip_s3_checksum", "statekit copy"))
+    assert all(part in said for part in ("chunk framing", "skip_s3_checksum", "statekit push"))
     sk("pull", "-o", "saved")
     sk.write("saved", whole := (sk.folder / "saved").read_bytes().split(b"\r\n")[1])
-    sk("copy", "saved", ".", "--force", "--yes")
+    sk("push", "saved", "--forget", "--yes")
     assert same_but_for_serial(path.read_bytes(), whole)
 
 

@@ -76,3 +76,14 @@ def test_a_search_finds_the_one_workspace_that_a_unit_always_selects(sk, bucket)
         at.write("backend.tf", 'terraform {\n backend "pg" {}\n}\n').run("workspace", "new", "blue")
         at.run("apply", "-auto-approve")
         assert sk.one("backup", ".", "--recursive")["snapshot"]
+
+
+@pytest.mark.parametrize("tf", ["1.15"], indirect=True)
+def test_an_edit_of_a_field_alone_is_written_and_undone(sk, tf):
+    before, flags = pulled(tf), ("--yes", "--allow-unlocked")
+    adding = """sed -i '/"schema_version"/s/$/ "create_before_destroy": true,/'"""
+    sk("edit", "random_id.single", *flags, env={"EDITOR": adding})
+    assert "create_before_destroy" in json.dumps(pulled(tf))
+    sk("rollback", *flags)
+    assert pulled(tf) == before
+    assert "would undo the downgrade" in sk.refuses("downgrade", "--to", "1.5", *flags)

@@ -93,3 +93,24 @@ def test_a_kill_at_any_step_leaves_each_object_in_exactly_one_state(sk, bucket, 
         assert sorted([*ids(giver.get()).items(), *ids(taker.get()).items()]) == everything
         assert (giver.is_locked(), taker.is_locked(), giver.is_consistent()) == (False, False, True)
     assert seen == {len(everything), len(everything) + 2}
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        ("apply", "set.yaml", "-s", "other.tfstate"),
+        ("apply", "retype.yaml", "-s", "other.tfstate"),
+        ("edit", "-s", "other.tfstate"),
+    ],
+    ids=lambda command: command[1],
+)
+def test_an_object_with_a_new_id_or_type_is_not_doubled_by_a_restore(sk, change):
+    sk.write("terraform.tfstate", state(resource("t.a"), resource("t.b")))
+    sk.playbook("set: {address: t.c, attributes: {id: new}}", name="set.yaml")
+    sk.playbook("retype: {from: t.c, to: u.c}", name="retype.yaml")
+    backup = sk.json("backup")["run"]
+    sk("mv", "t.b", "t.c", "--into", "other.tfstate", "--create", "--yes")
+    sk(*change, "--yes", env={"EDITOR": "sed -i s/b-only/new/"})
+    sk("snapshots", "prune", "--keep-last", "1", "-s", "other.tfstate", "--yes")
+    assert "bring back t.b, which other.tfstate holds" in sk.refuses("rollback", backup, "--yes")
+    assert not any("b-only" in file.read_text() for file in sk.store.glob("records/*/*"))

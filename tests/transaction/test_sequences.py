@@ -2,7 +2,7 @@ import pytest
 
 from lab.sequences import run_sequences
 
-COMMANDS = ("mv", "apply", "rollback", "revert", "copy", "recover", "snapshots")
+COMMANDS = ("mv", "apply", "rollback", "revert", "copy", "push", "recover", "snapshots")
 OUTCOMES = [*(f"{command}: 0" for command in COMMANDS), "rollback: 1"]
 
 

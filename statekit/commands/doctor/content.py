@@ -71,11 +71,14 @@ class Marks:
 
     def findings(self) -> Iterator[Diagnostic]:
         if self.tainted:
-            hint = f"If it is sound, run `terraform untaint {shlex.quote(str(self.tainted[0]))}`."
+            hint = f"If it is sound, run `statekit untaint {shlex.quote(str(self.tainted[0]))}`."
             yield finding("tainted", "warning", "the next apply replaces {}", hint, self.tainted)
         if self.deposed:
             message = "a failed replacement left an old object under {}"
-            hint = "Run `terraform apply`, which destroys them."
+            hint = (
+                "Run `terraform apply`, which destroys them. To forget them instead, use a "
+                "`remove` step with `deposed: all`."
+            )
             yield finding("deposed", "warning", message, hint, self.deposed)
         if self.flat:
             message = "some of today's providers reject the flat attributes of {}"
@@ -116,7 +119,7 @@ def check_dependencies(state: State) -> Iterator[Diagnostic]:
             "invalid-state",
             "warning",
             f"Terraform 1.15 refuses the dependency {some(strange, 5)}, in {{}}",
-            "If a later Terraform wrote it, all is well. statekit keeps it as it is.",
+            "If a later Terraform wrote it, all is well. If not, an `unset` step takes it out.",
             (name for name, needs in graph.items() if needs.intersection(strange)),
         )
     resolved = {name: {names[t] for t in needs if t in names} for name, needs in graph.items()}
@@ -128,7 +131,7 @@ def check_dependencies(state: State) -> Iterator[Diagnostic]:
             "dangling-dependency",
             "info",
             f"the state does not hold {gone}, named as a dependency by {{}}",
-            "It is harmless, and the next `terraform apply` rewrites it.",
+            "It is harmless. The next `terraform apply` rewrites it, and so can an `unset` step.",
             dangling,
         )
     for members in _cycles({name: needs - {name} for name, needs in resolved.items()}):
@@ -136,7 +139,7 @@ def check_dependencies(state: State) -> Iterator[Diagnostic]:
             "dependency-cycle",
             "error",
             "{} depend on each other in a cycle, which blocks their destruction",
-            "Run `terraform apply` while they are all configured; or `reimport` one of them.",
+            "Break it with an `unset` step that names one of them under `dependencies`.",
             members,
         )
 

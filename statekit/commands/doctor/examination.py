@@ -68,6 +68,7 @@ class _Examination:
     def of(self, target: Target) -> StateResult:
         live = StoredState.read(target.backend)
         result = Listing(target.backend.location, findings=list(setting.check_backend(live)))
+        result.findings += setting.check_for_errored_state(live)
         if live.is_undecrypted or live.encryption:
             message = "the state is encrypted, so only OpenTofu can read it"
             hint = "With STATEKIT_PASSPHRASE set, statekit examines its content too."
@@ -118,7 +119,10 @@ class _Examination:
         ]
         if too_new:
             message = "a newer provider than the selected one wrote {}, so Terraform will refuse"
-            hint = "Select the newer provider, `statekit rollback`, or use a `reimport` step."
+            hint = (
+                "Select the newer provider, or use a `reimport` step. If the attributes fit the "
+                "older schema, a `set` step can lower `schema_version` under `fields`."
+            )
             result.findings.append(finding("schema-too-new", "error", message, hint, too_new))
         used = set(providers.values())
         try:

@@ -1,18 +1,23 @@
 """Findings about where a state lives: its backend and its configuration."""
 
 import operator
+import os
 import re
+import shlex
 from collections.abc import Iterator
+from pathlib import Path
 
 from statekit.address.provider import BUILT_IN, Provider
 from statekit.backends.lock import FREEZE
 from statekit.commands.doctor.content import finding
 from statekit.errors import Diagnostic
+from statekit.files import read_bytes
 from statekit.state.model import State, version_tuple
 from statekit.terraform.configuration import Configuration
 from statekit.transaction.stored_state import StoredState
 
 STALE_DIGEST = "stale-digest"
+_ERRORED = "errored.tfstate"
 _TERM = re.compile(r"\s*(~>|>=|<=|!=|=|>|<)?\s*v?([0-9]+(?:\.[0-9]+){0,2})\S*\s*")
 _LOWER_BOUNDS = {">": operator.gt, ">=": operator.ge, "=": operator.ge, "~>": operator.ge}
 _UPPER_BOUNDS = {"<": operator.lt, "<=": operator.le, "=": operator.le, "!=": operator.ne}
@@ -42,6 +47,27 @@ def check_backend(live: StoredState) -> Iterator[Diagnostic]:
         )
 
 
+def check_for_errored_state(live: StoredState) -> Iterator[Diagnostic]:
+    """Terraform leaves that file where it ran, when it cannot save the result of an apply."""
+    if not live.backend.folder:
+        return
+    folder = Path(live.backend.folder)
+    for path in (*folder.glob(_ERRORED), *folder.glob(f".terragrunt-cache/**/{_ERRORED}")):
+        errored = StoredState(live.backend, read_bytes(path, "file", 1024)).summary
+        if live.summary.lineage and errored.lineage not in (None, live.summary.lineage):
+            continue  # It is another workspace's.
+        name = os.path.relpath(path)
+        command = shlex.join(["statekit", "push", name, "--state", live.backend.location])
+        hint = f"Run `{command}` before the next apply, and then delete the file."
+        if (errored.serial or 0) <= (live.summary.serial or 0):
+            hint = (
+                "The state was written since. Delete the file if "
+                f"`{command} --dry-run --force --forget` would add nothing that matters."
+            )
+        message = f"an apply could not save its result, and left it in {name}"
+        yield Diagnostic(message, hint, None, "warning", "errored-state")
+
+
 def check_configuration(
     state: State, providers: set[Provider], configuration: Configuration
 ) -> Iterator[Diagnostic]:
@@ -50,7 +76,10 @@ def check_configuration(
         verdict = _compare(state.writer, constraint)
         message = f"{where} requires {constraint}, and {state.terraform_version} wrote the state"
         if verdict > 0:
-            hint = "If by accident: `statekit versions`, then `statekit rollback --to-version V`."
+            hint = (
+                "If by accident, `statekit downgrade --to VERSION` keeps the work done since, and "
+                "`statekit rollback --to-version V` does not."
+            )
             yield finding("version-constraint", "error", message, hint)
         elif verdict < 0:
             hint = "The next apply updates it. If it is older than 0.13, run `statekit upgrade`."

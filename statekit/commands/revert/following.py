@@ -156,7 +156,7 @@ def _leaves_its_address(change: StoredChange) -> bool:
     match change.action:
         case "move" | "remove":
             return True
-        case "add" | "import" | "update" | "replace_provider" | "upgrade":
+        case "add" | "import" | "update" | "replace_provider" | "upgrade" | "downgrade":
             return False
         case _:
             assert_never(change.action)

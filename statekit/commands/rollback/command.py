@@ -14,7 +14,7 @@ from statekit.results import Result
 from statekit.state.identity import Identity
 from statekit.store.history import StateHistory
 from statekit.store.store import Store
-from statekit.transaction.conservation import Balance
+from statekit.transaction.balance import Balance
 from statekit.transaction.context import Run, Services, WriteOptions
 from statekit.transaction.execute import execute
 from statekit.transaction.from_content import plan_restore, refuse_other_lineage

@@ -13,7 +13,7 @@ from statekit.state.objects import main_object
 from statekit.state.text import encode
 from statekit.store.history import StateHistory
 from statekit.store.store import Store
-from statekit.transaction.conservation import Balance
+from statekit.transaction.balance import Balance
 from statekit.transaction.stored_state import StoredState
 
 

@@ -4,12 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
 from statekit.address.model import InstanceAddress, Key, ModulePath, ResourceAddress, format_module
+from statekit.address.paths import Path
 from statekit.address.pattern import Pattern, StepPattern
 from statekit.address.tokens import ANY_KEY
 from statekit.commands.suggest.pairing import Matching, Pairs, carried, module_pairs
 from statekit.diff.secrets import Secrets, is_under, secret_paths
 from statekit.playbook.writer import DraftStep, literal_address, literal_text
-from statekit.state.objects import Object, Path, leaves
+from statekit.state.objects import Object, leaves
 from statekit.terraform.plan import Effect, marked
 
 

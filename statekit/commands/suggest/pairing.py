@@ -7,9 +7,10 @@ from itertools import islice
 from typing import Any
 
 from statekit.address.model import InstanceAddress, ModulePath, listing_order
-from statekit.diff.secrets import format_path, is_under
+from statekit.address.paths import Path, format_path
+from statekit.diff.secrets import is_under
 from statekit.errors import some
-from statekit.state.objects import Path, leaves
+from statekit.state.objects import leaves
 from statekit.terraform.plan import Effect, Plan
 
 Pairs = dict[InstanceAddress, InstanceAddress]

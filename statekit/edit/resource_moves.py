@@ -1,0 +1,54 @@
+"""The new address of each instance that a pattern of resources matched."""
+
+from collections import defaultdict
+
+from statekit.address.model import InstanceAddress
+from statekit.address.pattern import Match, Pattern
+from statekit.edit.module_moves import InstanceMoves
+from statekit.edit.subject import Subject
+from statekit.edit.templates import Template
+from statekit.errors import Problems, StatekitError
+from statekit.state.model import State
+
+
+def check_kinds(source: Pattern, target: Pattern) -> None:
+    if bool(source.resource) != bool(target.resource):
+        raise StatekitError(
+            f"cannot move {source} to {target}: only one of them is a module",
+            "To move a resource into a module, give its whole new address: module.m.TYPE.NAME.",
+        )
+
+
+def resource_moves(
+    state: State, source: Pattern, target: Template, matches: list[Match]
+) -> InstanceMoves:
+    moves: InstanceMoves = {}
+    problems = Problems()
+    keyed_targets: defaultdict[object, list[InstanceAddress]] = defaultdict(list)
+    for match in matches:
+        old = match.address
+        siblings = state.resources[old.resource].instances
+        if source.key is None and old.key is not None and None in siblings:
+            continue  # As in Terraform, the bare name then means the instance with no key.
+        with problems:
+            pattern = target.pattern(Subject.of(state, match))
+            check_kinds(source, pattern)
+            new = pattern.fill(match.captures)[1]
+            assert new is not None
+            if source.key is None and new.key is None:
+                new = InstanceAddress(new.resource, old.key)
+            elif source.key is None:
+                keyed_targets[old.resource, new].append(old)
+            moves[old] = new
+    for instances in keyed_targets.values():
+        if len(instances) > 1 and moves[instances[0]] in instances:
+            # Already moved, and it has gained instances since.
+            moves |= {old: old for old in instances}
+        elif len(instances) > 1:
+            problems.add(
+                f"cannot move the {len(instances)} instances of {instances[0].resource} "
+                f"to the one address {moves[instances[0]]}",
+                "Name one instance, or use a `rekey` step to give each a key.",
+            )
+    problems.raise_any()
+    return moves

@@ -1,0 +1,84 @@
+"""`retype`: the same objects under a type that their provider renamed."""
+
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from statekit.address.pattern import Pattern
+from statekit.address.provider import Provider, Source, parse_source
+from statekit.edit.draft import Draft, Edit
+from statekit.edit.module_moves import InstanceMoves
+from statekit.edit.providers import registry_of, set_providers
+from statekit.edit.resource_moves import check_kinds, resource_moves
+from statekit.edit.schema_versions import check_schema_versions
+from statekit.edit.selection import Filter, refuse_pending_import
+from statekit.edit.spec import Scope, Spec
+from statekit.edit.templates import Template
+from statekit.errors import StatekitError, some
+
+
+@dataclass(frozen=True, slots=True)
+class Retype:
+    source: Pattern
+    target: Template
+    schema_version: int | None
+    provider: Source | None
+    filter: Filter
+
+    @classmethod
+    def of(cls, spec: Spec) -> "Retype":
+        source, target = spec.pattern("from"), spec.target(spec.fields["to"])
+        if not source.resource:
+            raise StatekitError(f"`from` is the module {source}", "Name resources.")
+        if shape := target.shape():
+            check_kinds(source, shape)
+        provider = parse_source(text) if (text := spec.text("provider")) else None
+        return cls(source, target, spec.number("schema_version"), provider, Filter.of(spec))
+
+    def run(self, scope: Scope) -> None:
+        draft, state = scope.draft, scope.draft.state
+        if state.format == 3:
+            raise StatekitError("`retype` needs format 4", "Put an `upgrade` step first.")
+        matches = self.filter.select(state, self.source)
+        moves = resource_moves(state, self.source, self.target, matches)
+        moves = {old: new for old, new in moves.items() if old != new}
+        if not moves:
+            shape = self.target.shape()
+            if shape and state.select(shape):
+                scope.already_applied(f"nothing is left to retype, and {shape} exists")
+            else:
+                self.filter.nothing_matched(scope, self.source)
+            return
+        if same := [old for old, new in moves.items() if old.resource.type == new.resource.type]:
+            raise StatekitError(f"the type of {some(same)} would not change", "Use a `move` step.")
+        self._retype(draft, moves)
+        check_schema_versions(scope, list(moves.values()))
+
+    def _retype(self, draft: Draft, moves: InstanceMoves) -> None:
+        state = draft.state
+        for old in moves:
+            refuse_pending_import(draft, old)
+        if self.provider:
+            registry = registry_of(state)
+            set_providers(
+                state, {old: self._provider(state.provider(old), registry) for old in moves}
+            )
+        draft.move(moves, changes_types=True)
+        for new in moves.values():
+            instance = state[new]
+            draft.update(new, instance, Edit.RETYPED)
+            if self.schema_version is not None:
+                entries = instance.entries_with("schema_version", self.schema_version)
+                draft.update(new, replace(instance, entries=entries))
+
+    def _provider(self, old: Provider, registry: str) -> Provider:
+        new = self.provider
+        assert new is not None
+        if old.is_short:
+            return old._replace(source=Source(None, None, new.type))
+        if new.namespace is None:
+            raise StatekitError(
+                f"{new} names no namespace, and statekit does not assume one",
+                f"Write NAMESPACE/{new}, as in the configuration's required_providers.",
+            )
+        return old._replace(source=new._replace(host=new.host or registry))
