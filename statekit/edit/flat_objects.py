@@ -67,6 +67,7 @@ def _with_attributes(entry: Raw, attributes: dict[str, Any]) -> Raw:
 class _Converter:
     def __init__(self) -> None:
         self.count = 0
+        self.behind: list[InstanceAddress] = []
         self.dropped: defaultdict[ResourceAddress, set[str]] = defaultdict(set)
         self.left_flat: defaultdict[str, list[InstanceAddress]] = defaultdict(list)
 
@@ -89,6 +90,7 @@ class _Converter:
         flat = flat_attributes(stored.get("attributes_flat"))
         version = stored.get("schema_version") or 0
         differs = version != schema.version and address.resource.mode == "managed"
+        self.behind += [address] * (differs and version < schema.version)
         # An optional id marks the older plugin SDK, whose migrations run only on flat data.
         reads_flat = "id" in schema.block.attributes and schema.block.attributes["id"].optional
         mismatch = f"its schema version is {version}, and the provider's is {schema.version}"
@@ -107,6 +109,11 @@ class _Converter:
         draft = scope.draft
         if self.count:
             draft.note(f"{plural(self.count, 'object')} typed from the provider schemas")
+        if self.behind:
+            draft.note(
+                f"only the provider can bring {some(self.behind)} to its newer schema version, so "
+                "`terraform show` fails until the next apply. `apply -refresh-only` is enough"
+            )
         for resource, paths in self.dropped.items():
             draft.warn(
                 f"{resource} loses {some(sorted(paths))}, which its schema has no place for",

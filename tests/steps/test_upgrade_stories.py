@@ -194,3 +194,12 @@ def test_each_entry_of_a_fleet_has_its_own_configuration(sk):
     assert done.stdout.count("verified") == 2
     sk.write("fleets/all.yaml", fleet % "{location: ../a.tfstate, dir: a}")
     assert "all.yaml:3: `dir` names no folder" in sk.refuses("list", "--fleet", "fleets/all.yaml")
+
+
+def test_an_object_that_its_provider_must_migrate_is_named_with_the_way_out(sk):
+    tf = Terraform(sk, "0.11").write('resource "random_string" "s" {\n length = 8\n}\n')
+    plugins = {"TF_CLI_ARGS_init": f"-plugin-dir={tf.init().apply().use('1.15').plugins}"}
+    done = sk("upgrade", "--to", "1.x", "--binary", tf.binary, "--verify", "--yes", env=plugins)
+    assert "only the provider can bring random_string.s" in done.stdout
+    assert "does not match version" in tf.init()("show", code=1).text
+    assert "random_string.s" in tf.apply("-refresh-only")("show").stdout
