@@ -47,7 +47,7 @@ GUARDS = [
     ("if objections and not pushed.may_forget:", "if False:", "each_flag_lifts_only"),
     ("if old.serial is not None and new.serial <= old.serial:", "if False:", "stale_file_needs_force"),
     ("if old.lineage and old.lineage != new.lineage:", "if False:", "each_flag_lifts_only"),
-    ("if not live.is_same_as(opened.summary):", "if False:", "write_meanwhile_is_not_lost"),
+    ("if not live.is_same_as(opened.summary) or live.summary.serial != opened.summary.serial:", "if False:", "write_meanwhile_is_not_lost"),
     ("if isinstance(step, SetValues) and step.sensitive:", "if False:", "sensitive_step_is_not_saved"),
     ("    if missed:\n        yield Diagnostic(", "    if False:\n        yield Diagnostic(", "narrowed_plan_warns_or_fails"),
     ("if [ ! -e .terraform/statekit ] || ! grep -qF candidate.tfstate .terraform/terraform.tfstate; then", "if false; then", "import_never_reaches"),

@@ -95,7 +95,8 @@ def _until_done(attempt: Callable[[], Result], file: EditedFile, dialogue: Dialo
 def _check_unchanged(
     opened: StoredState, live: CurrentState, content: StoredState
 ) -> list[Diagnostic]:
-    if not live.is_same_as(opened.summary):
+    # Through `state pull`, sameness goes by attributes, and only the serial shows another change.
+    if not live.is_same_as(opened.summary) or live.summary.serial != opened.summary.serial:
         problem = "the state changed while the editor was open"
         raise StatekitError.of([Diagnostic(problem, "Run it again.", code=STATE_CHANGED)])
     if live.summary.lineage not in (None, "", content.state.lineage):
