@@ -101,6 +101,17 @@ def test_no_command_leaks(sk, gitlab, bucket, form):
     )
     run("replace-provider", "hashicorp/null", "acme/null", "--yes")
     run("upgrade", "--to", "tofu", "--yes")
+    run("downgrade", "--to", "1.5", "--yes")
+    derived = "set: {address: t.a, json: {name: '{{ (attributes.body ~ 1) | tojson }}'}}"
+    edits = derived, "unset: {address: t.a, attributes: [db_password]}", "taint: {address: t.a}"
+    run("apply", sk.playbook(*edits, name="edits.yaml"), "--yes", "--show-values")
+    run("untaint", "t.a", "--yes")
+    run("show", "output.*")
+    for name, code in (("torn", 1), ("wrong", 1), (sk.write("later", planted(99)), 0)):
+        run("push", name, "--yes", "--forget", "--show-values", code=code)
+    for script, code in (("s/-99/-100/g", 0), ("s/-100/\\x22/", 1)):
+        sk.env["EDITOR"] = f"sed -i '{script}'"
+        run("edit", "--yes", "--forget", "--show-values", code=code)
     run("freeze", remote, s3, "--reason", "r")
     run("mv", "t.a", "t.z", "-s", remote, "--yes", code=3)
     run("unlock", remote, "--id", "other", "--yes", code=1)

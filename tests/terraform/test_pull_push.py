@@ -87,7 +87,7 @@ def test_an_edit_of_a_field_alone_is_written_and_undone(sk, tf):
     sk("rollback", *flags)
     assert pulled(tf) == before
     assert "would undo the downgrade" in sk.refuses("downgrade", "--to", "1.5", *flags)
-    rival = sk.playbook("set: {address: random_id.single, fields: {create_before_destroy: true}}")
+    rival = sk.playbook("set: {address: random_id.single, fields: {identity_schema_version: 1}}")
     sk.write("editor.sh", f'statekit apply {rival} {" ".join(flags)}\n{adding} "$1"\n')
     said = sk.refuses("edit", "random_id.single", *flags, env={"EDITOR": "sh editor.sh"})
     assert "changed while the editor was open" in said
