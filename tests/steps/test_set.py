@@ -149,6 +149,8 @@ def test_a_sensitive_step_is_not_saved_and_its_template_is_not_quoted(sk):
     sk.write("terraform.tfstate", BEFORE)
     playbook = sk.playbook(on_a("set", "attributes: {policy: xyz}, sensitive: true"))
     assert "are sensitive" in sk.refuses("plan", playbook, "--out", "saved")
+    sk("apply", playbook, "--yes")  # A saved plan holds a playbook that it skips, too.
+    assert "are sensitive" in sk.refuses("plan", playbook, "--out", "saved")
     assert not (sk.folder / "saved").exists()
     sk.playbook(on_a("set", "attributes: {policy: 'xyz{{'}, sensitive: true"))
     assert "xyz" not in sk.refuses("plan", playbook)
