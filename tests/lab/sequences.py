@@ -136,6 +136,7 @@ class Sequences(RuleBasedStateMachine):
         self.brought_in = {}  # By run.
         self.last_write, self.is_interrupted, self.has_plan = None, False, False
         self.checked = {}
+        self.pushed_in = {name: set() for name in self.places}
         self.past = {name: {data: None} for name, data in self.contents().items()}
         seen["sequences"] += 1
 
@@ -245,6 +246,8 @@ class Sequences(RuleBasedStateMachine):
         resources += [r for r in then["resources"] if not r["name"].startswith("pair")]
         content = encode({**now, "serial": now["serial"] + 1, "resources": resources})
         file = self.sk.write("states/pushed", content)
+        pushed = {found.rstrip("'") for found in ids(content).values()}
+        self.pushed_in[name] |= pushed - set(self.objects())
         self.command("push", file, *self.flags(name), "--yes", kill=kill)
 
     @rule(names=several, tag=tags, kill=kills)
@@ -306,7 +309,9 @@ class Sequences(RuleBasedStateMachine):
 
     @rule(names=several, kill=kills)
     def roll_back_the_last_write(self, names, kill):
-        self.command("rollback", *self.flags(names), "--yes", kill=kill)
+        # The undo of a push forgets what that brought in.
+        pushed = [found for name in names for found in self.pushed_in[name]]
+        self.command("rollback", *self.flags(names), "--yes", kill=kill, may_go=pushed)
 
     @rule(tag=st.sampled_from("TB"), kill=kills)
     def roll_back_a_tag(self, tag, kill):
