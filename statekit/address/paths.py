@@ -1,14 +1,10 @@
 """Paths into an object's attributes, as `diff` prints them: `rule[0].tags["a.b"]`."""
 
-import re
-
 from statekit.address.model import format_key, is_identifier
-from statekit.address.tokens import read_key
+from statekit.address.tokens import PART_NAME, read_key
 from statekit.errors import StatekitError
 
 Path = tuple[str | int, ...]
-
-_NAME = re.compile(r'[^\s.\[\]"]+')
 
 
 def format_path(path: Path) -> str:
@@ -25,7 +21,7 @@ def parse_path(text: str) -> Path:
     path: Path = ()
     position = 0
     while position < len(dotted):
-        if dotted[position] == "." and (name := _NAME.match(dotted, position + 1)):
+        if dotted[position] == "." and (name := PART_NAME.match(dotted, position + 1)):
             path, position = (*path, name[0]), name.end()
             continue
         try:
@@ -40,3 +36,7 @@ def parse_path(text: str) -> Path:
 
 def is_within(path: Path, root: Path) -> bool:
     return path[: len(root)] == root
+
+
+def path_order(path: Path) -> list[tuple[bool, str | int]]:
+    return [(isinstance(step, str), step) for step in path]

@@ -22,7 +22,7 @@ class Wildcard(Enum):
 ANY_KEY = Wildcard.ANY_KEY
 MAX_INDEX = 2**63 - 1
 
-_NAME = re.compile(r'[^\s.\[\]"]+')
+PART_NAME = re.compile(r'[^\s.\[\]"]+')
 _KEY = re.compile(
     r'\[\s*(?:(?P<index>[0-9]+)|"(?P<quoted>(?:[^"\\]|\\.)*)"|(?P<any>\*))\s*\]'
     r'|\[(?P<bare>[^\[\]"]+)\]',
@@ -78,7 +78,7 @@ def tokenise(text: str, *, bare_keys: bool = False) -> list[Part]:
     parts: list[Part] = []
     position = 0
     while True:
-        name = _NAME.match(text, position)
+        name = PART_NAME.match(text, position)
         if not name:
             raise syntax_error(text, position, "expected a name")
         position = name.end()

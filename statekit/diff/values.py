@@ -9,7 +9,7 @@ from difflib import SequenceMatcher
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
-from statekit.address.paths import Path
+from statekit.address.paths import Path, path_order
 from statekit.state.objects import flat_spelling, leaves
 from statekit.state.text import encode
 
@@ -44,7 +44,7 @@ def differences(old: Any, new: Any, *, as_flat: bool = False) -> list[Difference
     if (found := _changed_scalars(old, new, spelling)) is None:
         is_same = _fingerprint(old, spelling) == _fingerprint(new, spelling)
         found = [] if is_same else _found_by_deepdiff(old, new, spelling)
-    return sorted(found, key=lambda each: [(isinstance(step, str), step) for step in each.path])
+    return sorted(found, key=lambda each: path_order(each.path))
 
 
 def _changed_scalars(

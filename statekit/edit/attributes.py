@@ -18,8 +18,7 @@ from statekit.state.flat import flat_key, without_path
 from statekit.state.model import Instance, State
 from statekit.state.objects import Object, flat_attributes, leaves, main_object
 from statekit.state.text import NULL, Fields, decode_value, encode, to_raw, with_field
-
-_PRIMITIVES = ("string", "number", "bool")
+from statekit.state.typed import PRIMITIVES
 
 
 def value_at(attributes: Any, path: Path) -> Any:
@@ -65,7 +64,7 @@ def refuse_to_break_a_type(found: Object, address: InstanceAddress, path: Path, 
 
 def _is_dynamic(value: Any) -> bool:
     is_pair = isinstance(value, dict) and value.keys() == {"value", "type"}
-    return is_pair and (isinstance(value["type"], list) or value["type"] in _PRIMITIVES)
+    return is_pair and (isinstance(value["type"], list) or value["type"] in PRIMITIVES)
 
 
 def with_attributes(

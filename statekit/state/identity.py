@@ -45,23 +45,23 @@ _decode_entry = msgspec.json.Decoder(_Entry).decode
 
 def identities_at(state: State, address: InstanceAddress) -> list[Identity]:
     """The current object first. A data source, or an empty address, has none."""
-    instance = state.get(address)
-    if instance is None or address.resource.mode != "managed":
-        return []
-    if found := _lone_id(state, instance):
-        return [(address.resource.type, found)]
-    return [(address.resource.type, _id_or_hash(each)) for each in objects_of(state, instance)]
+    return [identity for _, identity in _keyed_identities(state, address)]
 
 
 def identities_by_key(state: State, address: InstanceAddress) -> dict[str | None, Identity]:
     """By deposed key, which is None for the current object."""
+    return dict(_keyed_identities(state, address))
+
+
+def _keyed_identities(state: State, address: InstanceAddress) -> list[tuple[str | None, Identity]]:
+    """A list, since a damaged state may store one key twice."""
     instance = state.get(address)
     if instance is None or address.resource.mode != "managed":
-        return {}
+        return []
     kind = address.resource.type
     if found := _lone_id(state, instance):
-        return {None: (kind, found)}
-    return {each.deposed: (kind, _id_or_hash(each)) for each in objects_of(state, instance)}
+        return [(None, (kind, found))]
+    return [(each.deposed, (kind, _id_or_hash(each))) for each in objects_of(state, instance)]
 
 
 def _lone_id(state: State, instance: Instance) -> str | None:

@@ -23,6 +23,9 @@ from statekit.address.provider import Provider, parse_provider, parse_v3_provide
 from statekit.address.tokens import ANY_KEY
 from statekit.state.text import NULL, Fields, Layout, decode_fields, encode, with_field
 
+FORMAT_3_RELEASE = re.compile(r"v?0\.([0-9]|1[01])(\..*)?")
+FORMAT_4_RELEASE = re.compile(r"v?(0\.1[2-5]|1\.[0-9]{1,3})(\.[0-9]{1,3})?")
+
 
 class Instance(Struct, frozen=True, gc=False):
     """All that is stored under one address: the current object and any deposed ones."""

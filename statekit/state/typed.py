@@ -12,7 +12,7 @@ from statekit.state.schemas import Attribute, Block, Nested
 _UNKNOWN = "74D93920-ED28-11E4-BA6F-0800200C9A66"
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,200})(\.[0-9]{1,200})?([eE][+-]?[0-9]{1,3})?")
 _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
-_PRIMITIVES = ("string", "number", "bool")
+PRIMITIVES = ("string", "number", "bool")
 
 
 class UntypeableError(Exception):
@@ -69,7 +69,7 @@ class _Reader:
         }
 
     def _read(self, group: Flat, kind: Any, path: str) -> Any:
-        if kind in _PRIMITIVES:
+        if kind in PRIMITIVES:
             if group.keys() != {""}:
                 raise UntypeableError(f"{path} is a collection, and the schema wants one value")
             return _primitive(group[""], kind, path)
@@ -89,7 +89,7 @@ class _Reader:
     def _read_map(self, group: Flat, element: Any, path: str) -> dict[str, Any]:
         counter = "#" if "%" not in group and "#" in group else "%"  # Before 0.7 it was #.
         entries = {key: value for key, value in group.items() if key != counter}
-        if element not in _PRIMITIVES and entries:
+        if element not in PRIMITIVES and entries:
             raise UntypeableError(f"{path} is a map of collections, whose keys may hold dots")
         if counter == "#" and any(key.partition(".")[0].isdecimal() for key in entries):
             raise UntypeableError(f"{path} is a list, and the schema wants a map")
@@ -102,7 +102,7 @@ class _Reader:
         if "#" not in group:
             raise _damaged(path, "it has no count")
         count = _count(group["#"], path)
-        if count == 1 and not elements and element not in _PRIMITIVES:
+        if count == 1 and not elements and element not in PRIMITIVES:
             return [self._read({}, element, path)]  # An empty block leaves no keys.
         if count != len(elements):
             raise _damaged(path, f"it counts {count} elements and has {len(elements)}")

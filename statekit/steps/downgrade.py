@@ -1,6 +1,5 @@
 """`downgrade`: a state that an earlier Terraform reads, with the work of the later one kept."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -21,11 +20,10 @@ from statekit.edit.schema_versions import refuse_newer_than_provider
 from statekit.edit.spec import Scope, Spec
 from statekit.errors import Diagnostic, StatekitError, some
 from statekit.state.entries import without_dependencies
-from statekit.state.model import State, version_tuple
+from statekit.state.model import FORMAT_3_RELEASE, FORMAT_4_RELEASE, State, version_tuple
 from statekit.state.objects import objects_of
 from statekit.state.text import NULL, decode_items, decode_value, to_raw, with_field
 
-_RELEASE = re.compile(r"v?(0\.1[2-5]|1\.[0-9]{1,3})(\.[0-9]{1,3})?")
 _NEWEST = (2,)  # `terraform` means today's.
 # The first release that reads each. An earlier one refuses the whole state.
 _CHECK_KINDS = {"resource": (1, 3), "output": (1, 3), "check": (1, 5), "var": (1, 6)}
@@ -43,12 +41,12 @@ class Downgrade:
         to = (spec.text("to") or "").lower()
         if to == "terraform":
             return cls(to, _NEWEST)
-        if re.fullmatch(r"v?0\.([0-9]|1[01])(\..*)?", to):
+        if FORMAT_3_RELEASE.fullmatch(to):
             raise StatekitError(
                 f"Terraform {to} reads only format 3, and a downgrade stays within format 4",
                 "`statekit versions` lists older versions; `statekit rollback` restores one.",
             )
-        found = _RELEASE.fullmatch("1.0" if to == "1.x" else to.removesuffix(".x"))
+        found = FORMAT_4_RELEASE.fullmatch("1.0" if to == "1.x" else to.removesuffix(".x"))
         if not found:
             raise StatekitError(
                 f"{to!r} is not a target to downgrade to",

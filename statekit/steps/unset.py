@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from statekit.address.paths import Path, format_path, parse_path
+from statekit.address.paths import Path, format_path, parse_path, path_order
 from statekit.address.pattern import Match, Pattern
 from statekit.diff.values import ABSENT
 from statekit.edit.attributes import (
@@ -31,7 +31,7 @@ class Unset:
     @classmethod
     def of(cls, spec: Spec) -> "Unset":
         # Last first, so that removing one element of a list does not shift the next to go.
-        paths = sorted(set(map(parse_path, spec.texts("attributes"))), key=_order, reverse=True)
+        paths = sorted(set(map(parse_path, spec.texts("attributes"))), key=path_order, reverse=True)
         lists = spec.texts("fields"), spec.texts("dependencies")
         return cls(spec.patterns("address"), Filter.of(spec), paths, *lists)
 
@@ -79,7 +79,3 @@ class Unset:
         if not {*old.dependencies, *old.depends_on}.isdisjoint(self.dependencies):
             instance = without_dependencies(state, instance, self.dependencies)
         return None if instance is old else instance
-
-
-def _order(path: Path) -> list[tuple[bool, str | int]]:
-    return [(isinstance(step, str), step) for step in path]

@@ -1,6 +1,5 @@
 """`upgrade`: a state straight to what a later Terraform or OpenTofu reads."""
 
-import re
 from collections import defaultdict
 from dataclasses import dataclass
 
@@ -23,11 +22,10 @@ from statekit.edit.providers import set_providers
 from statekit.edit.spec import Scope, Spec
 from statekit.errors import Problems, StatekitError, some
 from statekit.state.convert import to_format_4
-from statekit.state.model import State, version_tuple
+from statekit.state.model import FORMAT_3_RELEASE, FORMAT_4_RELEASE, State, version_tuple
 from statekit.state.objects import v3_objects
 from statekit.state.text import decode_fields, decode_value, encode, with_field
 
-_RELEASE = re.compile(r"v?(0\.1[2-5]|1\.[0-9]{1,3})(\.[0-9]{1,3})?")
 # The oldest release of each line, which every later one accepts as the state's writer.
 _LINES = {"1.x": "1.0.0", "1": "1.0.0", "tofu": "1.6.0"}
 
@@ -41,8 +39,8 @@ class Upgrade:
     @classmethod
     def of(cls, spec: Spec) -> "Upgrade":
         to = (spec.text("to") or "").lower()
-        release = _RELEASE.fullmatch(to.removesuffix(".x"))
-        if re.fullmatch(r"v?0\.([0-9]|1[01])(\..*)?", to):
+        release = FORMAT_4_RELEASE.fullmatch(to.removesuffix(".x"))
+        if FORMAT_3_RELEASE.fullmatch(to):
             raise _cannot_downgrade(f"{to} reads only format 3")
         if to not in _LINES and not release:
             raise StatekitError(
