@@ -1,13 +1,19 @@
 """Running work on several states at once, in an order that respects their dependencies."""
 
 import threading
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections import deque
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from graphlib import TopologicalSorter
 from heapq import heappop, heappush
-from typing import TypeVar
+from itertools import islice
+from typing import TYPE_CHECKING, TypeVar
 
 from statekit.interrupts import pause, stopping
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
 
 _THREAD_NAME = "statekit-worker"
 T = TypeVar("T")
@@ -31,30 +37,50 @@ class Workers:
         """The results, in the items' order. On an interrupt, what has begun cleans up first."""
         if len(items) <= 1:
             return [work(item) for item in items]
-        from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+        from concurrent.futures import FIRST_COMPLETED, Future, wait
 
         order = TopologicalSorter({n: (waits_for or {}).get(n, ()) for n in range(len(items))})
         order.prepare()
         ready: list[int] = []
         running: dict[Future[R], int] = {}
         results: dict[int, R] = {}
+        try:
+            with self._pool() as pool:
+                while order.is_active():
+                    pause(0)
+                    self.progress(label, len(results), len(items))
+                    for number in order.get_ready():
+                        heappush(ready, number)
+                    while ready and len(running) < self.jobs:
+                        number = heappop(ready)
+                        running[pool.submit(work, items[number])] = number
+                    for future in wait(running, return_when=FIRST_COMPLETED).done:
+                        results[running[future]] = future.result()
+                        order.done(running.pop(future))
+        finally:
+            self.progress(label, len(items), len(items))
+        return [results[number] for number in range(len(items))]
+
+    def stream(self, work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+        """The results in the items' order, with at most `jobs` of them begun or waiting."""
+        with self._pool() as pool:
+            begun = (pool.submit(work, item) for item in items)
+            running = deque(islice(begun, self.jobs))
+            while running:
+                pause(0)
+                yield running.popleft().result()
+                running.extend(islice(begun, 1))
+
+    @contextmanager
+    def _pool(self) -> Iterator["Executor"]:
+        from concurrent.futures import ThreadPoolExecutor
+
         pool = ThreadPoolExecutor(self.jobs, _THREAD_NAME)
-        # A worker may map too. Its failure must not stop the other workers, nor its end free them.
+        # A worker may have a pool too. Its failure must not stop the others, nor its end free them.
         is_outermost = not threading.current_thread().name.startswith(_THREAD_NAME)
         try:
-            while order.is_active():
-                if not is_outermost:
-                    pause(0)
-                self.progress(label, len(results), len(items))
-                for number in order.get_ready():
-                    heappush(ready, number)
-                while ready and len(running) < self.jobs:
-                    number = heappop(ready)
-                    running[pool.submit(work, items[number])] = number
-                for future in wait(running, return_when=FIRST_COMPLETED).done:
-                    results[running[future]] = future.result()
-                    order.done(running.pop(future))
-        except BaseException:
+            yield pool
+        except (Exception, KeyboardInterrupt):
             if is_outermost:
                 stopping.set()
             raise
@@ -62,5 +88,3 @@ class Workers:
             pool.shutdown()
             if is_outermost:
                 stopping.clear()
-            self.progress(label, len(items), len(items))
-        return [results[number] for number in range(len(items))]

@@ -51,6 +51,7 @@ class Listing(StateResult):
     """The result of a command that reads: `details` joins the state's JSON object."""
 
     details: dict[str, Any] = field(default_factory=dict)
+    lists_changes: bool = False  # For a log, whose text otherwise only counts them.
 
 
 @dataclass(slots=True)

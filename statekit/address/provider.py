@@ -44,6 +44,18 @@ class Source(NamedTuple):
     def __str__(self) -> str:
         return "/".join(filter(None, self))
 
+    def means(self, stored: "Source") -> bool:
+        """With no host it means either public registry; a bare name, legacy or hashicorp."""
+        if stored == BUILT_IN and self == Source(None, None, "terraform"):
+            return True
+        hosts = (self.host,) if self.host else PUBLIC_REGISTRIES
+        namespaces = (self.namespace,) if self.namespace else (LEGACY_NAMESPACE, "hashicorp")
+        return (
+            self.type == stored.type
+            and (stored.namespace or LEGACY_NAMESPACE) in namespaces
+            and (stored.host is None or stored.host in hosts)
+        )
+
 
 BUILT_IN = Source("terraform.io", "builtin", "terraform")
 

@@ -3,10 +3,10 @@
 import math
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from statekit.backends.lock import Lock, LockInfo
+from statekit.backends.versions import Versions
 from statekit.errors import Diagnostic, StatekitError
 
 if TYPE_CHECKING:
@@ -24,24 +24,6 @@ class DeniedError(StatekitError):
     """The server turned a request down outright, so it had no effect."""
 
 
-class KeptVersion(NamedTuple):
-    id: str
-    time: str | None
-    size: int
-    data: bytes | None  # None if it is archived.
-
-
-class Versions(Protocol):
-    """The earlier contents of a state, on a service that keeps them."""
-
-    def newest_first(self) -> Iterator[KeptVersion]: ...
-
-    def read(self, version: str) -> bytes: ...
-
-    def are_enabled(self) -> bool | None:
-        """None if the service will not say."""
-
-
 class Digest(Protocol):
     """A checksum that is stored apart from the state. Terraform refuses a state that it misfits."""
 
@@ -56,10 +38,6 @@ class Digest(Protocol):
 def check_size(size: int) -> None:
     if size > MAX_STATE_BYTES:
         raise StatekitError("the state is over the limit of 1 GiB", "Check that it is a state.")
-
-
-def no_such_version(version: str) -> StatekitError:
-    return StatekitError(f"there is no version {version}", "`statekit versions` lists them.")
 
 
 def timeout_seconds() -> float:
@@ -122,6 +100,10 @@ class Backend(ABC):
 
     def exists(self) -> bool:
         return self.read() is not None
+
+    def time_written(self) -> str | None:
+        """Of the present content, for a backend that has no versions to say so."""
+        return None
 
     def holds(self, data: bytes) -> bool:
         return self.read() == data

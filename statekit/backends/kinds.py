@@ -52,3 +52,8 @@ def without_secret_options(text: str) -> str:
     is_secret = kind_of_location(text).is_secret_option
     kept = [p for p in query.split("&") if p and not is_secret(unquote(p.partition("=")[0]))]
     return "?".join(filter(None, (path, "&".join(kept))))
+
+
+def has_credentials(text: str) -> bool:
+    has_user = bool(scheme_of(text)) and "@" in text.partition("://")[2].partition("/")[0]
+    return has_user or without_secret_options(text) != text

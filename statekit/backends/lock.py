@@ -14,8 +14,13 @@ FREEZE = "statekit freeze"
 _NAMES = ("ID", "Operation", "Info", "Who", "Version", "Created", "Path")
 
 
+def timestamp(time: datetime) -> str:
+    """These sort as the times do."""
+    return time.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
 def now() -> str:
-    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    return timestamp(datetime.now(UTC))
 
 
 def whoami() -> str:

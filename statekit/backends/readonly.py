@@ -6,6 +6,7 @@ from typing import Any, NoReturn
 from statekit.backends.base import Backend, versions_of
 from statekit.backends.kind import Kind
 from statekit.backends.lock import Lock, LockInfo
+from statekit.backends.versions import read_by_prefix
 from statekit.errors import StatekitError
 
 
@@ -26,7 +27,7 @@ class ReadOnly(Backend):
     def refuse(self) -> NoReturn:
         self._read()  # A location that is broken says so first.
         raise StatekitError(
-            "a snapshot or a kept version can only be read",
+            "a snapshot or an earlier version can only be read",
             "Restore it with `statekit rollback`, or save it with `statekit pull -o FILE`.",
         )
 
@@ -43,20 +44,23 @@ class ReadOnly(Backend):
         self.refuse()
 
 
-class AtVersion(ReadOnly):
-    def __init__(self, current: Backend, version: str) -> None:
-        self.current, self._suffix = current, f"?version={version}"
-        super().__init__(
-            current.location + self._suffix, lambda: versions_of(current).read(version)
-        )
+class Earlier(ReadOnly):
+    """An earlier content of a state."""
+
+    def __init__(self, current: Backend, suffix: str, read: Callable[[], bytes]) -> None:
+        super().__init__(current.location + suffix, read)
+        self.current, self.suffix = current, suffix
 
     @property
     def identity(self) -> str:
-        return self.current.identity + self._suffix
+        return self.current.identity + self.suffix
 
 
 def at_version(backend: Backend, version: str | None) -> Backend:
-    return backend if version is None else AtVersion(backend, version)
+    if version is None:
+        return backend
+    suffix = f"?version={version}"
+    return Earlier(backend, suffix, lambda: read_by_prefix(versions_of(backend), version))
 
 
 def unreachable(location: str, error: StatekitError) -> Backend:

@@ -18,6 +18,13 @@ def path_and_options(text: str) -> tuple[str, dict[str, str]]:
     return path, {unquote(name): unquote(value) for name, _, value in pairs}
 
 
+def without_option(text: str, name: str) -> tuple[str, str | None]:
+    """The URL, otherwise exactly as it was written, and the option's value."""
+    path, _, query = text.partition("?")
+    kept = "&".join(pair for pair in query.split("&") if pair.partition("=")[0] != name)
+    return f"{path}?{kept}" if kept else path, path_and_options(text)[1].get(name)
+
+
 def without_secrets(text: str) -> str:
     """For naming a location that could not be parsed."""
     return re.sub(r"://.*@", "://", text).partition("?")[0] if scheme_of(text) else text

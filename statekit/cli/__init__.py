@@ -20,6 +20,7 @@ COMMANDS: list[Command] = [
     *(storing.backup, editing.plan, editing.apply, restoring.rollback),
     *(editing.mv, editing.rm, editing.replace_provider, editing.untaint),
     *(editing.upgrade, editing.downgrade, by_hand.edit, by_hand.push),
+    *(reading.log, editing.restore),
     *(restoring.revert, restoring.recover, restoring.copy, storing.history, reading.versions),
     *(reading.list_, reading.show, reading.pull, reading.diff, reading.validate, reading.doctor),
     *(restoring.freeze, restoring.unfreeze, restoring.unlock),

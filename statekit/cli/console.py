@@ -25,6 +25,7 @@ class Console:
         self.command, self.options = command, options
         self.format = Format.json if options.json else options.format
         self.findings_are_results = False  # Then warnings and errors go to standard output too.
+        self.shows_only_hits = False  # Then the text leaves out the states that have none.
         self.was_only_asking = False  # When it was interrupted.
         self.has_lasting_effect = False  # Then its output is only a report, and may be lost.
         self._run: str | None = None
@@ -132,7 +133,7 @@ class Console:
             here = (f for f in state.findings if f.severity == "info" or self.findings_are_results)
             shown = StateResult(state.location) if self._has_previewed else state
             lines = state_lines(shown, self._unsaid(state.location, here), pen)
-            is_alone = len(result.states) == 1 and not self._has_previewed
+            is_alone = len(result.states) == 1 and not (self._has_previewed or self.shows_only_hits)
             if lines or (is_alone and state.status != "failed"):
                 write([pen(state.location, "bold"), *lines], stream)
             self.warn(state.findings, state.location)
@@ -159,9 +160,10 @@ class Console:
 
         pen = Pen.for_stream(sys.stdout)
         self._show_states(result, sys.stdout)
-        if len(result.states) > 1 or (self.findings_are_results and not result.exit_code):
+        is_fleet = len(result.states) > 1 and not self.shows_only_hits
+        if is_fleet or (self.findings_are_results and not result.exit_code):
             write(["", *pen.table(summary_rows(result))], sys.stdout)
-            closing = [tally(result), *closing] if len(result.states) > 1 else closing
+            closing = [tally(result), *closing] if is_fleet else closing
         if closing:
             write(["", *map(pen, closing)], sys.stdout)
 

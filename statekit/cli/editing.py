@@ -152,12 +152,15 @@ class OneStep(States, Writing, Verifying):
     detailed_exitcode: Detailed = False
     tag: Tags = None
 
-    def run(self, console: Console, kind: str, fields: dict[str, Any]) -> int:
+    def run(
+        self, console: Console, kind: str, fields: dict[str, Any], showing: Showing | None = None
+    ) -> int:
         from statekit.migrate.playbook_run import run_request
         from statekit.migrate.request import Request
         from statekit.playbook.model import Playbook
 
-        request = Request([Playbook.of_command(kind, fields)], verification=self.verify_options())
+        playbooks, values = [Playbook.of_command(kind, fields)], (showing or Showing()).values()
+        request = Request(playbooks, verification=self.verify_options(), values=values)
         services, options, run = console.start(self, self, dry_run=self.dry_run, tags=self.tag)
         result = run_request(services, options, run, _bound(services, run, request, self))
         return console.report_write(options, result, self.detailed_exitcode and self.dry_run)
@@ -196,6 +199,27 @@ def rm(
     Example: statekit rm 'aws_route53_record.legacy_*' --dry-run
     """
     return step.run(console, "remove", {"address": patterns})
+
+
+def restore(
+    console: Console,
+    patterns: Annotated[list[str], argument("PATTERN...", "Addresses or patterns.")],
+    source: Annotated[
+        str, flag("--from", "@SERIAL, snapshot:ID, a version or a file.", metavar="SOURCE")
+    ],
+    step: OneStep,
+    showing: Showing,
+    replace: Annotated[
+        bool, flag("--replace", "Even if that forgets another object at the same address.")
+    ] = False,
+    other_lineage: Annotated[bool, flag("--other-lineage", "Even from a different state.")] = False,
+) -> int:
+    """Bring back instances or outputs from an earlier content, and keep all else.
+
+    Example: statekit restore module.db --from @41
+    """
+    flags = {"replace": str(replace), "other_lineage": str(other_lineage)}
+    return step.run(console, "restore", {"address": patterns, "from": source, **flags}, showing)
 
 
 def untaint(

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -12,6 +13,7 @@ from typer import Argument, Option
 from statekit.errors import StatekitError
 
 if TYPE_CHECKING:
+    from statekit.commands.search import Search
     from statekit.diff.secrets import Values
     from statekit.locate.targets import Selection
     from statekit.verify.scratch_workspace import TerraformOptions
@@ -27,6 +29,19 @@ def parse_duration(text: str) -> float:
     if not re.fullmatch(f"(?:{_SPAN})+", text):
         raise typer.BadParameter("write a duration such as 30s, 5m, 12h or 30d")
     return sum(float(number) * _UNITS[unit] for number, unit in re.findall(_SPAN, text))
+
+
+def parse_time(text: str) -> str:
+    """A date or a time, in UTC unless it says otherwise, or a duration before now."""
+    from statekit.backends.lock import timestamp
+
+    try:
+        if re.fullmatch(f"(?:{_SPAN})+", text):
+            return timestamp(datetime.now(UTC) - timedelta(seconds=parse_duration(text)))
+        time = datetime.fromisoformat(text)
+        return timestamp(time.replace(tzinfo=time.tzinfo or UTC))
+    except (ValueError, OverflowError):
+        raise typer.BadParameter("write a date such as 2026-03-01, or an age such as 7d") from None
 
 
 def flag(name: str, text: str, *aliases: str, metavar: str | None = None, **more: Any) -> Any:
@@ -57,6 +72,11 @@ Detailed = Annotated[bool, flag("--detailed-exitcode", "Exit 2 if there are chan
 Tags = Annotated[Texts, flag("--tag", "A label to find this run by. May repeat.", metavar="TAG")]
 AllowUnlocked = Annotated[bool, flag("--allow-unlocked", "Write a state that has no lock.")]
 DuringFreeze = Annotated[bool, flag("--during-freeze", "Work through a freeze.")]
+Limit = Annotated[int | None, flag("--limit", "Only the newest N.", metavar="N", min=1)]
+Recursive = Annotated[bool, flag("--recursive", "Take every state beneath a folder.")]
+Include = Annotated[Texts, flag("--include", "Keep only matching states.", metavar="GLOB")]
+Exclude = Annotated[Texts, flag("--exclude", "Leave out matching states.", metavar="GLOB")]
+Jobs = Annotated[int, flag("--jobs", "States at a time. Default: 8.", metavar="N", min=1, max=256)]
 LockTimeout = Annotated[
     float | None,
     flag("--lock-timeout", "Wait this long for a lock.", metavar="30s", parser=parse_duration),
@@ -86,21 +106,15 @@ class States:
     state: Annotated[
         Texts, flag("--state", "A file, folder or URL. May repeat.", "-s", metavar="STATE")
     ] = None
-    recursive: Annotated[bool, flag("--recursive", "Take every state beneath a folder.")] = False
-    include: Annotated[Texts, flag("--include", "Keep only matching states.", metavar="GLOB")] = (
-        None
-    )
-    exclude: Annotated[Texts, flag("--exclude", "Leave out matching states.", metavar="GLOB")] = (
-        None
-    )
+    recursive: Recursive = False
+    include: Include = None
+    exclude: Exclude = None
     fleet: Annotated[Path | None, flag("--fleet", "A file of waves of states.", metavar="FILE")] = (
         None
     )
     wave: Annotated[Texts, flag("--wave", "Only this wave of the fleet.", metavar="NAME")] = None
     shard: Annotated[str | None, flag("--shard", "Only part I of N.", metavar="I/N")] = None
-    jobs: Annotated[
-        int, flag("--jobs", "States at a time. Default: 8.", metavar="N", min=1, max=256)
-    ] = 8
+    jobs: Jobs = 8
 
     def selection(self, arguments: Texts = None) -> "Selection":
         from statekit.locate.targets import Selection
@@ -182,6 +196,25 @@ class Verifying(Terraform):
         return VerifyOptions(
             self.terraform_options(), verify, self.verify_scope == "touched", self.verify_out
         )
+
+
+@dataclass(frozen=True)
+class Searching:
+    id: Annotated[Texts, flag("--id", "Only objects with this ID. May repeat.", metavar="ID")] = (
+        None
+    )
+    where: Annotated[
+        str | None,
+        flag("--where", "Only where this holds: attributes.name == 'x'.", metavar="CONDITION"),
+    ] = None
+    provider: Annotated[
+        str | None, flag("--provider", "Only this provider's, such as aws.", metavar="SOURCE")
+    ] = None
+
+    def search(self) -> "Search":
+        from statekit.commands.search import Search
+
+        return Search.of(self.id or (), self.where, self.provider)
 
 
 ShowSecrets = Annotated[bool, flag("--show-secrets", "Show values, secrets too.")]

@@ -7,8 +7,14 @@ from typing import Annotated
 from statekit.cli.console import Console, write
 from statekit.cli.options import (
     Detailed,
+    Exclude,
     Format,
+    Include,
+    Jobs,
+    Limit,
     LockTimeout,
+    Recursive,
+    Searching,
     Showing,
     ShowSecrets,
     StateArguments,
@@ -20,14 +26,17 @@ from statekit.cli.options import (
     Yes,
     argument,
     flag,
+    parse_time,
 )
-from statekit.errors import StatekitError, note, plural
+from statekit.errors import note, plural
 from statekit.results import Listing, Result, StateResult
+from statekit.views.style import printable
 
 
 def list_(
     console: Console,
     states: States,
+    searching: Searching,
     locations: StateArguments = None,
     match: Annotated[
         Texts, flag("--match", "Only what matches. May repeat.", metavar="PATTERN")
@@ -39,7 +48,16 @@ def list_(
     """
     from statekit.commands.list_addresses import list_addresses
 
-    result = list_addresses(console.services(states), states.selection(locations), match or ())
+    search = searching.search()
+    result = list_addresses(
+        console.services(states), states.selection(locations), match or (), search
+    )
+    if search and console.format == Format.text:
+        found = (state for state in result.states if isinstance(state, Listing))
+        hits = ((each.location, address) for each in found for address in each.details["addresses"])
+        write((f"{printable(location)}  {address}" for location, address in hits), sys.stdout)
+        console.warn_of(result, "error", "warning", "info")
+        return result.exit_code
     state = result.states[0] if len(result.states) == 1 else None
     if console.format != Format.text or not isinstance(state, Listing):
         return console.report(result)
@@ -50,8 +68,11 @@ def list_(
 
 def show(
     console: Console,
-    address: Annotated[str, argument("ADDRESS", "An address or a pattern.")],
     states: States,
+    searching: Searching,
+    address: Annotated[
+        str | None, argument("[ADDRESS]", "An address or a pattern. A search needs none.")
+    ] = None,
     show_secrets: ShowSecrets = False,
 ) -> int:
     """Show an instance's attributes and fields, or an output, with secrets masked.
@@ -60,8 +81,34 @@ def show(
     """
     from statekit.commands.show import show
 
-    services = console.services(states)
-    return console.report(show(services, states.selection(), address, with_secrets=show_secrets))
+    services, search = console.services(states), searching.search()
+    console.shows_only_hits = bool(search)
+    return console.report(
+        show(services, states.selection(), address, search, with_secrets=show_secrets)
+    )
+
+
+def log(
+    console: Console,
+    states: States,
+    showing: Showing,
+    pattern: Annotated[
+        str | None, argument("[PATTERN]", "Only the writes that touched this, with their changes.")
+    ] = None,
+    since: Annotated[
+        str | None,
+        flag("--since", "From a date, or an age such as 7d.", metavar="WHEN", parser=parse_time),
+    ] = None,
+    limit: Limit = None,
+) -> int:
+    """Show what each write changed, Terraform's too, newest first.
+
+    Example: statekit log module.db --since 7d
+    """
+    from statekit.commands.log.command import LogOptions, log
+
+    options = LogOptions(pattern, since or "", limit, showing.values())
+    return console.report(log(console.services(states), states.selection(), options))
 
 
 def pull(
@@ -92,32 +139,32 @@ def pull(
 def diff(
     console: Console,
     showing: Showing,
-    places: Annotated[Texts, argument("A B", "Any two locations, snapshot:ID too.")] = None,
+    places: Annotated[Texts, argument("A B", "Two states, two prefixes, or @SERIAL.")] = None,
     state: Annotated[Texts, flag("--state", "Stands for A or B.", "-s", metavar="STATE")] = None,
     detailed_exitcode: Detailed = False,
     everything: Annotated[
         bool, flag("--all", "Also dependencies, check results and the version stamp.")
     ] = False,
+    recursive: Recursive = False,
+    include: Include = None,
+    exclude: Exclude = None,
+    jobs: Jobs = 8,
 ) -> int:
-    """Compare two states. An object that moved is one move.
+    """Compare two states, or all under two prefixes. An object that moved is one move.
 
-    Example: statekit diff snapshot:3f9c2a71b0de envs/prod
+    Example: statekit diff @41 envs/prod
     """
-    from statekit.commands.diff import diff
+    from statekit.commands.diff import DiffOptions, diff
     from statekit.views.text import closing
 
-    sides = [*(places or ()), *(state or ())]
-    if len(sides) != 2:
-        raise StatekitError("diff takes two states", "Write `statekit diff A B`.")
-    result = diff(
-        console.services().locator,
-        sides[0],
-        sides[1],
-        showing.values(),
-        with_bookkeeping=everything,
+    states = States(state, recursive, include, exclude, jobs=jobs)
+    options = DiffOptions(showing.values(), everything)
+    result = diff(console.services(states), states.selection(places), options)
+    lacks_changes = result.changed and not any(each.changes for each in result.states)
+    code = console.report(
+        result, [None if lacks_changes else closing(result, "Differences", is_done=True)]
     )
-    console.report(result, [closing(result, "Differences", is_done=True)])
-    return 2 if detailed_exitcode and result.changed else 0
+    return code or (2 if detailed_exitcode and result.changed else 0)
 
 
 def versions(

@@ -23,7 +23,8 @@ def rollback(
     writing: Writing,
     showing: Showing,
     identifier: Annotated[
-        str | None, argument("[ID]", "A run, a backup or a snapshot. Default: the last write.")
+        str | None,
+        argument("[ID]", "A run, a backup, a snapshot or @SERIAL. Default: the last write."),
     ] = None,
     to_version: Annotated[
         str | None, flag("--to-version", "A version that S3 or GitLab kept.", metavar="VERSION")

@@ -5,6 +5,8 @@ from typing import Annotated
 from statekit.cli.console import Console
 from statekit.cli.options import (
     DryRun,
+    Limit,
+    Showing,
     StateArguments,
     States,
     Tags,
@@ -15,6 +17,7 @@ from statekit.cli.options import (
     flag,
     parse_duration,
 )
+from statekit.errors import StatekitError
 
 AnyStates = Annotated[
     Texts, argument("[STATE]...", "Files, folders or URLs. Default: the whole store.")
@@ -43,16 +46,25 @@ def backup(
 def history(
     console: Console,
     states: States,
-    locations: StateArguments = None,
-    limit: Annotated[int | None, flag("--limit", "Only the newest N.", metavar="N", min=1)] = None,
+    showing: Showing,
+    names: Annotated[
+        Texts, argument("[STATE or RUN]...", "States, or a run to see its changes. Default: .")
+    ] = None,
+    limit: Limit = None,
 ) -> int:
-    """List the runs and backups of a state, newest first.
+    """List the runs and backups of a state, newest first, or show what one run changed.
 
     Example: statekit history envs/prod
     """
-    from statekit.commands.history import history
+    from statekit.commands.history import history, history_of_run, is_run_id
 
-    return console.report(history(console.services(states), states.selection(locations), limit))
+    services, runs = console.services(states), [name for name in names or () if is_run_id(name)]
+    selection = states.selection([name for name in names or () if name not in runs])
+    if len(runs) > 1:
+        raise StatekitError("history shows the changes of one run at a time", "Name one.")
+    if runs:
+        return console.report(history_of_run(services, selection, runs[0], showing.values()))
+    return console.report(history(services, selection, limit))
 
 
 def list_(console: Console, states: States, locations: AnyStates = None) -> int:

@@ -1,14 +1,15 @@
 """`copy`: a whole state, or every state under a prefix, to another place."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 from statekit.backends.base import Backend
 from statekit.backends.kinds import kind_of_location
-from statekit.backends.readonly import AtVersion
+from statekit.backends.readonly import Earlier
 from statekit.diff.compare import compare
 from statekit.errors import Diagnostic, StatekitError, located, note, plural, warning
-from statekit.locate.locator import SnapshotBackend
+from statekit.locate.locator import Locator, SnapshotBackend, is_bare_serial
 from statekit.locate.targets import Selection, Target
 from statekit.results import Result
 from statekit.state.codec import new_state
@@ -33,6 +34,8 @@ def copy(
     *,
     force: bool,
 ) -> Result:
+    if is_bare_serial(selection.locations[0]) and _holds_a_state(services.locator, destination):
+        selection = replace(selection, locations=[*selection.locations, destination])
     pairs = [
         (source.backend, kind_of_location(destination).open_beneath(destination, source.name))
         if source.is_discovered
@@ -52,6 +55,13 @@ def copy(
         for source, target in pairs
     ]
     return execute(services, options, run, transactions)
+
+
+def _holds_a_state(locator: Locator, location: str) -> bool:
+    """Then it is the one other state that is named, and so `@SERIAL` is one of its own."""
+    backend = locator.open(location)
+    with located(backend.location):
+        return backend.exists()
 
 
 def _plan(
@@ -112,7 +122,7 @@ def _read_source(store: Store, origin: Backend) -> tuple[StoredState, Restored]:
         source, identity = StoredState.read(origin), origin.event.write.state.identity
         in_effect = StateHistory.of(store, identity).in_effect_for_snapshot(origin.event)
         return source, Restored(source.summary, in_effect, identity)
-    identity = (origin.current if isinstance(origin, AtVersion) else origin).identity
+    identity = (origin.current if isinstance(origin, Earlier) else origin).identity
     history = StateHistory.of(store, identity)
     source = StoredState.read_checked(origin)
     since = StateHistory.of(store, identity)

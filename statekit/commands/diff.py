@@ -1,24 +1,109 @@
-"""`diff`: the changes between two states."""
+"""`diff`: the changes between two states, or between the states of two prefixes or trees."""
 
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+from statekit.backends.base import Backend
+from statekit.backends.kinds import is_prefix
 from statekit.diff.compare import compare
 from statekit.diff.secrets import Values
-from statekit.errors import located, note
-from statekit.locate.locator import Locator
+from statekit.errors import StatekitError, located, note, warning
+from statekit.locate.locator import is_bare_serial
+from statekit.locate.targets import Selection, Target, state_in_hand
 from statekit.results import Result, StateResult
-from statekit.transaction.stored_state import StoredState
+from statekit.state.codec import new_state
+from statekit.transaction.context import Notes, Services
+from statekit.transaction.outcomes import for_each
+from statekit.transaction.stored_state import StoredState, missing
 
 
-def diff(
-    locator: Locator, first: str, second: str, values: Values, *, with_bookkeeping: bool
-) -> Result:
-    backends, states = [locator.open(text) for text in (first, second)], []
-    for backend in backends:
-        with located(backend.location):
-            states.append(StoredState.read(backend).state)
-    before, after = states
-    changes = compare(before, after, values, with_bookkeeping=with_bookkeeping)
-    result = StateResult(backends[1].location, "changed" if changes else "unchanged")
+@dataclass(frozen=True)
+class DiffOptions:
+    values: Values
+    with_bookkeeping: bool
+
+
+def diff(services: Services, selection: Selection, options: DiffOptions) -> Result:
+    in_hand = state_in_hand(selection.locations)
+    sides = list(selection.locations)
+    if len(sides) == 3 and in_hand:  # It only says whose serials are meant.
+        sides.remove(in_hand)
+    if len(sides) != 2:
+        raise StatekitError("diff takes two states", "Write `statekit diff A B`.")
+    if selection.recursive or any(map(is_prefix, sides)):
+        return _diff_many(services, selection, sides, options)
+    locator = services.locator
+    named = None if in_hand is None else locator.open(in_hand)
+    old, new = (
+        _read(locator.open(text, named if is_bare_serial(text) else None)) for text in sides
+    )
+    return Result([_compared(old, new, options)])
+
+
+def _read(backend: Backend) -> StoredState:
+    with located(backend.location):
+        stored = StoredState.read(backend)
+        _ = stored.state
+    return stored
+
+
+def _compared(old: StoredState, new: StoredState, options: DiffOptions) -> StateResult:
+    before, after = old.state, new.state
+    changes = compare(before, after, options.values, with_bookkeeping=options.with_bookkeeping)
+    result = StateResult(new.backend.location, "changed" if changes else "unchanged")
     result.serial, result.changes = after.serial, changes
     if before.lineage != after.lineage:
         result.findings.append(note("the two states have different lineages"))
-    return Result([result])
+    return result
+
+
+def _diff_many(
+    services: Services, selection: Selection, sides: Sequence[str], options: DiffOptions
+) -> Result:
+    """States of the same name are compared."""
+    if not all(is_prefix(text) or os.path.isdir(text) for text in sides):
+        raise StatekitError(
+            "diff cannot compare many states with one", "Name two prefixes, or two folders."
+        )
+    notes: Notes = []
+    old, new = (
+        {
+            t.name: t
+            for t in services.targets(replace(selection, locations=[text], recursive=True), notes)
+        }
+        for text in sides
+    )
+    either = old | new
+    work = partial(_diff_pair, old, new, options)
+    return for_each(services.workers, [either[n] for n in sorted(either)], work, "Comparing", notes)
+
+
+def _diff_pair(
+    old: dict[str, Target], new: dict[str, Target], options: DiffOptions, target: Target
+) -> StateResult:
+    sides: list[StoredState | None] = []
+    for found in (old.get(target.name), new.get(target.name)):
+        with located(found.backend.location if found else None):
+            stored = found and StoredState.read(found.backend)
+        sides.append(stored if stored and stored.exists else None)
+    first, second = sides
+    if first and second and first.data == second.data:  # That needs no passphrase.
+        return StateResult(second.backend.location, "unchanged", serial=second.summary.serial)
+    if first and second:
+        for side in (first, second):
+            with located(side.backend.location):
+                _ = side.state
+        return _compared(first, second, options)
+    only = first or second
+    if only is None:
+        raise missing(target.backend)
+    result = StateResult(only.backend.location, "changed", serial=only.summary.serial)
+    result.findings.append(
+        warning(f"only the {'first' if first else 'second'} side has this state")
+    )
+    if state := only.sound_state:
+        empty = new_state(state, state.lineage)
+        result.changes = compare(state, empty) if first else compare(empty, state)
+    return result

@@ -1,19 +1,23 @@
 """`history`: the runs and backups of a state."""
 
+import os
+import re
 from collections.abc import Sequence
 from typing import Any
 
 from statekit.backends.base import Backend
-from statekit.errors import note
+from statekit.diff.compare import compare
+from statekit.diff.secrets import Values
+from statekit.errors import Diagnostic, StatekitError, note
 from statekit.locate.targets import Selection, Target
-from statekit.results import Listing, Result, StateResult
+from statekit.results import Change, Listing, Result, StateResult
+from statekit.state import codec
+from statekit.state.encryption import decrypt
 from statekit.store.effects import is_undone
-from statekit.store.events import (
-    NO_HISTORY,
-    Event,
-)
+from statekit.store.events import NO_HISTORY, Event, read_events
 from statekit.store.history import StateHistory
-from statekit.store.records import RUN_RECORD_KINDS, InEffect, RecordName
+from statekit.store.records import RUN_RECORD_KINDS, InEffect, RecordName, RunOutcome, state_key
+from statekit.store.store import RUN_ID
 from statekit.transaction.context import Services
 from statekit.transaction.outcomes import for_each_selected
 from statekit.transaction.stored_state import missing
@@ -45,6 +49,66 @@ def history(services: Services, selection: Selection, limit: int | None = None) 
         return result
 
     return for_each_selected(services, selection, work, "Reading")
+
+
+def is_run_id(text: str) -> bool:
+    return bool(re.fullmatch(RUN_ID, text)) and not os.path.lexists(text)
+
+
+def history_of_run(services: Services, selection: Selection, run: str, values: Values) -> Result:
+    """What one run did to each of its states, or to those of them that are named."""
+    store, notes = services.store, list[Diagnostic]()
+    named = {state_key(identity) for identity in services.named_targets(selection, notes)}
+    names = [name for name in store.record_names() if not named or name.state in named]
+    events = read_events(store, names, lambda name: name.run == run)
+    if not events:
+        hint = "`statekit history` lists the runs of a state. Check --state and --store too."
+        raise StatekitError(f"the store {store.location} has no run {run}", hint)
+
+    def work(event: Event) -> StateResult:
+        own = StateHistory(store, [name for name in names if name.state == event.name.state])
+        rows = [_run_row(event, own.latest.in_effect)]
+        result = Listing(
+            event.write.state.location, serial=event.result.serial, details={"runs": rows}
+        )
+        if event.write.after and event.outcome != RunOutcome.UNWRITTEN:
+            result.status, result.changes = "changed", recorded_changes(event)
+            _add_attributes(services, event, values, result)
+        return result
+
+    states = services.workers.map(work, events, "Reading")
+    return Result(sorted(states, key=lambda state: state.location), diagnostics=notes)
+
+
+def recorded_changes(event: Event) -> list[Change]:
+    """A record names the other state of a move by its identity."""
+    names: dict[str | None, str] = {w.state.identity: w.state.location for w in event.record.writes}
+    return [
+        Change(
+            c.action, c.address, c.source, c.target, names.get(c.from_state), names.get(c.to_state)
+        )
+        for c in event.write.changes
+    ]
+
+
+def _add_attributes(services: Services, event: Event, values: Values, result: StateResult) -> None:
+    """A record holds only addresses, so what an update changed comes from the snapshots."""
+    if all(change.action != "update" for change in result.changes):
+        return
+    try:
+        old, new = (
+            codec.load(decrypt(services.store.read_blob(side.sha256 or ""))[0])
+            for side in (event.write.before, event.result)
+        )
+    except StatekitError as error:
+        cause = "its snapshot was deleted" if event.is_pruned else error.diagnostics[0].message
+        result.findings.append(note(f"the attributes that it changed cannot be shown: {cause}"))
+        return
+    found = compare(old, new, values, with_bookkeeping=True)
+    updates = {change.address: change for change in found if change.action == "update"}
+    result.changes = [
+        updates.get(c.address, c) if c.action == "update" else c for c in result.changes
+    ]
 
 
 def _run_row(event: Event, in_effect: InEffect) -> dict[str, Any]:

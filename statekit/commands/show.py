@@ -6,6 +6,7 @@ from typing import Any
 from statekit.address.model import InstanceAddress, listing_order
 from statekit.address.paths import Path, format_path
 from statekit.address.pattern import parse_pattern
+from statekit.commands.search import Search
 from statekit.diff.secrets import (
     MASK,
     Secrets,
@@ -27,21 +28,31 @@ from statekit.transaction.stored_state import StoredState
 Mask = Callable[[Any, set[Path]], Any]
 
 
-def show(services: Services, selection: Selection, address: str, *, with_secrets: bool) -> Result:
-    pattern = parse_pattern(address, bare_keys=True)
+def show(
+    services: Services,
+    selection: Selection,
+    address: str | None,
+    search: Search,
+    *,
+    with_secrets: bool,
+) -> Result:
+    if address is None and not search:
+        raise StatekitError("show needs an address", "Give one, or --id, --where or --provider.")
+    pattern = None if address is None else parse_pattern(address, bare_keys=True)
 
     def work(target: Target) -> StateResult:
         state = StoredState.read(target.backend).state
-        addresses = sorted((match.address for match in state.select(pattern)), key=listing_order)
-        names = sorted(match.address.resource.name for match in select_outputs(state, pattern))
-        if not addresses and not names:
+        addresses = sorted(search.hits(state, pattern and state.select(pattern)), key=listing_order)
+        outputs = select_outputs(state, pattern) if pattern and not search else ()
+        names = sorted(match.address.resource.name for match in outputs)
+        if pattern and not (addresses or names or search):
             raise StatekitError(f"nothing matches {pattern}", nearest(state, pattern))
-        mask = _as_it_is if with_secrets else Secrets.of(state).masked
+        mask = _as_it_is if with_secrets or not (addresses or names) else Secrets.of(state).masked
         details = {"objects": [o for each in addresses for o in _objects(state, each, mask)]}
         details |= {"outputs": _outputs(state, names, mask)} if names else {}
         return Listing(target.backend.location, serial=state.serial, details=details)
 
-    return for_each_selected(services, selection, work, "Reading")
+    return search.concluded(for_each_selected(services, selection, work, "Reading"))
 
 
 def _as_it_is(value: Any, secret: set[Path]) -> Any:

@@ -1,13 +1,17 @@
 """`snapshots`: listing, checking and deleting what the store holds."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
+from contextlib import suppress
+from functools import partial
+from itertools import compress
 from typing import Any
 
 from statekit.commands.history import require_known
 from statekit.errors import Diagnostic, StatekitError, located, note, plural, some, warning
 from statekit.locate.targets import Selection
 from statekit.results import Listing, Result, StateResult
+from statekit.state.encryption import is_envelope
 from statekit.store.events import (
     Event,
     may_have_snapshot,
@@ -17,7 +21,7 @@ from statekit.store.events import (
 )
 from statekit.store.records import RecordName, RunOutcome
 from statekit.store.retention import Policy, Pruner
-from statekit.store.store import DamagedSnapshotError
+from statekit.store.store import DamagedSnapshotError, Store
 from statekit.transaction.context import Notes, Services
 
 
@@ -42,7 +46,7 @@ def _snapshots(services: Services, selection: Selection) -> list[Event]:
     return [event for event in events if event.has_snapshot]
 
 
-def _by_state(events: Iterable[Event]) -> list[Listing]:
+def _by_state(events: Iterable[Event], encrypted: Container[Event] = ()) -> list[Listing]:
     rows: defaultdict[str, list[dict[str, Any]]] = defaultdict(list)
     locations: dict[str, str] = {}
     for event in sorted(events, key=lambda event: -event.name.stamp):
@@ -53,6 +57,7 @@ def _by_state(events: Iterable[Event]) -> list[Listing]:
                 "time": event.record.time,
                 "serial": event.write.before.serial,
                 "size": event.write.before.size,
+                "encrypted": event in encrypted or event.write.before.encrypted or None,
                 "run": event.record.run,
                 "command": event.record.command,
                 "tags": event.record.tags or None,
@@ -68,7 +73,16 @@ def _by_state(events: Iterable[Event]) -> list[Listing]:
 def list_snapshots(services: Services, selection: Selection) -> Result:
     events = _snapshots(services, selection)
     notes = [] if events else [note(f"the store {services.store.location} has no such snapshots")]
-    return Result([*_by_state(events)], diagnostics=notes)
+    unknown = [event for event in events if event.write.before.encrypted is None]
+    verdicts = services.workers.map(partial(_is_encrypted, services.store), unknown, "Reading")
+    return Result([*_by_state(events, set(compress(unknown, verdicts)))], diagnostics=notes)
+
+
+def _is_encrypted(store: Store, event: Event) -> bool:
+    """For a record that does not say."""
+    with suppress(StatekitError):
+        return is_envelope(store.read_blob(event.write.before.sha256 or ""))
+    return False
 
 
 def verify_snapshots(services: Services, selection: Selection) -> Result:

@@ -1,9 +1,9 @@
 """`versions`: the earlier contents that a backend has kept."""
 
-from itertools import islice
 from typing import Any
 
 from statekit.backends.base import versions_of
+from statekit.backends.versions import newest_contents
 from statekit.errors import note, warning
 from statekit.locate.targets import Selection, Target
 from statekit.results import Listing, Result, StateResult
@@ -16,17 +16,17 @@ def versions(services: Services, selection: Selection, limit: int) -> Result:
     def work(target: Target) -> StateResult:
         backend, rows = target.backend, list[dict[str, Any]]()
         kept, current = versions_of(backend), backend.read()
-        for version in islice(kept.newest_first(), limit):
-            live = StoredState(backend, version.data)
+        for version, data, error in newest_contents(kept, limit):
+            live = StoredState(backend, data)
             rows.append(
                 {
                     "version": version.id,
                     "time": version.time,
                     "serial": live.summary.serial,
                     "terraform_version": live.sound_state and live.state.terraform_version,
-                    "size": version.size,
-                    "archived": version.data is None or None,
-                    "current": (not rows and bool(current) and version.data == current) or None,
+                    "size": version.size if data is None else len(data),
+                    "archived": error is not None or None,
+                    "current": (not rows and bool(current) and data == current) or None,
                 }
             )
         if not rows:

@@ -5,13 +5,11 @@ from collections.abc import Callable, Hashable, Iterator, Set
 
 from statekit.address.model import InstanceAddress, listing_order
 from statekit.diff.content import ContentDiff
-from statekit.diff.secrets import (
-    Values,
-)
+from statekit.diff.secrets import SecretFinder, Values
 from statekit.diff.top_level import changes_beside_objects, top_level_changes
 from statekit.errors import StatekitError
 from statekit.results import Change
-from statekit.state.identity import PLACEHOLDER_IDS
+from statekit.state.identity import PLACEHOLDER_IDS, stored_alike
 from statekit.state.model import Instance, State
 from statekit.state.objects import (
     main_object,
@@ -23,18 +21,26 @@ Pairs = dict[InstanceAddress, InstanceAddress]
 
 
 def compare(
-    before: State, after: State, values: Values = Values.HIDDEN, *, with_bookkeeping: bool = False
+    before: State,
+    after: State,
+    values: Values = Values.HIDDEN,
+    *,
+    with_bookkeeping: bool = False,
+    secrets: SecretFinder | None = None,
 ) -> list[Change]:
     """The bookkeeping is dependencies, check results and the version stamp. Never the serial."""
+    alike = stored_alike(before, after)
     same = {
         address: address
-        for address, instance in before.instances()
+        for address, instance in before.instances(but=alike)
         if _is_same(instance, after.get(address), with_bookkeeping)
     }
-    old = [address for address, _ in before.instances() if address not in same]
-    new = [address for address, _ in after.instances() if address not in same]
+    old = [address for address, _ in before.instances(but=alike) if address not in same]
+    new = [address for address, _ in after.instances(but=alike) if address not in same]
     pairs = _pair(before, after, old, new)
-    content = ContentDiff(before, after, values, pairs, with_every_field=with_bookkeeping)
+    content = ContentDiff(
+        before, after, values, pairs, with_every_field=with_bookkeeping, finder=secrets
+    )
     changes = [upgrade_change(before, after)] if before.format != after.format else []
     for source in sorted(old, key=listing_order):
         target = pairs.get(source)

@@ -11,6 +11,7 @@ from statekit.address.model import InstanceAddress
 from statekit.address.paths import Path, format_path
 from statekit.diff.secrets import (
     MASK,
+    SecretFinder,
     Secrets,
     Values,
     is_under,
@@ -62,10 +63,12 @@ class ContentDiff:
         *,
         with_every_field: bool = False,
         typed_keys: Set[str] = frozenset(),
+        finder: SecretFinder | None = None,
     ) -> None:
         """`with_every_field` adds the bookkeeping. `typed_keys` need no search for secrets."""
         self.before, self.after, self.values = before, after, values
         self.with_every_field, self.typed_keys = with_every_field, typed_keys
+        self._finder = finder or SecretFinder()
         self._outputs = outputs_of(before), outputs_of(after)
         self._by_instance = {old: list(self._compare_instance(old, pairs[old])) for old in pairs}
         old, new = self._outputs
@@ -139,7 +142,7 @@ class ContentDiff:
     @cached_property
     def _secrets(self) -> Secrets:
         """What replaces a secret, or is replaced by one, is a secret too, and so are its copies."""
-        secrets = Secrets.of(self.before, self.after)
+        secrets = self._finder.with_those_of(self.after, self.before)
         parts = (part for parts in self._by_instance.values() for part in parts)
         objects = [part for part in parts if isinstance(part, _Compared)]
         for compared in (*objects, *self._by_output.values()):

@@ -12,6 +12,7 @@ from urllib.parse import quote
 from statekit.address.model import escape
 from statekit.address.paths import Path
 from statekit.diff.secret_signs import has_secret_name, secret_keys, shows_a_secret
+from statekit.state.identity import stored_alike
 from statekit.state.model import State
 from statekit.state.objects import Object, leaves, objects_of, outputs_of
 from statekit.state.text import go_escaped
@@ -111,17 +112,9 @@ class Secrets:
         for value in values:
             self._add(value)
 
-    @classmethod
-    def of(cls, *states: State) -> "Secrets":
-        secrets = cls()
-        for earlier, state in zip((None, *states), states, strict=False):
-            for address, instance in state.instances():
-                is_known = earlier is not None and earlier.get(address) is instance
-                for found in () if is_known else objects_of(state, instance):
-                    secrets.learn(found.attributes, secret_paths(address.resource.type, found))
-            for name, output in outputs_of(state).items():
-                secrets.learn(output.get("value"), output_secret_paths(name, output))
-        return secrets
+    @staticmethod
+    def of(*states: State) -> "Secrets":
+        return SecretFinder().with_those_of(*states)
 
     def learn(self, value: Any, paths: set[Path]) -> None:
         for path, leaf in leaves(value) if paths else ():
@@ -181,6 +174,27 @@ class Secrets:
     def hide(self, value: Any, paths: set[Path], mask: Callable[[Path], object]) -> Any:
         """A copy of `value` with `mask(path)` in place of each known secret."""
         return _hidden(value, paths, self.found_in, mask)
+
+
+class SecretFinder:
+    """Gathers the secrets of a series of states, and skips what each shares with the one before."""
+
+    def __init__(self) -> None:
+        self._secrets = Secrets()
+        self._last: State | None = None
+
+    def with_those_of(self, *states: State) -> Secrets:
+        for state in states:
+            earlier, self._last = self._last, state
+            shared = stored_alike(earlier, state) if earlier else ()
+            for address, instance in state.instances(but=shared):
+                is_known = earlier is not None and earlier.get(address) == instance
+                for found in () if is_known else objects_of(state, instance):
+                    paths = secret_paths(address.resource.type, found)
+                    self._secrets.learn(found.attributes, paths)
+            for name, output in outputs_of(state).items():
+                self._secrets.learn(output.get("value"), output_secret_paths(name, output))
+        return self._secrets
 
 
 def _hidden(

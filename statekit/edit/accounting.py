@@ -10,7 +10,7 @@ from statekit.address.model import (
 from statekit.diff.compare import provider_changes, updates_of, upgrade_change
 from statekit.diff.secrets import Values
 from statekit.diff.top_level import top_level_changes
-from statekit.edit.draft import Draft, Edit, ImportRequest, Origin
+from statekit.edit.draft import Draft, Edit, ImportRequest, Origin, Restoration
 from statekit.edit.outputs import changes_of_outputs
 from statekit.errors import StatekitError, some
 from statekit.results import AttributeChange, Change
@@ -29,6 +29,8 @@ def changes_of(
     for address, origin in draft.origins.items():
         if isinstance(origin, ImportRequest):
             found.append((address, Change("import", str(address), pending=imports_pending)))
+        elif isinstance(origin, Restoration):
+            found.append((address, Change("add", str(address))))
         elif origin.draft is not draft:
             found.append((address, _move(origin.address, address, origin.draft.location)))
         else:
@@ -40,7 +42,7 @@ def changes_of(
         for address, origin in other.origins.items() if other is not draft else ():
             if isinstance(origin, Origin) and origin.draft is draft:
                 found.append((origin.address, _move(origin.address, address, None, other.location)))
-    found.sort(key=lambda item: (listing_order(item[0]), item[1].action == "import"))
+    found.sort(key=lambda item: (listing_order(item[0]), item[1].action in ("import", "add")))
     for resource, content in draft.state.resources.items():
         if content.edited:
             members = (InstanceAddress(resource, key) for key in content.instances)
@@ -100,7 +102,7 @@ def account_for(draft: Draft, group: Sequence[Draft], after: State) -> None:
         faults.append(f"it holds {after.count():,} instances, not {expected:,}")
     for address, instance in _possibly_changed(draft.before, after, {*left, *draft.origins}):
         origin = draft.origins.get(address)
-        if isinstance(origin, ImportRequest):
+        if isinstance(origin, ImportRequest | Restoration):
             continue
         source, was_at = origin or (draft, address)
         old, edit = source.before.get(was_at), draft.edits.get(address, Edit(0))

@@ -37,6 +37,10 @@ class ImportRequest:
     dependencies: tuple[str, ...] = ()
 
 
+class Restoration:
+    """The origin of an instance that was brought back from an earlier content."""
+
+
 class Edit(Flag):
     """Why an instance is not stored as it was. The accounting refuses any other difference."""
 
@@ -55,7 +59,7 @@ class Draft:
         self.state = before.copy()
         self.start = before  # As the current playbook found it.
         # Both hold only the instances that moved: since `before`, and since `start`.
-        self.origins: dict[InstanceAddress, Origin | ImportRequest] = {}
+        self.origins: dict[InstanceAddress, Origin | ImportRequest | Restoration] = {}
         self.recent: dict[InstanceAddress, Origin] = {}
         self.removed: list[Origin] = []
         self.edits: dict[InstanceAddress, Edit] = {}  # By the address that each has now.
@@ -92,12 +96,19 @@ class Draft:
         self.start, self.recent, self.moved_empty_resources = self.state.copy(), {}, {}
 
     def origin_of(self, address: InstanceAddress) -> Origin | None:
-        """Where the object was before the run. None for one that the run imports afresh."""
+        """Where the object was before the run. None for one that the run brings in."""
         origin = self.origins.get(address, Origin(self, address))
+        if isinstance(origin, Restoration):
+            return None
         return origin if isinstance(origin, Origin) else origin.replaces
 
     def start_address(self, address: InstanceAddress) -> InstanceAddress:
         return self.recent[address].address if address in self.recent else address
+
+    def add(self, address: InstanceAddress, instance: Instance, template: Resource) -> None:
+        """At an address that is free, from an earlier content whose resource is `template`."""
+        self.attach(address, instance, template)
+        self.origins[address] = Restoration()
 
     def remove(self, addresses: list[InstanceAddress]) -> None:
         for address in addresses:

@@ -1,12 +1,13 @@
 """Giving instances another provider, in either format."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from msgspec.structs import replace
 
 from statekit.address.model import InstanceAddress, ResourceAddress
 from statekit.address.provider import TERRAFORM_REGISTRY, TOFU_REGISTRY, Provider
+from statekit.edit.draft import Draft
 from statekit.errors import StatekitError, some
 from statekit.state.model import State
 
@@ -33,3 +34,23 @@ def set_providers(state: State, providers: Mapping[InstanceAddress, Provider]) -
 def registry_of(state: State) -> str:
     hosts = {provider.source.host for provider in state.providers()}
     return TOFU_REGISTRY if TOFU_REGISTRY in hosts else TERRAFORM_REGISTRY
+
+
+def check_readable_in(
+    destination: Draft, source: State, location: str, addresses: Iterable[InstanceAddress]
+) -> None:
+    """The destination's Terraform silently drops a resource whose provider it cannot read."""
+    given = {source.provider(address) for address in addresses}
+    used = destination.state.providers() if given else set()
+    is_short = {provider.is_short for provider in used} or {destination.state.writer < (0, 13)}
+    registries = {p.source.host for p in used if (p.source.host or "").startswith("registry.")}
+    for provider in given - used:
+        host = provider.source.host or ""
+        other_registry = registries and host.startswith("registry.") and host not in registries
+        new_state = destination.state.serial == 0 and not used
+        if (provider.is_short not in is_short and not new_state) or other_registry:
+            raise StatekitError(
+                f"{destination.location} does not spell providers as {location} does: {provider}",
+                "Both must name providers in the same way. Run `statekit upgrade` on one. An "
+                "earlier content must first be saved as a file, with `statekit pull -o FILE`.",
+            )

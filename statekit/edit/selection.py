@@ -8,7 +8,7 @@ from statekit.address.model import InstanceAddress, format_module
 from statekit.address.pattern import Match, Pattern
 from statekit.edit.draft import Draft, ImportRequest
 from statekit.edit.outputs import select_outputs
-from statekit.edit.spec import Scope, Spec
+from statekit.edit.spec import EarlierContent, Scope, Spec
 from statekit.edit.subject import Subject
 from statekit.edit.templates import Template
 from statekit.errors import Problems, StatekitError, did_you_mean, some
@@ -72,18 +72,22 @@ class Filter:
         problems.raise_any()
         return chosen
 
-    def nothing_matched(self, scope: Scope, pattern: Pattern) -> None:
-        """An error, unless the step is optional."""
+    def nothing_matched(
+        self, scope: Scope, pattern: Pattern, source: EarlierContent | None = None
+    ) -> None:
+        """An error, unless the step is optional. The step may have looked in another `source`."""
+        state, there = (
+            (source.state, f" in {source.location}") if source else (scope.draft.state, "")
+        )
         if self.optional:
-            scope.draft.note(f"skipped: nothing matches {pattern}", scope.where)
+            scope.draft.note(f"skipped: nothing matches {pattern}{there}", scope.where)
             return
-        state = scope.draft.state
         expected = " If that can be expected, add `optional: true`." if self.in_playbook else ""
         if state.select(pattern) or (self.takes_outputs and select_outputs(state, pattern)):
             raise StatekitError(
                 f"`exclude` and `where` leave nothing of {pattern}", f"Check them.{expected}"
             )
-        raise StatekitError(f"nothing matches {pattern}", nearest(state, pattern) + expected)
+        raise StatekitError(f"nothing matches {pattern}{there}", nearest(state, pattern) + expected)
 
 
 def edit_each(

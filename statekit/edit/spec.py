@@ -9,6 +9,8 @@ from statekit.address.tokens import whole_number
 from statekit.edit.draft import Draft
 from statekit.edit.templates import Template
 from statekit.errors import StatekitError
+from statekit.state.identity import Identity, short_hash
+from statekit.state.model import State
 
 _FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
@@ -63,12 +65,23 @@ class Spec:
 
 
 @dataclass(frozen=True, slots=True)
+class EarlierContent:
+    location: str
+    state: State
+    aliases: Mapping[str, str]  # One name for the short hashes of all that an object was known by.
+
+    def name_of(self, identity: Identity) -> object:
+        return self.aliases.get(short_hash(identity), identity) if self.aliases else identity
+
+
+@dataclass(frozen=True, slots=True)
 class Scope:
     """What a step runs against."""
 
     draft: Draft
     where: str | None
     destination: Callable[[str], Draft]
+    read_earlier: Callable[[str], EarlierContent]
 
     def already_applied(self, reason: str) -> None:
         self.draft.note(f"already applied: {reason}", self.where)

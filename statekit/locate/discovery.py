@@ -37,6 +37,7 @@ class Place:
     include: Sequence[str] = ()
     exclude: Sequence[str] = ()
     configuration: Path | None = None
+    in_hand: str | None = None  # The state that a bare `@SERIAL` is a content of.
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,10 @@ class Discovery:
 
     def one(self, place: Place) -> list[Listed]:
         name = without_secrets(place.location)
-        return [Listed(name, self.locator.open(place.location))] if self._wants(place, name) else []
+        if not self._wants(place, name):
+            return []
+        in_hand = None if place.in_hand is None else self.locator.open(place.in_hand)
+        return [Listed(name, self.locator.open(place.location, in_hand))]
 
     def beneath(self, place: Place) -> list[Listed]:
         with located(without_secrets(place.location)):

@@ -1,6 +1,7 @@
 """One location, or one stored reference, to one backend."""
 
 import os
+import re
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -14,9 +15,10 @@ from statekit.backends.kinds import (
     kind_of_location,
     without_secret_options,
 )
-from statekit.backends.readonly import ReadOnly, unreachable
-from statekit.backends.urls import scheme_of, without_secrets
+from statekit.backends.readonly import Earlier, ReadOnly, unreachable
+from statekit.backends.urls import scheme_of, without_option, without_secrets
 from statekit.errors import StatekitError
+from statekit.locate.serials import SERIAL, at_serial
 from statekit.store.events import Event, require_snapshot
 from statekit.store.records import StateRef
 from statekit.store.store import Store
@@ -46,6 +48,10 @@ def open_store(location: str | None) -> Store:
 
 def is_path(location: str) -> bool:
     return not scheme_of(location) and not location.startswith(SNAPSHOT)
+
+
+def is_bare_serial(location: str) -> bool:
+    return bool(re.fullmatch(f"@{SERIAL}", location)) and not os.path.lexists(location)
 
 
 def holds_configuration(folder: Path) -> bool:
@@ -79,14 +85,39 @@ class Locator:
     def __post_init__(self) -> None:
         self.program = self.program or os.environ.get("STATEKIT_BINARY") or None
 
-    def open(self, text: str) -> Backend:
-        """Never raises: an error comes when the backend is used, with the state's other results."""
+    def open(self, text: str, in_hand: Backend | None = None) -> Backend:
+        """Never raises: an error comes when the backend is used, with the state's other results.
+        A bare `@SERIAL` is a content of the state `in_hand`, or else of the current folder's."""
         try:
-            backend = self._open(text)
+            backend = self._open_earlier(text, in_hand) or self._open(text)
             _ = backend.identity
         except StatekitError as error:
             return unreachable(without_secrets(text), error)
         return backend
+
+    def _open_earlier(self, text: str, in_hand: Backend | None) -> Backend | None:
+        if is_bare_serial(text):
+            return at_serial(self.store, self.state_of(in_hand or self.open(".")), int(text[1:]))
+        if scheme_of(text):
+            location, serial = without_option(text, "serial")
+            if serial is not None and not re.fullmatch(SERIAL, serial):
+                raise StatekitError("`serial` is not a whole number", "Write ?serial=41.")
+            return (
+                None if serial is None else at_serial(self.store, self._open(location), int(serial))
+            )
+        found = re.fullmatch(f"(.+)@({SERIAL})", text)
+        if not found or not is_path(text) or os.path.lexists(text):
+            return None
+        current = self._open(found[1])
+        # If there never was such a state, the whole is the name of a file that may be created.
+        is_known = current.folder or current.exists() or self.store.record_names(current.identity)
+        return at_serial(self.store, current, int(found[2])) if is_known else None
+
+    def state_of(self, backend: Backend) -> Backend:
+        """The state that a snapshot or an earlier content belongs to. Any other is its own."""
+        if isinstance(backend, SnapshotBackend):
+            return self.reopen(backend.event.write.state)
+        return backend.current if isinstance(backend, Earlier) else backend
 
     def _open(self, text: str) -> Backend:
         if not text or "\0" in text:

@@ -14,7 +14,7 @@ from statekit.backends.kinds import is_prefix
 from statekit.backends.urls import without_secrets
 from statekit.errors import Diagnostic, StatekitError, some
 from statekit.locate.discovery import Discovery, Place
-from statekit.locate.locator import Locator
+from statekit.locate.locator import Locator, is_bare_serial
 from statekit.parallel import Workers
 from statekit.terraform import terragrunt
 
@@ -50,7 +50,10 @@ def find_targets(
 ) -> list[Target]:
     if selection.waves and not selection.fleet:
         raise StatekitError("--wave needs a fleet file", "Pass --fleet FILE.")
-    places = [Place(text, selection.recursive) for text in selection.locations]
+    in_hand = state_in_hand(selection.locations)
+    # There it only says whose serials are meant.
+    named = (text for text in selection.locations if text != in_hand)
+    places = [Place(text, selection.recursive, in_hand=in_hand) for text in named]
     if selection.fleet:
         from statekit.locate.fleet import read_fleet
 
@@ -74,6 +77,12 @@ def find_targets(
         )
     _link_units(list(targets.values()), locator)
     return sorted(targets.values(), key=lambda target: target.wave)
+
+
+def state_in_hand(locations: Sequence[str]) -> str | None:
+    """The one other state that is named beside a bare `@SERIAL`."""
+    others = [text for text in locations if not is_bare_serial(text)]
+    return others[0] if len(others) == 1 < len(locations) else None
 
 
 def _link_units(targets: list[Target], locator: Locator) -> None:

@@ -8,8 +8,10 @@ from pathlib import Path
 
 from statekit.backends.base import Backend
 from statekit.edit.draft import Draft
+from statekit.edit.spec import Scope
 from statekit.errors import Diagnostic, StatekitError, located, note, some
 from statekit.locate.targets import Target, connected
+from statekit.migrate.earlier import EarlierContents
 from statekit.migrate.pending import Pending, find_pending
 from statekit.migrate.request import BoundRequest
 from statekit.playbook.model import BoundPlaybook
@@ -94,17 +96,25 @@ class PlaybookRun:
             )
         drafts: Drafts = {}
         options = self.request.verification
+        earlier = {s.backend.identity: EarlierContents(self.services.locator, s) for s in states}
         try:
             with Verifier(self.services, options, self.plans, dry_run=self.dry_run) as verifier:
-                pending = self._edit(states, drafts, verifier)
-                return self._finish(states, drafts, pending, verifier)
+                pending = self._edit(states, drafts, earlier, verifier)
+                writes = self._finish(states, drafts, pending, verifier)
+                for planned in writes:
+                    planned.sources = earlier[planned.backend.identity].digests
+                return writes
         except BaseException:
             for draft in drafts.values():  # Otherwise the planned writes close them.
                 draft.close()
             raise
 
     def _edit(
-        self, states: list[CurrentState], drafts: Drafts, verifier: Verifier
+        self,
+        states: list[CurrentState],
+        drafts: Drafts,
+        earlier: dict[str, EarlierContents],
+        verifier: Verifier,
     ) -> dict[str, Pending]:
         """Fills `drafts`, and gives what was pending for each state that was named."""
         pending: dict[str, Pending] = {}
@@ -123,7 +133,9 @@ class PlaybookRun:
             for identity, due in pending.items():
                 playbook = self.bound.playbooks[identity][number]
                 if any(book is playbook for book in due.playbooks):
-                    self._run(playbook, due, drafts[identity], drafts, states)
+                    draft = drafts[identity]
+                    destination = partial(self._destination_draft, draft, drafts, states)
+                    self._run(playbook, due, Scope(draft, None, destination, earlier[identity]))
         for identity in drafts.keys() - pending.keys():
             verifier.attach_workspace(drafts[identity], self.bound.known[identity], is_named=False)
         return pending
@@ -134,18 +146,10 @@ class PlaybookRun:
             return Pending(playbooks)
         return find_pending(playbooks, live.in_effect, store, is_series=self.request.is_series)
 
-    def _run(
-        self,
-        playbook: BoundPlaybook,
-        due: Pending,
-        draft: Draft,
-        drafts: Drafts,
-        states: list[CurrentState],
-    ) -> None:
-        destination = partial(self._destination_draft, draft, drafts, states)
-        run_playbook(playbook, draft, destination)
+    def _run(self, playbook: BoundPlaybook, due: Pending, scope: Scope) -> None:
+        run_playbook(playbook, scope)
         doubt = due.doubts.get(playbook.name or "")
-        if doubt and changes_its_own_result(playbook, draft, destination):
+        if doubt and changes_its_own_result(playbook, scope):
             raise StatekitError(
                 f"{playbook.name} would change its own result if it ran twice, and {doubt}",
                 "If it has not been applied to this state, apply that one file with --again. "

@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from statekit.backends.kinds import has_credentials
 from statekit.diff.secrets import Values
 from statekit.errors import StatekitError
 from statekit.files import read_text, write_private
@@ -19,6 +20,7 @@ from statekit.playbook.document import Document
 from statekit.playbook.model import Playbook
 from statekit.playbook.schema import check_schema
 from statekit.results import Result
+from statekit.steps.restore import Restore
 from statekit.steps.set_values import SetValues
 from statekit.store.records import StateRef, StateSummary, Versioned, decode
 from statekit.transaction.context import Run, Services, WriteOptions
@@ -38,6 +40,7 @@ class PlannedState(Struct):
     wave: int = 0
     needs: list[str] = []
     dir: str | None = None  # As its fleet file gave it.
+    sources: list[str] = []  # The hashes of what its `restore` steps read.
 
 
 class SavedPlan(Versioned):
@@ -62,6 +65,8 @@ def plan_and_save(
     for where, step in steps:
         if isinstance(step, SetValues) and step.sensitive:
             raise _holds_a_secret(where)
+        if isinstance(step, Restore) and has_credentials(step.source):
+            raise StatekitError("`from` holds credentials", "Pass them in the environment.", where)
     request, targets = bound.request, bound.targets
     plain = transactions_of(services, options, run, bound)
     checked = [replace(each, compute=partial(_without_secrets, each)) for each in plain]
@@ -69,7 +74,9 @@ def plan_and_save(
     if result.exit_code:
         return result
     planned = {
-        each.backend.identity: PlannedState(reference_to(each.backend), each.before, _changes(each))
+        each.backend.identity: PlannedState(
+            reference_to(each.backend), each.before, _changes(each), sources=each.sources
+        )
         for each in writes
     }
     used = [playbook.variables_used() for playbook in request.playbooks]
@@ -145,6 +152,10 @@ def _as_reviewed(
             with transaction.naming(live.backend):
                 raise StatekitError("the state has changed since the plan was saved", _PLAN_AGAIN)
     writes = transaction.compute(states)
+    if any(planned.sources != reviewed[planned.backend.identity].sources for planned in writes):
+        raise StatekitError(
+            "the source of a `restore` step has changed since it was planned", _PLAN_AGAIN
+        )
     if any(_changes(planned) != reviewed[planned.backend.identity].changes for planned in writes):
         raise StatekitError("the changes are no longer those in the saved plan", _PLAN_AGAIN)
     return writes

@@ -15,13 +15,13 @@ from statekit.state.text import MAX_DEPTH
 MAX_ALIASED_VALUES = 100_000
 QUOTE_IT = (
     "Quote it, with single quotes if it holds double ones: YAML gives a meaning to a leading "
-    "* or {{, and to [ inside { } or [ ]."
+    "*, @ or {{, and to [ inside { } or [ ]."
 )
 
 _ADVICE = [
     ("\t", "Indent with spaces: YAML takes no tabs."),
     ("`", "Remove the Markdown fence around the text."),
-    ("*[{", QUOTE_IT),
+    ("*@[{", QUOTE_IT),
 ]
 
 Place = tuple[str | int, ...]

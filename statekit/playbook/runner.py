@@ -1,6 +1,6 @@
 """Runs a playbook's steps on a draft."""
 
-from collections.abc import Callable
+from dataclasses import replace
 
 from statekit.edit.accounting import changes_of
 from statekit.edit.dependencies import rename_dependencies, report_cuts
@@ -14,9 +14,8 @@ from statekit.steps.expect import Expect
 MAX_FAILED_STEPS = 20
 
 
-def run_playbook(
-    playbook: BoundPlaybook, draft: Draft, destination: Callable[[str], Draft]
-) -> None:
+def run_playbook(playbook: BoundPlaybook, scope: Scope) -> None:
+    draft, destination = scope.draft, scope.destination
     others = list(
         dict.fromkeys(r for r in map(destination, playbook.destinations()) if r is not draft)
     )
@@ -28,7 +27,7 @@ def run_playbook(
             continue
         known = len(problems.found)
         with problems, located(where):
-            step.run(Scope(draft, where, destination))
+            step.run(replace(scope, where=where))
         failed += len(problems.found) > known
     problems.raise_any()
     place_requests(draft)
@@ -38,16 +37,16 @@ def run_playbook(
         report_cuts(draft, other)
 
 
-def changes_its_own_result(
-    playbook: BoundPlaybook, draft: Draft, destination: Callable[[str], Draft]
-) -> bool:
+def changes_its_own_result(playbook: BoundPlaybook, scope: Scope) -> bool:
     """Whether a second run would change the state again, as a swap or a shift does."""
+    draft, destination = scope.draft, scope.destination
     copies = {
         d: Draft(d.location, d.state) for d in (draft, *map(destination, playbook.destinations()))
     }
     copies[draft].configuration_source = draft.configuration_source
     try:
-        run_playbook(playbook, copies[draft], lambda location: copies[destination(location)])
+        again = replace(scope, draft=copies[draft], destination=lambda at: copies[destination(at)])
+        run_playbook(playbook, again)
         return bool(changes_of(copies[draft], list(copies.values()), imports_pending=True))
     except StatekitError:
         return False  # A second run would be refused, which is safe.

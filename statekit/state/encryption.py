@@ -47,16 +47,22 @@ class Encryption:
         return msgspec.json.encode(_Envelope(serial, lineage, self.meta, ciphertext, "v0"))
 
 
+def _envelope(data: bytes) -> _Envelope | None:
+    try:
+        return msgspec.json.decode(to_utf8(data), type=_Envelope)
+    except (msgspec.DecodeError, RecursionError, StatekitError):
+        return None
+
+
+def is_envelope(data: bytes) -> bool:
+    return _envelope(data) is not None
+
+
 def decrypt(data: bytes) -> tuple[bytes, Encryption | None]:
     """Anything but an envelope comes back as it is; so does one with no passphrase set."""
     passphrase = os.environ.get("STATEKIT_PASSPHRASE")
-    if not passphrase:
+    if not passphrase or not (envelope := _envelope(data)):
         return data, None
-    try:
-        envelope = msgspec.json.decode(to_utf8(data), type=_Envelope)
-    except (msgspec.DecodeError, RecursionError, StatekitError):
-        return data, None
-
     from cryptography.exceptions import InvalidTag
     from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 

@@ -106,22 +106,25 @@ def differing(old: State | None, new: State | None) -> tuple[list[Tracked], list
     """The objects of each side, without those that both store alike, byte for byte."""
     if old is None or new is None:
         return tracked(old) if old else [], tracked(new) if new else []
-    before, after = _entries_by_resource(old), _entries_by_resource(new)
-    same = {resource for resource, entries in before.items() if after.get(resource) == entries}
+    same = stored_alike(old, new)
     return tracked(old, _unlike(old, new, same)), tracked(new, _unlike(new, old, same))
+
+
+def stored_alike(old: State, new: State) -> set[ResourceAddress]:
+    """The resources that both were read with the same bytes for, and still hold unedited."""
+    before, after = _entries_by_resource(old), _entries_by_resource(new)
+    return {resource for resource, entries in before.items() if after.get(resource) == entries}
 
 
 def _entries_by_resource(state: State) -> dict[ResourceAddress, list[Raw]]:
     entries: dict[ResourceAddress, list[Raw]] = {}
     for resource, entry in state.stored:
-        entries.setdefault(resource, []).append(entry)
+        if resource in state.resources and not state.resources[resource].edited:
+            entries.setdefault(resource, []).append(entry)
     return entries
 
 
 def _unlike(state: State, other: State, same: set[ResourceAddress]) -> Iterator[InstanceAddress]:
-    for address, resource in state.resources.items():
-        if address not in same:
-            theirs = other.resources[address].instances if address in other.resources else {}
-            for key, instance in resource.instances.items():
-                if key not in theirs or theirs[key].entries != instance.entries:
-                    yield InstanceAddress(address, key)
+    for address, instance in state.instances(but=same):
+        if (theirs := other.get(address)) is None or theirs.entries != instance.entries:
+            yield address

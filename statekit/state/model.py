@@ -1,7 +1,7 @@
 """One model for both formats: resources by address, over JSON that is kept as it was read."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from copy import copy
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -102,9 +102,11 @@ class State:
         duplicate._owned, duplicate._scopes, self._owned = set(), None, set()
         return duplicate
 
-    def instances(self) -> Iterator[tuple[InstanceAddress, Instance]]:
+    def instances(
+        self, but: Container[ResourceAddress] = ()
+    ) -> Iterator[tuple[InstanceAddress, Instance]]:
         for address, resource in self.resources.items():
-            for key, instance in resource.instances.items():
+            for key, instance in () if address in but else resource.instances.items():
                 yield InstanceAddress(address, key), instance
 
     def count(self) -> int:

@@ -7,6 +7,7 @@ from statekit.address.pattern import Match, Pattern
 from statekit.edit.draft import Draft
 from statekit.edit.module_moves import InstanceMoves, ModuleMoves, move_with_modules, moves_under
 from statekit.edit.outputs import move_outputs, select_outputs
+from statekit.edit.providers import check_readable_in
 from statekit.edit.resource_moves import check_kinds, resource_moves
 from statekit.edit.selection import Filter
 from statekit.edit.spec import Scope, Spec
@@ -142,23 +143,10 @@ def _new_module(state: State, source: Pattern, target: Template, match: Match) -
 
 
 def _check_compatible(source_draft: Draft, destination: Draft, moves: InstanceMoves) -> None:
-    """The destination's Terraform silently drops a resource whose provider it cannot read."""
     if source_draft.state.format != destination.state.format:
         raise StatekitError(
             f"this state is in format {source_draft.state.format}, "
             f"and {destination.location} in format {destination.state.format}",
             "Both states must have the same format. Run `statekit upgrade` on the older one.",
         )
-    given = {source_draft.state.provider(address) for address in moves}
-    used = destination.state.providers()
-    is_short = {provider.is_short for provider in used} or {destination.state.writer < (0, 13)}
-    registries = {p.source.host for p in used if (p.source.host or "").startswith("registry.")}
-    for provider in given - used:
-        host = provider.source.host or ""
-        other_registry = registries and host.startswith("registry.") and host not in registries
-        new_state = destination.state.serial == 0 and not used
-        if (provider.is_short not in is_short and not new_state) or other_registry:
-            raise StatekitError(
-                f"{destination.location} does not spell providers as this state does: {provider}",
-                "Both states must name providers in the same way. Run `statekit upgrade` on one.",
-            )
+    check_readable_in(destination, source_draft.state, source_draft.location, moves)

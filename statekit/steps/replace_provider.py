@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from statekit.address.model import InstanceAddress, ModulePath, is_identifier
 from statekit.address.pattern import Captures, Match, Pattern, parse_module
 from statekit.address.provider import (
-    BUILT_IN,
     LEGACY_NAMESPACE,
     PUBLIC_REGISTRIES,
     Provider,
@@ -85,7 +84,7 @@ class ReplaceProvider:
         exact = self.old_configuration
         if exact and (exact.module, exact.alias) != (provider.module, provider.alias):
             return False
-        return _means(self.old, provider.source)
+        return self.old.means(provider.source)
 
     def _replace(self, state: State, old: Provider, registry: str) -> Provider:
         alias = old.alias if self.alias is None else self.alias or None
@@ -119,7 +118,7 @@ class ReplaceProvider:
     def _nothing_to_do(self, scope: Scope, present: set[Provider]) -> None:
         wanted = self.new or self.old
         if any(
-            _means(wanted, provider.source)
+            wanted.means(provider.source)
             and self.alias in (None, provider.alias or "")
             and self.module in (None, provider.module)
             for provider in present
@@ -149,16 +148,3 @@ def _read_module(text: str) -> ModulePath:
             f"a provider's module cannot have a key, as {text} does", "Leave the key out."
         )
     return module
-
-
-def _means(wanted: Source, stored: Source) -> bool:
-    """A source without a host means either public registry; a bare name, legacy or hashicorp."""
-    if stored == BUILT_IN and wanted == Source(None, None, "terraform"):
-        return True
-    hosts = (wanted.host,) if wanted.host else PUBLIC_REGISTRIES
-    namespaces = (wanted.namespace,) if wanted.namespace else (LEGACY_NAMESPACE, "hashicorp")
-    return (
-        wanted.type == stored.type
-        and (stored.namespace or LEGACY_NAMESPACE) in namespaces
-        and (stored.host is None or stored.host in hosts)
-    )

@@ -39,6 +39,7 @@ class StateSummary(Struct, frozen=True):
     serial: int | None = None
     lineage: str | None = None
     content: str | None = None  # A checksum of the resources and outputs alone.
+    encrypted: bool | None = None  # By OpenTofu. Earlier records do not say.
 
 
 class StoredChange(Struct, omit_defaults=True, frozen=True):

@@ -29,6 +29,7 @@ from statekit.store.records import (
     state_key,
 )
 
+RUN_ID = "[0-9]{8}-[0-9]{6}-[0-9a-f]{6}"
 PRUNE_LEASE_SECONDS = 600  # A prune stops deleting at half of this.
 
 

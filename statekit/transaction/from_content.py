@@ -1,9 +1,9 @@
 """Putting other bytes in a state's place, as `rollback`, `copy`, `push` and `edit` do."""
 
 from contextlib import suppress
-from itertools import islice
 
 from statekit.backends.base import has_stale_digest
+from statekit.backends.versions import newest_contents
 from statekit.diff.compare import WHOLE_STATE, compare
 from statekit.diff.secrets import Values
 from statekit.errors import StatekitError, note
@@ -51,7 +51,7 @@ def plan_replacement(live: CurrentState, source: StoredState) -> PlannedWrite:
     known = [old.serial, live.summary.serial or 0, live.history.latest.highest_serial]
     if now is None and live.backend.versions:
         with suppress(StatekitError):  # Listing them may be denied.
-            kept = islice(live.backend.versions.newest_first(), VERSIONS_ASKED)
+            kept = newest_contents(live.backend.versions, VERSIONS_ASKED)
             known += [
                 StoredState(live.backend, version.data).summary.serial or 0 for version in kept
             ]

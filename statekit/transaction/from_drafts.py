@@ -7,10 +7,11 @@ from typing import assert_never
 from statekit.diff.compare import real_id
 from statekit.diff.secrets import MASK, Secrets, Values
 from statekit.edit.accounting import account_for, changes_of
-from statekit.edit.draft import Draft, Edit, ImportRequest
+from statekit.edit.draft import Draft, Edit, ImportRequest, Origin, Restoration
 from statekit.edit.side_effects import warn_of_side_effects
 from statekit.results import AttributeChange, StateResult
 from statekit.state import codec
+from statekit.state.identity import tracked
 from statekit.state.model import State
 from statekit.state.text import encode
 from statekit.transaction.model import Intent, PlannedWrite
@@ -41,6 +42,8 @@ def writes_from_drafts(
             encryption = live.encryption if live.data else any_encryption
             planned.write(plain, after.serial, after.lineage, encryption, after)
             planned.intent = _intent(draft, drafts)
+            restored = (a for a, origin in draft.origins.items() if isinstance(origin, Restoration))
+            planned.brings_back = tracked(after, restored)
         elif draft.is_touched:  # An edit that was not recorded must not pass for no change.
             _dump_and_account(draft, group)
     return writes
@@ -70,7 +73,7 @@ def _intent(draft: Draft, drafts: Mapping[str, Draft]) -> Intent:
     for address, origin in draft.origins.items():
         if isinstance(origin, ImportRequest) and origin.replaces:
             was_at[address] = origin.replaces
-        elif isinstance(origin, ImportRequest):
+        elif not isinstance(origin, Origin):
             adds.append(address)
     forgets = dict.fromkeys(origin.address for origin in removed if origin.draft is draft)
     deposed = (pair for each in names for pair in each.forgotten_deposed)
@@ -110,11 +113,11 @@ def show_ids(draft: Draft, result: StateResult, values: Values) -> None:
         match change.action:
             case "remove":
                 before = shown(draft.before, change.address)
-            case "import":
+            case "import" | "add":
                 after = shown(draft.state, change.address)
             case "move":
                 before = after = None if change.to_state else shown(draft.state, change.target)
-            case "add" | "update" | "replace_provider" | "upgrade" | "downgrade":
+            case "update" | "replace_provider" | "upgrade" | "downgrade":
                 pass
             case _:
                 assert_never(change.action)

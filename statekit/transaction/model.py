@@ -67,7 +67,8 @@ class PlannedWrite:
     pushed: Pushed | None = None
     reverted: str | None = None
     applied_in: str | None = None  # The run that already did to this state all that is asked.
-    # The conservation check finds these three.
+    sources: list[str] = field(default_factory=list)  # The hashes of what `restore` steps read.
+    # The conservation check finds these three, though steps say what they bring back.
     partners: set[str] = field(default_factory=set)
     brings_back: list[Tracked] = field(default_factory=list)
     new_identities: list[tuple[Identity, Identity]] = field(default_factory=list)  # Old and new.
@@ -112,7 +113,7 @@ class Transaction:
     may_be_missing: set[str] = field(default_factory=set)  # By identity.
     overwrites: bool = False  # It does not build on the content, so a stale digest does not matter.
     hint_if_missing: str | None = None
-    is_forced: bool = False
+    is_forced: bool | None = None  # None for a command that has no --force.
 
     @property
     def backends(self) -> list[Backend]:

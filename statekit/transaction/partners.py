@@ -70,7 +70,7 @@ class PartnerSearch:
     ) -> dict[str, StateHistory]:
         """At any distance, since an object may have moved on."""
         start, restored = planned.backend.identity, planned.restored
-        direct = own[start].history.latest.partners
+        direct = (*own[start].history.latest.partners, *sorted(planned.partners))
         waiting, found = deque([*direct, *(restored.partners if restored else ())]), {}
         while waiting:
             if (identity := waiting.popleft()) not in found and identity != start:
@@ -144,8 +144,8 @@ def _double(both: dict[InstanceAddress, InstanceAddress], partner: StoredState) 
     return Diagnostic(
         f"this would bring back {some(both, MOST_NAMED)}, which {partner.backend.location} "
         f"{holds} as {some(both.values(), MOST_NAMED)}",
-        "Two states would manage the same real object, unless these only share an ID. Undo the "
-        "move between the states, or restore a backup that has both.",
+        "Two states would manage the same real object, unless these only share an ID. Move it "
+        "back with `statekit mv --into`, or restore a backup that has both states.",
         severity="error" if partner.exists else "warning",
         addresses=tuple(map(str, both)),
     )

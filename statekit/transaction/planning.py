@@ -27,7 +27,7 @@ def plan_writes(
         if transaction.is_forced:
             planned.result.findings += [replace(o, severity="warning") for o in planned.objections]
     if not transaction.is_forced:
-        _refuse_objections(writes)
+        _refuse_objections(transaction, writes)
     return writes
 
 
@@ -42,15 +42,16 @@ def check_partners_again(
         for planned in writes:
             doubles = partners.doubles(planned, states, writes)
             planned.objections += [found for found in doubles if found.severity == "error"]
-        _refuse_objections(writes)
+        _refuse_objections(transaction, writes)
 
 
-def _refuse_objections(writes: Sequence[PlannedWrite]) -> None:
+def _refuse_objections(transaction: Transaction, writes: Sequence[PlannedWrite]) -> None:
     found = [
         replace(objection, where=planned.backend.location if len(writes) > 1 else None)
         for planned in writes
         for objection in planned.objections
     ]
     if found:
-        hint = f"{found[-1].hint or ''}\nNothing was written. --force writes it anyway.".strip()
+        way_out = "" if transaction.is_forced is None else " --force writes it anyway."
+        hint = f"{found[-1].hint or ''}\nNothing was written.{way_out}".strip()
         raise StatekitError.of([*found[:-1], replace(found[-1], hint=hint)])

@@ -143,7 +143,8 @@ class StoredState:
         with suppress(msgspec.DecodeError):
             serial = msgspec.json.decode(fields.get("serial", b"null"), type=int | None)
             lineage = msgspec.json.decode(fields.get("lineage", b"null"), type=str | None)
-        return StateSummary(self._sha256, len(self.data), serial, lineage, content)
+        is_encrypted = bool(self.encryption) if content else self.is_undecrypted
+        return StateSummary(self._sha256, len(self.data), serial, lineage, content, is_encrypted)
 
     def _content(self) -> str | None:
         if self.sound_state is None:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from statekit.address.model import InstanceAddress
 from statekit.address.paths import format_path
+from statekit.edit.draft import Draft, Restoration
 from statekit.errors import Diagnostic, some, warning
 from statekit.playbook.model import Allowance
 from statekit.results import Change
@@ -16,13 +17,15 @@ _ADVICE = (
     "Correct the change or the configuration. In a playbook, `verify:` may allow an update or a "
     "creation."
 )
+_GONE = "A state cannot bring it back. Restore the others, and let Terraform create this one."
 _KNOCK_ON = "The change may follow from replacing the tainted {}. Apply or untaint that first."
 
 
 def judge(
-    plan: Plan, state: State, allowances: Sequence[Allowance], touched: Sequence[Change] | None
+    plan: Plan, draft: Draft, allowances: Sequence[Allowance], touched: Sequence[Change] | None
 ) -> Iterator[Diagnostic]:
     """With `touched`, changes at other addresses only warn."""
+    state = draft.state
     names = {name for c in touched or () for name in (c.address, c.source, c.target) if name}
     is_total = touched is None or any(
         change.action in ("upgrade", "downgrade") for change in touched
@@ -50,6 +53,9 @@ def judge(
             yield warning(
                 f"{message}, which is tainted", "The next apply would have done so anyway."
             )
+        elif action == "create" and isinstance(draft.origins.get(address), Restoration):
+            message = f"the real object of {address} no longer exists, so Terraform would create it"
+            yield Diagnostic(message, _GONE, code="plan-not-clean", addresses=(str(address),))
         elif is_total or spellings & names:
             yield Diagnostic(message, advice, code="plan-not-clean", addresses=(str(address),))
         else:

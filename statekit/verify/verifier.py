@@ -107,7 +107,7 @@ class Verifier(ExitStack):
             touched = result.changes if self.options.only_touched else None
             findings = [
                 *check_coverage(plan, draft, result.changes),
-                *judge(plan, draft.state, allowances, touched),
+                *judge(plan, draft, allowances, touched),
                 *changed_outputs(plan, draft.state),
             ]
             if errors := [found for found in findings if found.severity == "error"]:

@@ -109,9 +109,11 @@ def _attribute(change: AttributeChange, pen: Pen) -> str:
     return f"{pen(change.path)}: {pen(before, 'red')} -> {pen(after, 'green')}"
 
 
-def count(changes: Iterable[Change], *, is_done: bool) -> str:
-    """A move between two states stands in both, and counts once."""
-    counts = Counter[Action](change.action for change in changes if not change.from_state)
+def count(changes: Iterable[Change], *, is_done: bool, with_arrivals: bool = False) -> str:
+    """A move between two states stands in both, and counts only where it leaves, unless asked."""
+    counts = Counter[Action](
+        change.action for change in changes if with_arrivals or not change.from_state
+    )
     parts = [
         f"{number:,} {words.done if is_done else words.planned}"
         for words, number in sorted((_wording(action), number) for action, number in counts.items())

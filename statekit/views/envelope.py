@@ -68,6 +68,11 @@ def _change(change: Change) -> dict[str, Any]:
     )
 
 
+def _log_entry(row: dict[str, Any]) -> dict[str, Any]:
+    always = {"serial": row["serial"], "time": row["time"]}  # Null where they are not known.
+    return always | _present(**row) | {"changes": [_change(change) for change in row["changes"]]}
+
+
 def _state(state: StateResult) -> dict[str, Any]:
     could_change = state.status in ("changed", "unchanged")
     fields = _present(
@@ -79,7 +84,9 @@ def _state(state: StateResult) -> dict[str, Any]:
         findings=[_diagnostic(found) for found in state.findings],
     )
     for name, rows in state.details.items() if isinstance(state, Listing) else ():
-        if isinstance(rows, dict):
+        if name == "log":
+            fields[name] = [_log_entry(row) for row in rows]
+        elif isinstance(rows, dict):
             fields[name] = _present(**rows)
         else:
             fields[name] = [_present(**row) if isinstance(row, dict) else row for row in rows]

@@ -11,6 +11,7 @@ from statekit.errors import Diagnostic, plural
 from statekit.results import Listing, Result, StateResult
 from statekit.state.text import encode
 from statekit.views.changes import change_lines, count
+from statekit.views.log import log_lines
 from statekit.views.style import Pen
 
 MAX_DIAGNOSTICS = 50  # For one state. The JSON output has them all.
@@ -35,13 +36,15 @@ def diagnostic_lines(
 
 def state_lines(state: StateResult, findings: Sequence[Diagnostic], pen: Pen) -> list[str]:
     """Beneath the state's heading."""
-    lines = list(change_lines(state.changes, pen))
-    for name, rows in state.details.items() if isinstance(state, Listing) else ():
-        lines += [f"  {line}" for line in _detail_lines(name, rows, pen)]
+    lines = []
+    if isinstance(state, Listing):
+        lines += [f"  {line}" for name in state.details for line in _detail_lines(state, name, pen)]
+    lines += change_lines(state.changes, pen)
     return lines + [f"  {line}" for line in diagnostic_lines(findings, pen)]
 
 
-def _detail_lines(name: str, rows: Any, pen: Pen) -> Iterator[str]:
+def _detail_lines(state: Listing, name: str, pen: Pen) -> Iterator[str]:
+    rows = state.details[name]
     if name == "addresses":
         yield from map(pen, rows)
     elif name == "objects":
@@ -51,6 +54,8 @@ def _detail_lines(name: str, rows: Any, pen: Pen) -> Iterator[str]:
         for found in rows:
             yield pen(found["address"], "bold")
             yield from _json_lines(found["value"], pen)
+    elif name == "log":
+        yield from log_lines(rows, pen, with_changes=state.lists_changes)
     elif name != "inventory":  # That one is part of the summary table.
         yield from pen.table(
             [{k: v for k, v in row.items() if k not in _UNSHOWN_COLUMNS} for row in rows]

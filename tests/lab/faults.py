@@ -9,11 +9,11 @@ FAULTS = ("500", "429", "dropped", "lost")
 class Proxy:
     def __init__(self, upstream):
         self.upstream = urlsplit(upstream)
-        self.requests = []
-        self.choose = lambda number, request: None
+        self._under_way = []
+        self.reset()
 
     def reset(self, choose=lambda number, request: None):
-        self.requests, self.choose = [], choose
+        self.requests, self.choose, self.most_at_once = [], choose, 0
 
     def __call__(self, request):
         self.requests.append(request)
@@ -29,6 +29,8 @@ class Proxy:
 
     def _forward(self, request):
         connection = http.client.HTTPConnection(self.upstream.hostname, self.upstream.port)
+        self._under_way.append(connection)
+        self.most_at_once = max(self.most_at_once, len(self._under_way))
         try:
             headers = {k: v for k, v in request.headers.items() if k.lower() != "expect"}
             connection.request(request.command, request.path, request.body, headers)
@@ -37,4 +39,5 @@ class Proxy:
             kept = {k: v for k, v in reply.getheaders() if k.lower() not in ours}
             return reply.status, reply.read(), kept
         finally:
+            self._under_way.remove(connection)
             connection.close()

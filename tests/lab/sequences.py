@@ -27,7 +27,7 @@ import statekit
 from lab.dying import die_at
 from lab.places import LocalPlace
 from lab.servers import serving
-from lab.states import encode, ids, instance, resource, state
+from lab.states import encode, ids, instance, resource, serial_of, state
 from lab.warm import import_statekit
 from statekit.cli import build_app
 
@@ -136,7 +136,7 @@ class Sequences(RuleBasedStateMachine):
         self.brought_in = {}  # By run.
         self.last_write, self.is_interrupted, self.has_plan = None, False, False
         self.checked = {}
-        self.pushed_in = {name: set() for name in self.places}
+        self.came_back = {name: set() for name in self.places}
         self.past = {name: {data: None} for name, data in self.contents().items()}
         seen["sequences"] += 1
 
@@ -247,8 +247,22 @@ class Sequences(RuleBasedStateMachine):
         content = encode({**now, "serial": now["serial"] + 1, "resources": resources})
         file = self.sk.write("states/pushed", content)
         pushed = {found.rstrip("'") for found in ids(content).values()}
-        self.pushed_in[name] |= pushed - set(self.objects())
+        self.came_back[name] |= pushed - set(self.objects())
         self.command("push", file, *self.flags(name), "--yes", kill=kill)
+
+    @rule(name=states, which=picks, what=picks, replaces=st.booleans(), tag=tags, kill=kills)
+    @only_if(lambda self: not self.is_interrupted)
+    def restore_one_object(self, name, which, what, replaces, tag, kill):
+        then = pick(self.past[name], which)
+        held = {at: found.rstrip("'") for at, found in ids(then).items() if "pair" not in at}
+        address, was_at = pick(held or NAMES, what), dict(self.addresses())
+        source = f"@{serial_of(then)}" if what % 2 else self.sk.write("states/source", then)
+        named = [found for found, at in was_at.items() if at == (name, address) and replaces]
+        self.came_back[name] |= {held.get(address)} - was_at.keys()
+        arguments = "restore", address, "--from", source, *self.flags(name), *tag, "--yes"
+        if self.command(*arguments, *["--replace"] * replaces, kill=kill, may_go=named):
+            others = {found: at for found, at in was_at.items() if at != (name, address)}
+            assert dict(self.addresses()) == {**others, held[address]: (name, address)}, self.log
 
     @rule(names=several, tag=tags, kill=kills)
     def migrate(self, names, tag, kill):
@@ -309,13 +323,14 @@ class Sequences(RuleBasedStateMachine):
 
     @rule(names=several, kill=kills)
     def roll_back_the_last_write(self, names, kill):
-        # The undo of a push forgets what that brought in.
-        pushed = [found for name in names for found in self.pushed_in[name]]
+        # The undo of a push or a restore forgets what that brought in.
+        pushed = [found for name in names for found in self.came_back[name]]
         self.command("rollback", *self.flags(names), "--yes", kill=kill, may_go=pushed)
 
     @rule(tag=st.sampled_from("TB"), kill=kills)
     def roll_back_a_tag(self, tag, kill):
-        self.command("rollback", "--tag", tag, "--yes", kill=kill)
+        restored = [found for each in self.came_back.values() for found in each if tag == "T"]
+        self.command("rollback", "--tag", tag, "--yes", kill=kill, may_go=restored)
 
     @rule(which=picks, only=st.sampled_from(["", "", "a", "b", "c"]), kill=kills)
     @only_if(lambda self: self.backups)

@@ -71,3 +71,12 @@ def objects(data):
 
 def ids(data):
     return {address: found["attributes"]["id"] for address, found in objects(data).items()}
+
+
+def holding(serial, names, **fields):
+    """A state of t.NAME for each word. NAME=ID gives the ID, which is otherwise the name."""
+    pairs = [word.partition("=") for word in names.split()]
+    listed = [
+        resource(f"t.{name}", instance(None, {"id": given or name})) for name, _, given in pairs
+    ]
+    return state(*listed, serial=serial, **fields)

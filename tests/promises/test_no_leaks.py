@@ -90,6 +90,15 @@ def test_no_command_leaks(sk, gitlab, bucket, form):
     run("suggest", "--plan-json", "plan.json")
     run("diff", ".", remote, "--show-values")
     run("rollback", "-s", remote, "--to-version", "1", "--yes", "--force", "--show-values")
+    run("log", "-s", remote, "-s", s3, "--show-values")
+    run("log", "t.a", "-s", remote, "--show-values")
+    run("diff", "@1", "@2", "-s", remote, "--show-values")
+    run("restore", "t.a", "output.o", "--from", f"{remote}?serial=2", "--show-values", "--dry-run")
+    run("restore", "*.*", "--from", f"{remote}?serial=2", "--dry-run", code=1)
+    run("restore", "*.*", "--from", f"{remote}?serial=2", "--dry-run", "--replace", "--show-values")
+    run("restore", "t.a", "--from", f"{s3}&serial=77", "--dry-run", code=1)
+    run("show", "--where", "attributes.body", "-s", remote)
+    run("list", "--where", "attributes.body.x.y", code=1)
     run("mv", "t.a", "t.z", "--yes")
     run("revert", sk.json("history")["states"][0]["runs"][0]["run"], "--yes")
     run(
@@ -105,6 +114,7 @@ def test_no_command_leaks(sk, gitlab, bucket, form):
     derived = "set: {address: t.a, json: {name: '{{ (attributes.body ~ 1) | tojson }}'}}"
     edits = derived, "unset: {address: t.a, attributes: [db_password]}", "taint: {address: t.a}"
     run("apply", sk.playbook(*edits, name="edits.yaml"), "--yes", "--show-values")
+    run("history", sk.one("history")["runs"][0]["run"], "--show-values")
     run("untaint", "t.a", "--yes")
     run("show", "output.*")
     for name, code in (("torn", 1), ("wrong", 1), (sk.write("later", planted(99)), 0)):

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from lab import programs, servers
+from lab.faults import Proxy
 from lab.places import Bucket
 from lab.shell import ROOT, STATEKIT, Shell, sealed_environment
 from lab.states import BEFORE
@@ -170,6 +171,49 @@ def set_values(shell):
     )
 
 
+_HISTORY = """
+import json, sys
+from lab.places import client
+url, bucket, key, source, count = sys.argv[1:]
+document, s3 = json.load(open(source)), client(url, "s3")
+instances = [each for entry in document["resources"] for each in entry["instances"]]
+for serial in range(1, int(count) + 1):
+    for each in instances[serial * 3 : serial * 3 + 3]:
+        each["attributes"]["tags"] = {"Release": f"r{serial}"}
+    data = json.dumps({**document, "serial": serial}, indent=2)
+    s3.put_object(Bucket=bucket, Key=key, Body=data)
+    open(f"{serial}.tfstate", "w").write(data)
+"""
+
+
+def log(shell):
+    print("\n`log` on versions of 1,000 instances in S3, each with three changed tags:")
+    costs = {}
+    with servers.moto() as url, servers.serving(proxy := Proxy(url)) as front:
+        shell.env["AWS_ENDPOINT_URL"], bucket = front, Bucket(url)
+        for count in (20, 200):
+            place = bucket.place(f"{count}.tfstate")
+            where = url, bucket.name, place.key, generated(shell, 1_000), count
+            shell.run(sys.executable, "-c", _HISTORY, *where, env={"PYTHONPATH": ROOT / "tests"})
+        for count, flags, needed in [(200, ("--limit", 5), 6), (20, (), 20), (200, (), 200)]:
+            proxy.reset()
+            location = bucket.place(f"{count}.tfstate").location
+            cost = costs[needed] = measure(shell, STATEKIT, "log", "-s", location, *flags)
+            read = [r.path for r in proxy.requests if "versionId=" in r.path]
+            is_frugal = len(read) == len(set(read)) == needed and proxy.most_at_once > 1
+            print(
+                f"{count:>5} versions {' '.join(map(str, flags)):<9}  {len(read):>3} downloads, {proxy.most_at_once} at once"
+                f"  {cost.cpu:5.2f} s {cost.megabytes:4.0f} MB{verdict('downloads', is_frugal)}"
+            )
+    listing = programs.binary("1.15"), "state", "list"
+    theirs = sum(measure(shell, *listing, f"-state={n}.tfstate").cpu for n in range(1, 201))
+    ratio, growth = theirs / costs[200].cpu, costs[200].megabytes / costs[20].megabytes
+    print(
+        f"`terraform state list` on each of the 200: {theirs:.1f} s  1/{ratio:.1f}{verdict('log', ratio >= 5)}"
+        f"; memory x{growth:.2f}{verdict('log memory', growth < 1.25)}"
+    )
+
+
 def fleet(shell):
     with servers.moto() as url:
         shell.env["AWS_ENDPOINT_URL"] = url
@@ -210,7 +254,7 @@ def fleet_memory(shell):
 
 if __name__ == "__main__":
     sys.stdout.reconfigure(line_buffering=True)
-    for part in (beside_terraform, growth, set_values, fleet_memory, fleet):
+    for part in (beside_terraform, growth, set_values, fleet_memory, log, fleet):
         if part.__name__ in sys.argv or len(sys.argv) == 1:
             with tempfile.TemporaryDirectory() as scratch:
                 part(Shell(Path(scratch), sealed_environment(Path(scratch, "home"))))

@@ -26,6 +26,13 @@ GUARDS = [
     ("if failure := output_failure():", "if failure := None:", "plan_that_was_not_shown"),
     ("    account_for(draft, group, after)\n", "", "caught_by_the_accounting"),
     ("elif draft.is_touched:", "elif False:", "edit_that_was_not_recorded"),
+    ("if any(planned.sources != reviewed[planned.backend.identity].sources for planned in writes):", "if False:", "once_its_source_has_changed"),
+    # Restoring single objects.
+    ("if not self.replaces:", "if False:", "replaced_only_on_request"),
+    ("in objects.held_elsewhere(list(arriving)).items():", "in {}.items():", "object_at_another_address"),
+    ("planned.brings_back = tracked(after, restored)", "pass", "went_to_another_state_is_refused"),
+    ("if not self.takes_other_lineage:", "if False:", "another_lineage_format_or_provider"),
+    ("if len(contents) > 1:", "if False:", "share_a_serial"),
     # Conservation.
     ("        check_conservation(states, writes)\n", "        pass\n", "faulty_writer_is_caught"),
     ("if any(total.values()) and not any(", "if False and not any(", "faulty_writer_is_caught"),

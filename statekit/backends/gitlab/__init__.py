@@ -55,7 +55,9 @@ class GitLabKind(HttpKind):
             return self._open({"address": text})
         path, options = path_and_options(text)
         if options.keys() - {"version"}:
-            raise StatekitError("a gitlab:// location takes only ?version=", "Remove the rest.")
+            raise StatekitError(
+                "a gitlab:// location takes only ?version= or ?serial=", "Remove the rest."
+            )
         return self._open({"address": address_of(path)})
 
     def _open(self, settings: Settings) -> "GitLabBackend":

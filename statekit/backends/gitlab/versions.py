@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterator
 
 import httpx
 
-from statekit.backends.base import KeptVersion, no_such_version
 from statekit.backends.http.client import HttpClient, unexpected
+from statekit.backends.versions import KeptVersion, NoSuchVersionError
 from statekit.errors import StatekitError
-
-LONGEST_GAP = 100  # They cannot be listed, so they are found by asking for each serial.
 
 
 class GitLabVersions:
+    go_by_serial = True
+
     def __init__(self, client: HttpClient, url: str, current: Callable[[], bytes | None]) -> None:
         # The route of versions ends a name at a dot, unless the dot is escaped.
         folder, _, self.name = url.rpartition("/")
@@ -28,23 +28,18 @@ class GitLabVersions:
             serial = int(json.loads(data, parse_int=str)["serial"]) if data else -1
         except (ValueError, KeyError, TypeError):
             raise StatekitError("the current version has no serial", "Check the address.") from None
-        missing = 0
         if data and "." in self.name and self._fetch(str(serial)) is None:
             raise StatekitError(
                 "this GitLab does not serve the versions of a state whose name has a dot",
                 "`statekit snapshots list` shows statekit's own.",
             )
-        while serial >= 0 and missing < LONGEST_GAP:
-            found = self._fetch(str(serial))
-            if found is not None:
-                yield KeptVersion(str(serial), None, len(found), found)
-            serial, missing = serial - 1, 0 if found is not None else missing + 1
+        for number in range(serial, -1, -1):  # They cannot be listed.
+            yield KeptVersion(str(number), data=data if number == serial else None)
 
-    def read(self, version: str) -> bytes:
+    def read(self, version: str, first_bytes: int | None = None) -> bytes:
         found = self._fetch(version) if version.isdecimal() else None
         if found is None:
-            next(self.newest_first(), None)  # It says so if none can be had.
-            raise no_such_version(version)
+            raise NoSuchVersionError(version)
         return found
 
     def _fetch(self, serial: str) -> bytes | None:

@@ -9,12 +9,13 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 from statekit.backends.base import MAX_STATE_BYTES, Backend, ConflictError, check_size
 from statekit.backends.local import LocalKind
-from statekit.backends.lock import Lock, LockInfo
+from statekit.backends.lock import Lock, LockInfo, timestamp
 from statekit.errors import StatekitError
 
 TORN_MARK = b"!"  # Every Terraform refuses a file that begins with it.
@@ -56,6 +57,11 @@ class LocalBackend(Backend):
     def exists(self) -> bool:
         with _translated("read"):
             return self.path.exists()
+
+    def time_written(self) -> str | None:
+        with suppress(OSError):
+            return timestamp(datetime.fromtimestamp(self.path.stat().st_mtime, UTC))
+        return None
 
     def read(self) -> bytes | None:
         with _translated("read"):

@@ -2,11 +2,10 @@
 
 import hashlib
 from contextlib import suppress
-from itertools import islice
 from typing import Any
 
-from statekit.backends.base import Versions
 from statekit.backends.s3.aws import Aws
+from statekit.backends.versions import Versions, newest_contents
 from statekit.errors import StatekitError
 
 VERSIONS_SEARCHED = 20
@@ -47,8 +46,8 @@ class TableDigest:
     def matching_version(self) -> str | None:
         stored = self.table.field(self.item_id, "Digest")
         with suppress(StatekitError):
-            recent = islice(self.versions.newest_first(), VERSIONS_SEARCHED)
-            return next((k.id for k in recent if k.data and _md5(k.data) == stored), None)
+            recent = newest_contents(self.versions, VERSIONS_SEARCHED)
+            return next((k.version.id for k in recent if k.data and _md5(k.data) == stored), None)
         return None
 
 

@@ -4,12 +4,13 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from functools import partial
 
+from statekit.backends.readonly import Earlier, at_version
 from statekit.commands.rollback.moved_objects import joined_by_moved_objects
 from statekit.commands.rollback.refusals import judge_undo
 from statekit.commands.rollback.restore_points import Group, PointFinder, RestorePoint, content_of
 from statekit.diff.secrets import Values
 from statekit.errors import StatekitError, located, note, some, warning
-from statekit.locate.targets import Selection
+from statekit.locate.targets import Selection, Target
 from statekit.results import Result
 from statekit.state.identity import Identity
 from statekit.store.history import StateHistory
@@ -41,13 +42,11 @@ def rollback(
 ) -> Result:
     if sum(choice is not None for choice in (identifier, tag, version)) > 1:
         raise StatekitError("an ID, --tag and --to-version exclude each other", "Give one.")
-    from_store = (identifier is not None or tag is not None) and not selection.is_given
-    targets = None if from_store else services.targets(selection, run.notes)
-    if targets is not None and version is not None:
-        if len(targets) != 1:
-            raise StatekitError("--to-version takes one state", "Versions differ between states.")
-        groups = [[RestorePoint(targets[0], version=version)]]
+    if earlier := _earlier_content(services, run, selection, identifier, version):
+        groups = [[RestorePoint(Target(earlier.current), earlier=earlier)]]
     else:
+        from_store = (identifier is not None or tag is not None) and not selection.is_given
+        targets = None if from_store else services.targets(selection, run.notes)
         groups = PointFinder(services.locator, services.workers, targets, run.notes).find(
             identifier, tag
         )
@@ -55,6 +54,34 @@ def rollback(
         groups = joined_by_moved_objects(services.store, services.workers, groups)
     transactions = [_transaction(services.store, options, group) for group in groups]
     return execute(services, write_options, run, transactions)
+
+
+def _earlier_content(
+    services: Services, run: Run, selection: Selection, identifier: str | None, version: str | None
+) -> Earlier | None:
+    """What --to-version or a serial names. No run or snapshot has an @ or a ? in its ID."""
+    if version is None and not {"@", "?"} & set(identifier or ""):
+        return None
+    targets = (
+        services.targets(selection, run.notes) if version is not None or selection.is_given else []
+    )
+    if len(targets) > 1 or (version is not None and not targets):
+        raise StatekitError("a version or a serial takes one state", "They differ between states.")
+    named = targets[0].backend if targets else None
+    found = (
+        at_version(named, version)
+        if named and version is not None
+        else services.locator.open(identifier or "", named)
+    )
+    if not isinstance(found, Earlier):
+        return None
+    if named and named.identity != found.current.identity:
+        raise StatekitError(
+            f"{found.location} is not a content of {named.location}",
+            "Leave out --state. To put it in another state's place, use `statekit copy`.",
+        )
+    found.current = named or found.current  # That one may name more locks.
+    return found
 
 
 def _transaction(store: Store, options: RollbackOptions, group: Group) -> Transaction:
@@ -104,7 +131,7 @@ def _plan(
     store: Store, options: RollbackOptions, point: RestorePoint, live: CurrentState
 ) -> PlannedWrite:
     source = content_of(store, point)
-    with located("the snapshot" if point.snapshot else f"version {point.version}"):
+    with located(point.earlier.location if point.earlier else "the snapshot"):
         old = source.state
     last = point.undoes[-1] if point.undoes else None
     if not options.other_lineage and not (last and live.summary.lineage == last.result.lineage):

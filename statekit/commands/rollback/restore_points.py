@@ -3,7 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
-from statekit.backends.base import versions_of
+from statekit.backends.readonly import Earlier
 from statekit.errors import StatekitError, located, plural, warning
 from statekit.locate.locator import SNAPSHOT, Locator
 from statekit.locate.targets import Target, connected
@@ -27,9 +27,9 @@ from statekit.transaction.stored_state import StoredState
 @dataclass(frozen=True)
 class RestorePoint:
     target: Target
-    snapshot: Event | None = None  # None for a version that the backend kept.
+    snapshot: Event | None = None
     undoes: tuple[Event, ...] = ()  # Oldest first: the writes to take back, if runs are undone.
-    version: str | None = None
+    earlier: Earlier | None = None  # In place of a snapshot: a kept version, or a serial.
 
 
 Group = list[RestorePoint]
@@ -37,8 +37,9 @@ Group = list[RestorePoint]
 
 def content_of(store: Store, point: RestorePoint) -> StoredState:
     backend, event = point.target.backend, point.snapshot
-    if event is None:
-        return StoredState(backend, versions_of(backend).read(point.version or ""))
+    if point.earlier:
+        return StoredState(backend, point.earlier.read())
+    assert event is not None
     if event.is_pruned:
         raise StatekitError(
             f"the snapshot of run {event.record.run} was deleted",

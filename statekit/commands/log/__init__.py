@@ -1,0 +1,1 @@
+"""`log`: one timeline of a state, from its backend's versions and the store's snapshots."""

@@ -1,0 +1,176 @@
+"""A state's contents, newest first. Only a few are in memory at a time."""
+
+from collections.abc import Generator, Hashable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
+
+from statekit.backends.base import Backend, DeniedError
+from statekit.backends.versions import LONGEST_GAP, ArchivedError, Download, downloads
+from statekit.errors import Diagnostic, StatekitError, note, some, warning
+from statekit.parallel import Workers
+from statekit.store.contents import RecordedContent, recorded_contents
+from statekit.store.events import Event
+from statekit.store.history import StateHistory
+from statekit.store.records import StateSummary
+from statekit.transaction.stored_state import StoredState
+
+MOST_FAILURES_IN_A_ROW = 8  # More than that is no bad version, but a server that is down.
+_DELETED = Diagnostic("the state was deleted")
+
+
+@dataclass(frozen=True)
+class Content:
+    stored: StoredState
+    time: str | None = None
+    version: str | None = None
+    snapshot: str | None = None
+    is_time_late: bool = False  # The time is when statekit first saw it, and it may be older.
+    written_by: Event | None = None
+    problem: Diagnostic | None = None  # Why it cannot be read.
+    serial: int | None = None
+
+
+def _checked(content: Content) -> Content:
+    stored = content.stored
+    try:
+        return content if content.problem else replace(content, serial=stored.state.serial)
+    except StatekitError as error:
+        cause = error.diagnostics[0]  # The advice for a damaged one is meant for a live state.
+        problem = cause if stored.is_unsupported else replace(cause, hint=None)
+        # A long history may be encrypted throughout, so the bytes are let go.
+        nothing = StoredState(stored.backend, None)
+        return replace(content, stored=nothing, problem=problem, serial=stored.summary.serial)
+
+
+class Timeline:
+    def __init__(self, backend: Backend, history: StateHistory, workers: Workers) -> None:
+        self.backend, self.store, self.workers = backend, history.store, workers
+        self.notes: list[Diagnostic] = []
+        # The records of each content, newest first. Those left here are yet to be given.
+        self._recorded = [
+            list(alike)
+            for _, alike in groupby(recorded_contents(history), lambda c: self.key(c.summary))
+        ]
+
+    def key(self, summary: StateSummary) -> Hashable:
+        """Equal for two readings of one content."""
+        if self.backend.keeps_exact_bytes or not summary.content:
+            return summary.sha256
+        return summary.content, summary.lineage
+
+    def contents(self, needed: int | None, since: str) -> Generator[Content, None, None]:
+        """The backend gives the order. The store fills its gaps, and goes on where it ends."""
+        newer: StateSummary | None = None
+        for content in map(_checked, self._from_backend(needed, since)):
+            summary = content.stored.summary
+            if newer and not content.problem:
+                yield from self._from_store(self._take_between(summary, newer))
+            newer = newer if content.problem else summary
+            yield content if content.problem else self._with_records(content)
+        rest, self._recorded = self._recorded, []
+        yield from self._from_store(rest[:needed])
+        yield from self._from_store(rest[needed or len(rest) :])
+
+    def _from_backend(self, needed: int | None, since: str) -> Iterator[Content]:
+        kept = self._versions(needed, since)
+        newest = next(kept, None)
+        if newest is None or newest.error:  # Reading the state itself takes another permission.
+            if (live := StoredState.read(self.backend)).exists:
+                time = newest.version.time if newest else self.backend.time_written()
+                yield Content(live, time)
+        else:
+            yield self._of_version(newest)
+        yield from map(self._of_version, kept)
+
+    def _versions(self, needed: int | None, since: str) -> Iterator[Download]:
+        versions, failures, last = self.backend.versions, 0, None
+        if versions is None:
+            text = "this backend keeps no versions, so the log has only what statekit has seen"
+            self.notes.append(note(text, "Each `statekit backup` adds to it."))
+            return
+        if versions.are_enabled() is False:
+            text = "the bucket does not keep versions, so writes may be missing from the log"
+            self.notes.append(warning(text, "Turn on its versioning."))
+        try:
+            for last in downloads(versions, self.workers, needed=needed, since=since):
+                is_failure = last.error and not isinstance(last.error, ArchivedError | DeniedError)
+                failures = failures + 1 if is_failure else 0
+                if last.error and failures == MOST_FAILURES_IN_A_ROW:
+                    raise last.error
+                yield last
+        except StatekitError as error:
+            cause = error.diagnostics[0]
+            self.notes.append(
+                warning(f"the log lacks earlier versions: {cause.message}", cause.hint)
+            )
+        else:
+            if versions.go_by_serial and last and int(last.version.id) > LONGEST_GAP:
+                text = f"the {LONGEST_GAP} serials below {last.version.id} have no version"
+                self.notes.append(
+                    note(text, "statekit looked no further. @SERIAL still reaches one.")
+                )
+
+    def _of_version(self, found: Download) -> Content:
+        version = found.version
+        problem = _DELETED if version.is_deletion else found.error and found.error.diagnostics[0]
+        stored = StoredState(self.backend, found.data)
+        return Content(stored, version.time, version.id, problem=problem or None)
+
+    def _take_between(
+        self, older: StateSummary, newer: StateSummary
+    ) -> list[list[RecordedContent]]:
+        def fits(summary: StateSummary) -> bool:
+            is_between = (older.serial or 0) < (summary.serial or 0) < (newer.serial or 0)
+            return is_between and summary.lineage == newer.lineage
+
+        taken = [records for records in self._recorded if fits(records[0].summary)]
+        if taken:
+            self._recorded = [records for records in self._recorded if not fits(records[0].summary)]
+        return taken
+
+    def _with_records(self, content: Content) -> Content:
+        summary, later = content.stored.summary, list[list[RecordedContent]]()
+        for records in self._recorded:
+            found = records[0].summary
+            if self.key(found) == self.key(summary):
+                break
+            if found.lineage == summary.lineage and (found.serial or 0) > (summary.serial or 0):
+                later.append(records)
+        else:
+            return content
+        if later and (
+            not content.version or (content.time or "") >= later[0][-1].event.record.time
+        ):
+            return content  # It was put back by other means, and is not what its run wrote then.
+        if later:
+            serials = some(f"@{each[0].summary.serial}" for each in later)
+            text = f"the store also has {serials}, whose versions were deleted from the backend"
+            self.notes.append(warning(text, "`statekit diff` compares one with the state."))
+        self._recorded = [
+            each for each in self._recorded if each is not records and each not in later
+        ]
+        return _described(content, records)
+
+    def _from_store(self, wanted: Sequence[list[RecordedContent]]) -> Iterator[Content]:
+        kept = [records for records in wanted if not all(r.event.is_pruned for r in records)]
+        return map(_checked, self.workers.stream(self._read, kept)) if kept else iter(())
+
+    def _read(self, records: list[RecordedContent]) -> Content:
+        digest = next(each.summary.sha256 for each in records if not each.event.is_pruned)
+        try:
+            content = Content(StoredState(self.backend, self.store.read_blob(digest or "")))
+        except StatekitError as error:
+            content = Content(StoredState(self.backend, None), problem=error.diagnostics[0])
+        return _described(content, records)
+
+
+def _described(content: Content, records: list[RecordedContent]) -> Content:
+    first = records[-1]
+    snapshots = (r.event for r in reversed(records) if not r.was_written and r.event.has_snapshot)
+    return replace(
+        content,
+        time=content.time or first.event.record.time,
+        is_time_late=not content.time and not first.was_written,
+        snapshot=next((event.name.snapshot_id for event in snapshots), None),
+        written_by=first.event if first.was_written else None,
+    )

@@ -1,0 +1,208 @@
+"""`restore`: instances or outputs from an earlier content. All else stays as it is today."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+
+from statekit.address.model import InstanceAddress, ResourceAddress
+from statekit.address.pattern import Pattern
+from statekit.edit.draft import Draft
+from statekit.edit.providers import check_readable_in
+from statekit.edit.selection import Filter, refuse_pending_import
+from statekit.edit.spec import EarlierContent, Scope, Spec
+from statekit.errors import Problems, StatekitError, some
+from statekit.state.identity import Identity, identities_at, is_by_attributes, tracked
+from statekit.state.model import Instance
+from statekit.state.text import NULL, compact
+
+MOST_NAMED = 30
+_VIA_A_FILE = (
+    "Save the source with `statekit pull -o FILE`, run `statekit {}` on that file, and restore "
+    "from it."
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Restore:
+    addresses: list[Pattern]
+    source: str
+    replaces: bool
+    takes_other_lineage: bool
+    filter: Filter
+
+    @classmethod
+    def of(cls, spec: Spec) -> "Restore":
+        return cls(
+            spec.patterns("address"),
+            spec.text("from") or "",
+            spec.flag("replace"),
+            spec.flag("other_lineage"),
+            Filter.of(spec, takes_outputs=True),
+        )
+
+    def run(self, scope: Scope) -> None:
+        draft, source = scope.draft, scope.read_earlier(self.source)
+        self._check_source(scope, source)
+        instances, outputs = self._select(scope, source)
+        differing = [a for a in instances if not _is_unchanged(draft, source, a)]
+        check_readable_in(draft, source.state, source.location, differing)
+        arriving = self._arriving(scope, source, differing)
+        _check_providers(draft, source, differing)
+        draft.remove([address for address in arriving if draft.state.get(address)])
+        for address in differing:
+            resource = source.state.resources[address.resource]
+            if address in arriving:
+                draft.add(address, source.state[address], resource)
+            else:
+                draft.update(address, source.state[address])
+            draft.state.edit(address.resource).provider = resource.provider
+        then, now = source.state.stored_outputs(), draft.state.stored_outputs()
+        changed = [name for name in outputs if compact(then[name]) != compact(now.get(name, NULL))]
+        for name in changed:
+            draft.output_origins.pop(name, None)
+            draft.set_output(name, then[name])
+        if (instances or outputs) and not (differing or changed):
+            scope.already_applied(f"{some(self.addresses)} is as it is in {source.location}")
+
+    def _flag(self, name: str) -> str:
+        return f"`{name}: true`" if self.filter.in_playbook else f"--{name.replace('_', '-')}"
+
+    def _check_source(self, scope: Scope, source: EarlierContent) -> None:
+        now, then = scope.draft.state, source.state
+        if now.format != then.format:
+            raise StatekitError(
+                f"the state is in format {now.format}, and the source {source.location} is "
+                f"in format {then.format}",
+                _VIA_A_FILE.format("upgrade")
+                if then.format < now.format
+                else "Run `statekit upgrade` on the state.",
+            )
+        if not (now.lineage and then.lineage) or now.lineage == then.lineage:
+            return
+        text = f"the state has the lineage {now.lineage}, and {source.location} has {then.lineage}"
+        if not self.takes_other_lineage:
+            hint = (
+                f"They are different states. If that is meant, add {self._flag('other_lineage')}."
+            )
+            raise StatekitError(text, hint)
+        hint = "If the source is still in use, both states will manage the same real objects."
+        scope.draft.warn(text, hint, scope.where)
+
+    def _select(
+        self, scope: Scope, source: EarlierContent
+    ) -> tuple[list[InstanceAddress], list[str]]:
+        instances, outputs, problems = dict[InstanceAddress, None](), dict[str, None](), Problems()
+        for pattern in self.addresses:
+            with problems:
+                matches = self.filter.select(source.state, pattern)
+                named = self.filter.select_outputs(source.state, pattern)
+                if not matches and not named:
+                    self.filter.nothing_matched(scope, pattern, source)
+                instances |= dict.fromkeys(match.address for match in matches)
+                outputs |= dict.fromkeys(match.address.resource.name for match in named)
+        problems.raise_any()
+        return list(instances), list(outputs)
+
+    def _arriving(
+        self, scope: Scope, source: EarlierContent, addresses: list[InstanceAddress]
+    ) -> dict[InstanceAddress, None]:
+        """Those that do not simply update the objects that are there."""
+        draft, objects, problems = scope.draft, _Objects(scope.draft, source), Problems()
+        for address in addresses:
+            refuse_pending_import(draft, address)
+        arriving = dict.fromkeys(a for a in addresses if not objects.are_same_at(a))
+        for address, others in objects.held_elsewhere(list(arriving)).items():
+            problems.add(
+                f"the object that was {address} is now {some(others)}",
+                "It would be managed twice. To give it its old address, use `statekit mv`.",
+            )
+        problems.raise_any()
+        if forgotten := [address for address in arriving if objects.forgets_at(address)]:
+            self._report_forgotten(scope, forgotten)
+        return arriving
+
+    def _report_forgotten(self, scope: Scope, addresses: list[InstanceAddress]) -> None:
+        names, state = some(addresses, MOST_NAMED), scope.draft.state
+        hint = "The real object would go on existing, and Terraform would not know of it."
+        if any(is_by_attributes(each.identity) for each in tracked(state, addresses)):
+            hint += " An object with no ID counts as another one once its attributes change."
+        if not self.replaces:
+            raise StatekitError(
+                f"today another object is at {names}, and the restore would forget it",
+                f"{hint} If that is meant, add {self._flag('replace')}.",
+            )
+        scope.draft.warn(f"this forgets the object that is at {names} today", hint, scope.where)
+
+
+class _Objects:
+    """Today's objects and the source's, each under one name for all the IDs that it has had."""
+
+    def __init__(self, draft: Draft, source: EarlierContent) -> None:
+        self.draft, self.source = draft, source
+
+    def _then(self, address: InstanceAddress) -> list[object]:
+        return [*map(self.source.name_of, identities_at(self.source.state, address))]
+
+    def _now(self, address: InstanceAddress) -> list[object]:
+        found: list[Identity] = identities_at(self.draft.state, address)
+        origin = self.draft.origin_of(address) if address in self.draft.edits else None
+        if origin:  # An earlier step may have changed its ID, which is not on record yet.
+            earlier = identities_at(origin.draft.before, origin.address)
+            found = earlier if len(earlier) == len(found) else found
+        return [*map(self.source.name_of, found)]
+
+    def forgets_at(self, address: InstanceAddress) -> bool:
+        return bool(Counter(self._now(address)) - Counter(self._then(address)))
+
+    def are_same_at(self, address: InstanceAddress) -> bool:
+        return bool(self.draft.state.get(address)) and self._now(address) == self._then(address)
+
+    def held_elsewhere(
+        self, arriving: list[InstanceAddress]
+    ) -> dict[InstanceAddress, list[InstanceAddress]]:
+        """IDs may repeat, so an object may be there as often as the source has it."""
+        coming = {a: Counter(self._then(a)) - Counter(self._now(a)) for a in arriving}
+        room: Counter[object] = Counter()
+        holders: defaultdict[object, list[InstanceAddress]] = defaultdict(list)
+        for address, _ in self.source.state.instances() if arriving else ():
+            room.update(self._then(address))
+        for address, _ in self.draft.state.instances() if arriving else ():
+            for name in self._now(address):
+                room[name] -= 1
+                holders[name] += [] if name in self._then(address) else [address]
+        for names in coming.values():
+            room.subtract(names)
+        found = {a: [h for n in coming[a] if room[n] < 0 for h in holders[n]] for a in arriving}
+        return {address: others for address, others in found.items() if others}
+
+
+def _is_unchanged(draft: Draft, source: EarlierContent, address: InstanceAddress) -> bool:
+    def content(instance: Instance) -> list[bytes]:
+        return [compact(entry) for entry in instance.entries]
+
+    now = draft.state.get(address)
+    return (
+        now is not None
+        and content(now) == content(source.state[address])
+        and draft.state.provider(address) == source.state.provider(address)
+    )
+
+
+def _check_providers(draft: Draft, source: EarlierContent, restored: list[InstanceAddress]) -> None:
+    """The instances of a resource share a provider, so all of them change it or none."""
+    by_resource: defaultdict[ResourceAddress, list[InstanceAddress]] = defaultdict(list)
+    for address in restored:
+        by_resource[address.resource].append(address)
+    problems = Problems()
+    for resource, members in by_resource.items():
+        keys = (
+            draft.state.resources[resource].instances if resource in draft.state.resources else {}
+        )
+        for key in list(keys.keys() - {address.key for address in members})[:1]:
+            then = source.state.provider(members[0])
+            now = draft.state.provider(InstanceAddress(resource, key))
+            if (then[:3], then.key is None) != (now[:3], now.key is None):
+                problems.add(
+                    f"{some(members)} used {then}, and the rest of {resource} now uses {now}",
+                    _VIA_A_FILE.format("replace-provider"),
+                )
+    problems.raise_any()
