@@ -98,6 +98,11 @@ class Backend(ABC):
 
     # What follows is built on those. A backend overrides it where its service offers more.
 
+    @property
+    def place(self) -> str:
+        """As much of the identity as can be told with no client."""
+        return self.identity if self.is_named_by_path else self.location
+
     def exists(self) -> bool:
         return self.read() is not None
 

@@ -38,6 +38,7 @@ class Kind:
 
     backend_type = ""  # As in Terraform's `backend` block, and in a stored reference.
     schemes: tuple[str, ...] = ()
+    naming_settings: tuple[str, ...] = ()  # Those that say which state it is.
     hint_if_missing = (
         "Run it in the Terraform folder, or name the state with --state. Check the workspace too. "
         "For all the states beneath a folder, add --recursive."

@@ -1,7 +1,10 @@
 """The table of backends. No other code decides by a location's prefix."""
 
+from contextlib import suppress
+from dataclasses import replace
 from urllib.parse import unquote
 
+from statekit.backends.base import Backend
 from statekit.backends.gitlab import GitLabKind
 from statekit.backends.http import HttpKind
 from statekit.backends.kind import BackendConfig, Kind
@@ -38,6 +41,15 @@ def kind_of_location(text: str) -> Kind:
 def kind_of_configuration(config: BackendConfig) -> Kind | None:
     """None for a backend that only Terraform itself can reach."""
     return next((kind for kind in KINDS if kind.owns_configuration(config)), None)
+
+
+def named_by(config: BackendConfig, workspace: str) -> Backend | None:
+    """The state, only to tell which it is: it gets no credentials, and assumes no role."""
+    with suppress(StatekitError):
+        if kind := kind_of_configuration(config):
+            settings = {k: v for k, v in config.settings.items() if k in kind.naming_settings}
+            return kind.open_configuration(replace(config, settings=settings), workspace)
+    return None
 
 
 def is_prefix(text: str) -> bool:

@@ -24,7 +24,7 @@ COMMANDS: list[Command] = [
     *(restoring.revert, restoring.recover, restoring.copy, storing.history, reading.versions),
     *(reading.list_, reading.show, reading.pull, reading.diff, reading.validate, reading.doctor),
     *(restoring.freeze, restoring.unfreeze, restoring.unlock),
-    *(authoring.suggest, authoring.playbooks),
+    *(reading.graph, authoring.suggest, authoring.playbooks),
 ]
 GROUPS: dict[str, tuple[str, list[Command]]] = {
     "snapshots": (

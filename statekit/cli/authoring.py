@@ -5,7 +5,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from statekit.cli.console import Console, write
-from statekit.cli.options import Arguments, DryRun, Folder, Format, Texts, Yes, argument, flag
+from statekit.cli.options import (
+    Arguments,
+    DryRun,
+    Folder,
+    Format,
+    States,
+    Texts,
+    Yes,
+    argument,
+    flag,
+)
 from statekit.errors import StatekitError, did_you_mean, plural
 from statekit.results import Result
 from statekit.views.style import Pen
@@ -24,9 +34,10 @@ def _print_playbook(console: Console, text: str, result: Result) -> int:
 
 def suggest(
     console: Console,
-    state: Annotated[
-        str | None,
-        flag("--state", "The state. Default: that of --dir, or .", "-s", metavar="STATE"),
+    states: States,
+    into: Annotated[
+        Texts,
+        flag("--into", "A root that takes objects from this one. May repeat.", metavar="FOLDER"),
     ] = None,
     dir: Folder = None,
     tf_arg: Arguments = None,
@@ -40,16 +51,21 @@ def suggest(
 ) -> int:
     """Print a playbook that pairs what a plan would destroy with what it would create.
 
-    Example: statekit suggest --identity aws_iam_user=name > rekey.yaml
+    Example: statekit suggest --into ../network --into ../data > split.yaml
     """
-    from statekit.commands.suggest.command import suggest
+    from statekit.commands.suggest.command import SuggestOptions, suggest
+    from statekit.commands.suggest.plan_file import suggest_from_file
     from statekit.playbook.loader import read_assignments
     from statekit.verify.scratch_workspace import TerraformOptions
 
     identities = read_assignments(identity or (), "--identity")
-    location, terraform_options = state or str(dir or "."), TerraformOptions(dir, tf_arg or ())
-    text, result = suggest(console.services(), location, terraform_options, plan_json, identities)
-    return _print_playbook(console, text, result)
+    if plan_json and into:
+        raise StatekitError("--into takes plans of its own", "Leave out --plan-json.")
+    if plan_json:
+        return _print_playbook(console, *suggest_from_file(plan_json, identities))
+    options = SuggestOptions(TerraformOptions(dir, tf_arg or ()), identities, into or ())
+    selection = states.selection([str(dir)] if dir and not states.selection().is_given else None)
+    return _print_playbook(console, *suggest(console.services(states), selection, options))
 
 
 def playbooks(

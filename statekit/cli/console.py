@@ -14,6 +14,8 @@ from statekit.views.style import Pen
 if TYPE_CHECKING:
     from statekit.transaction.context import Run, Services, WriteOptions
 
+_ONLY_FOR = {Format.hcl: "plan", Format.mermaid: "graph", Format.dot: "graph"}
+
 
 def write(lines: Iterable[str], stream: TextIO) -> None:
     stream.write("".join(f"{line}\n" for line in lines))
@@ -33,8 +35,9 @@ class Console:
         self._said: set[tuple[str | None, Diagnostic]] = set()
 
     def check_format(self) -> None:
-        if self.format == Format.hcl and self.command != "plan":
-            raise StatekitError("only `plan` has --format hcl", "Use text, json or markdown.")
+        if (owner := _ONLY_FOR.get(self.format, self.command)) != self.command:
+            problem = f"only `{owner}` has --format {self.format}"
+            raise StatekitError(problem, "Use text, json or markdown.")
 
     def services(self, states: States | None = None, *, yes: bool = False) -> "Services":
         from statekit.locate.locator import Locator, open_store

@@ -15,7 +15,7 @@ from statekit.cli.options import (
     Tags,
     Texts,
     Variables,
-    Verifying,
+    VerifyingReaders,
     Writing,
     argument,
     flag,
@@ -32,7 +32,7 @@ Again = Annotated[bool, flag("--again", "Run it even if history says that it was
 
 
 def _request(
-    name: str, variables: Variables, again: bool, verifying: Verifying, showing: Showing
+    name: str, variables: Variables, again: bool, verifying: VerifyingReaders, showing: Showing
 ) -> "Request":
     from statekit.migrate.request import Request
     from statekit.playbook.loader import load_playbooks
@@ -55,7 +55,7 @@ def plan(
     playbook: Annotated[str, argument("PLAYBOOK", _PLAYBOOK)],
     variables: Variables,
     states: States,
-    verifying: Verifying,
+    verifying: VerifyingReaders,
     showing: Showing,
     out: Annotated[
         Path | None, flag("--out", "Save the plan for `apply --plan`.", metavar="FILE")
@@ -106,7 +106,7 @@ def apply(
     variables: Variables,
     states: States,
     writing: Writing,
-    verifying: Verifying,
+    verifying: VerifyingReaders,
     showing: Showing,
     playbook: Annotated[str | None, argument("[PLAYBOOK]", _PLAYBOOK)] = None,
     plan: Annotated[Path | None, flag("--plan", "Apply a saved plan.", metavar="FILE")] = None,
@@ -147,7 +147,7 @@ def apply(
 
 
 @dataclass(frozen=True)
-class OneStep(States, Writing, Verifying):
+class OneStep(States, Writing, VerifyingReaders):
     dry_run: DryRun = False
     detailed_exitcode: Detailed = False
     tag: Tags = None

@@ -1,7 +1,7 @@
 """The groups of flags that several commands share."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from enum import StrEnum
 from pathlib import Path
@@ -57,6 +57,8 @@ class Format(StrEnum):
     json = "json"
     markdown = "markdown"
     hcl = "hcl"
+    mermaid = "mermaid"
+    dot = "dot"
 
 
 class Scope(StrEnum):
@@ -85,9 +87,14 @@ LockTimeout = Annotated[
 
 @dataclass(frozen=True)
 class Common:
-    format: Annotated[Format, flag("--format", "The output's form; hcl is for `plan`.")] = (
-        Format.text
-    )
+    format: Annotated[
+        Format,
+        flag(
+            "--format",
+            "text, json or markdown. `plan` has hcl, and `graph` mermaid and dot.",
+            metavar="FORM",
+        ),
+    ] = Format.text
     json: Annotated[bool, flag("--json", "Short for --format json.")] = False
     store: Annotated[
         str | None,
@@ -196,6 +203,17 @@ class Verifying(Terraform):
         return VerifyOptions(
             self.terraform_options(), verify, self.verify_scope == "touched", self.verify_out
         )
+
+
+@dataclass(frozen=True)
+class VerifyingReaders(Verifying):
+    reader: Annotated[
+        Texts, flag("--reader", "Also verify this root, which reads the state.", metavar="FOLDER")
+    ] = None
+
+    def verify_options(self) -> "VerifyOptions":
+        options = super().verify_options()
+        return replace(options, verify=True, readers=self.reader) if self.reader else options
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """The commands that read a state and say something about it."""
 
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -30,7 +31,7 @@ from statekit.cli.options import (
 )
 from statekit.errors import note, plural
 from statekit.results import Listing, Result, StateResult
-from statekit.views.style import printable
+from statekit.views.style import Pen, printable
 
 
 def list_(
@@ -165,6 +166,31 @@ def diff(
         result, [None if lacks_changes else closing(result, "Differences", is_done=True)]
     )
     return code or (2 if detailed_exitcode and result.changed else 0)
+
+
+def graph(
+    console: Console,
+    states: States,
+    locations: StateArguments = None,
+    depth: Annotated[
+        int, flag("--depth", "Levels of modules. Default: 1.", metavar="N", min=1, max=200)
+    ] = 1,
+) -> int:
+    """Show how a state's modules depend on each other, or which state of a fleet reads which.
+
+    Example: statekit graph envs/prod --format mermaid
+    """
+    from statekit.commands.graph import graph
+    from statekit.views.graph import dot_lines, graph_lines, mermaid_lines, whole_graph
+
+    result = graph(console.services(states), states.selection(locations), depth)
+    if console.format in (Format.json, Format.markdown):
+        return console.report(result)
+    as_text = partial(graph_lines, pen=Pen.for_stream(sys.stdout))
+    draw = {Format.mermaid: mermaid_lines, Format.dot: dot_lines}.get(console.format, as_text)
+    write(draw(*whole_graph(result)), sys.stdout)
+    console.warn_of(result, "error", "warning", "info")
+    return result.exit_code
 
 
 def versions(

@@ -9,7 +9,7 @@ from statekit.backends.kinds import kind_of_location
 from statekit.backends.readonly import Earlier
 from statekit.diff.compare import compare
 from statekit.errors import Diagnostic, StatekitError, located, note, plural, warning
-from statekit.locate.locator import Locator, SnapshotBackend, is_bare_serial
+from statekit.locate.locator import Locator, SnapshotBackend, lacks_its_state
 from statekit.locate.targets import Selection, Target
 from statekit.results import Result
 from statekit.state.codec import new_state
@@ -34,7 +34,7 @@ def copy(
     *,
     force: bool,
 ) -> Result:
-    if is_bare_serial(selection.locations[0]) and _holds_a_state(services.locator, destination):
+    if lacks_its_state(selection.locations[0]) and _holds_a_state(services.locator, destination):
         selection = replace(selection, locations=[*selection.locations, destination])
     pairs = [
         (source.backend, kind_of_location(destination).open_beneath(destination, source.name))

@@ -10,10 +10,11 @@ from statekit.backends.kinds import is_prefix
 from statekit.diff.compare import compare
 from statekit.diff.secrets import Values
 from statekit.errors import StatekitError, located, note, warning
-from statekit.locate.locator import is_bare_serial
+from statekit.locate.locator import lacks_its_state
 from statekit.locate.targets import Selection, Target, state_in_hand
 from statekit.results import Result, StateResult
 from statekit.state.codec import new_state
+from statekit.state.model import State
 from statekit.transaction.context import Notes, Services
 from statekit.transaction.outcomes import for_each
 from statekit.transaction.stored_state import StoredState, missing
@@ -37,7 +38,7 @@ def diff(services: Services, selection: Selection, options: DiffOptions) -> Resu
     locator = services.locator
     named = None if in_hand is None else locator.open(in_hand)
     old, new = (
-        _read(locator.open(text, named if is_bare_serial(text) else None)) for text in sides
+        _read(locator.open(text, named if lacks_its_state(text) else None)) for text in sides
     )
     return Result([_compared(old, new, options)])
 
@@ -95,7 +96,7 @@ def _diff_pair(
         for side in (first, second):
             with located(side.backend.location):
                 _ = side.state
-        return _compared(first, second, options)
+        return _as_a_copy(_compared(first, second, options), first.state, second.state)
     only = first or second
     if only is None:
         raise missing(target.backend)
@@ -106,4 +107,13 @@ def _diff_pair(
     if state := only.sound_state:
         empty = new_state(state, state.lineage)
         result.changes = compare(state, empty) if first else compare(empty, state)
+    return result
+
+
+def _as_a_copy(result: StateResult, old: State, new: State) -> StateResult:
+    """Terraform takes a state with another lineage for a different one, whatever it holds."""
+    if old.lineage != new.lineage:
+        result.status = "changed"
+    if old.serial != new.serial:
+        result.findings.append(note(f"the serials differ: {old.serial} and {new.serial}"))
     return result

@@ -23,6 +23,7 @@ from statekit.transaction.execute import execute
 from statekit.transaction.from_content import plan_replacement
 from statekit.transaction.model import PlannedWrite, Pushed, Transaction
 from statekit.transaction.stored_state import CurrentState, StoredState
+from statekit.verify.candidates import Candidates
 from statekit.verify.verifier import PlanFile, Verifier, VerifyOptions
 
 # What a content must pass before it may replace the live state. It gives the warnings.
@@ -145,6 +146,8 @@ def _verify(
     assert planned.new is not None
     draft = Draft(live.backend.location, old)
     draft.state = planned.new.state
-    with Verifier(services, options, PlanFile(options.plan_file), dry_run=False) as verifier:
+    with Verifier(
+        Candidates(services, ()), options, PlanFile(options.plan_file), dry_run=False
+    ) as verifier:
         verifier.attach_workspace(draft, target, is_named=True)
         verifier.verify(planned, draft, live, (), is_named=True)

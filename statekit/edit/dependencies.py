@@ -10,7 +10,6 @@ from msgspec.structs import replace
 
 from statekit.address.model import InstanceAddress, ModulePath, ResourceAddress
 from statekit.edit.draft import Draft, Edit
-from statekit.errors import some
 from statekit.state.model import Instance
 from statekit.state.text import decode_fields, decode_value, encode, with_field
 
@@ -135,32 +134,3 @@ def _rewrite(instance: Instance, field: str, rename: Callable[[str], Iterable[st
     if not changed:
         return instance
     return replace(instance, entries=tuple(entries), **{field: tuple(everything)})
-
-
-def report_cuts(source_draft: Draft, destination: Draft) -> None:
-    """Name the dependencies that now cross from one state to the other."""
-    arrived = {
-        new: old.address for new, old in destination.recent.items() if old.draft is source_draft
-    }
-    remaining = {resource.in_configuration for resource in source_draft.state.resources}
-    present = {resource.in_configuration for resource in destination.state.resources}
-    gone = {old.resource.in_configuration for old in arrived.values()} - remaining
-    for draft, dependants, missing, other in (
-        (source_draft, source_draft.state.instances(), gone, destination),
-        (
-            destination,
-            ((a, destination.state[a]) for a in arrived),
-            remaining - present,
-            source_draft,
-        ),
-    ):
-        cuts: defaultdict[str, set[str]] = defaultdict(set)
-        for address, instance in dependants:
-            for name in missing.intersection(instance.dependencies):
-                cuts[str(address.resource)].add(name)
-        for dependant, names in sorted(cuts.items()):
-            draft.warn(
-                f"cut dependency: {dependant} depends on {some(sorted(names))}, "
-                f"now in {other.location}",
-                "Terraform no longer orders them. Pass what it needs through an output.",
-            )

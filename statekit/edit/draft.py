@@ -70,6 +70,7 @@ class Draft:
         self.output_origins: dict[str, tuple[Draft, str]] = {}  # Of those that moved.
         self.requested: dict[InstanceAddress, ImportRequest] = {}
         self.moved_empty_resources: dict[ResourceAddress, ResourceAddress] = {}
+        self.syncs_outputs = False
         self.upgraded = False
         self.downgraded_to: str | None = None
         self.configuration_source = ConfigurationSource()
@@ -188,9 +189,7 @@ def _moved(path: ModulePath, old: ModulePath, new: ModulePath | None) -> ModuleP
 
 def move_together(moves: Mapping[Origin, Origin], *, changes_types: bool = False) -> None:
     """All at once, so that shifts and swaps work. Changes nothing if it raises."""
-    moves = {source: target for source, target in moves.items() if source != target}
-    _check_targets(moves, changes_types)
-    _check_providers(moves)
+    moves = check_moves(moves, changes_types=changes_types)
     edits = {new: old.draft.edits.get(old.address) for old, new in moves.items()}
     carried = [
         (
@@ -209,6 +208,16 @@ def move_together(moves: Mapping[Origin, Origin], *, changes_types: bool = False
     for (destination, address), edit in edits.items():
         if edit:
             destination.edits[address] = edit
+
+
+def check_moves(
+    moves: Mapping[Origin, Origin], *, changes_types: bool = False
+) -> dict[Origin, Origin]:
+    """Gives those that lead somewhere else."""
+    real = {source: target for source, target in moves.items() if source != target}
+    _check_targets(real, changes_types)
+    _check_providers(real)
+    return real
 
 
 def _check_targets(moves: Mapping[Origin, Origin], changes_types: bool) -> None:

@@ -33,7 +33,7 @@ class KeySources:
                 f"{'all match' if sources else 'matches'} {relation}",
                 "`key_from` must lead to exactly one instance.",
             )
-        return replace(subject, state=state, source=sources[0])
+        return replace(subject, state=state, source=sources[0], own=subject)
 
     def _in_module(self, match: Match) -> tuple[State, list[InstanceAddress], str]:
         start = self.draft.start_address(match.address).resource.module

@@ -1,9 +1,10 @@
 """A step as written, with its variables; and what every step can do."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+from statekit.address.model import InstanceAddress
 from statekit.address.pattern import Pattern
 from statekit.address.tokens import whole_number
 from statekit.edit.draft import Draft
@@ -69,6 +70,8 @@ class EarlierContent:
     location: str
     state: State
     aliases: Mapping[str, str]  # One name for the short hashes of all that an object was known by.
+    # Raises if another state of the run takes one of these instances from the same content.
+    claim: Callable[[Iterable[InstanceAddress]], None]
 
     def name_of(self, identity: Identity) -> object:
         return self.aliases.get(short_hash(identity), identity) if self.aliases else identity

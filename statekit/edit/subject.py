@@ -41,6 +41,7 @@ class Subject:
     captures: Captures
     state: State
     source: InstanceAddress | None  # Whose attributes it shows.
+    own: "Subject | None" = None  # The instance itself, where those are another one's.
 
     @classmethod
     def of(cls, state: State, match: Match) -> "Subject":
@@ -55,6 +56,9 @@ class Subject:
             context["attributes"] = attributes_of(
                 self.state, self.source, with_secrets=with_secrets
             )
+        if "own" in names and (own := self.own or self).source:
+            assert own.source is not None
+            context["own"] = attributes_of(own.state, own.source, with_secrets=with_secrets)
         return context
 
 

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from urllib.parse import unquote
 
 from statekit.backends.base import Backend
 from statekit.backends.kind import BackendConfig
@@ -15,7 +16,7 @@ from statekit.backends.kinds import (
     kind_of_location,
     without_secret_options,
 )
-from statekit.backends.readonly import Earlier, ReadOnly, unreachable
+from statekit.backends.readonly import Earlier, ReadOnly, at_version, unreachable
 from statekit.backends.urls import scheme_of, without_option, without_secrets
 from statekit.errors import StatekitError
 from statekit.locate.serials import SERIAL, at_serial
@@ -30,6 +31,7 @@ from statekit.terraform.workdir import Workdir, configuration_files
 
 SNAPSHOT = "snapshot:"
 WORKSPACE = "?workspace="
+_EARLIER = re.compile(rf"(.*?)(?:@({SERIAL})|\?version=(.*))")
 
 
 class FixedWorkspaceError(StatekitError):
@@ -50,8 +52,10 @@ def is_path(location: str) -> bool:
     return not scheme_of(location) and not location.startswith(SNAPSHOT)
 
 
-def is_bare_serial(location: str) -> bool:
-    return bool(re.fullmatch(f"@{SERIAL}", location)) and not os.path.lexists(location)
+def lacks_its_state(location: str) -> bool:
+    """Whether it is `@SERIAL` or `?version=ID` alone."""
+    found = _EARLIER.fullmatch(location)
+    return bool(found and not found[1]) and not os.path.lexists(location)
 
 
 def holds_configuration(folder: Path) -> bool:
@@ -96,8 +100,6 @@ class Locator:
         return backend
 
     def _open_earlier(self, text: str, in_hand: Backend | None) -> Backend | None:
-        if is_bare_serial(text):
-            return at_serial(self.store, self.state_of(in_hand or self.open(".")), int(text[1:]))
         if scheme_of(text):
             location, serial = without_option(text, "serial")
             if serial is not None and not re.fullmatch(SERIAL, serial):
@@ -105,13 +107,18 @@ class Locator:
             return (
                 None if serial is None else at_serial(self.store, self._open(location), int(serial))
             )
-        found = re.fullmatch(f"(.+)@({SERIAL})", text)
+        found = _EARLIER.fullmatch(text)
         if not found or not is_path(text) or os.path.lexists(text):
             return None
-        current = self._open(found[1])
+        state, serial, version = found.groups()
+        current = self._open(state) if state else self.state_of(in_hand or self.open("."))
+        if version is not None:
+            return at_version(current, unquote(version))
         # If there never was such a state, the whole is the name of a file that may be created.
-        is_known = current.folder or current.exists() or self.store.record_names(current.identity)
-        return at_serial(self.store, current, int(found[2])) if is_known else None
+        is_known = not state or current.folder or current.exists()
+        if is_known or self.store.record_names(current.identity):
+            return at_serial(self.store, current, int(serial))
+        return None
 
     def state_of(self, backend: Backend) -> Backend:
         """The state that a snapshot or an earlier content belongs to. Any other is its own."""

@@ -78,7 +78,8 @@ class _Search:
             names = "; ".join(name for name, _ in contents.values())
             raise StatekitError(
                 f"{len(contents)} different contents have the serial {self.serial}: {names}",
-                "Name the one that you mean in that way. `statekit log` shows what each changed.",
+                "Write that version or snapshot in place of the serial. `statekit log` shows what "
+                "each changed.",
             )
         for _, data in contents.values():
             return data
@@ -103,7 +104,9 @@ class _Search:
     def _current(self) -> Iterator[_Candidate]:
         data = self.backend.read() or b""
         if (serial := _serial_of(data)) is not None:
-            yield _Candidate(serial, "the state itself", lambda: data)
+            yield _Candidate(
+                serial, f"the state as it is now, {self.backend.location}", lambda: data
+            )
 
     def _stored(self) -> Iterator[_Candidate]:
         contents = recorded_contents(StateHistory.of(self.store, self.backend.identity))

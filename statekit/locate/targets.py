@@ -14,7 +14,7 @@ from statekit.backends.kinds import is_prefix
 from statekit.backends.urls import without_secrets
 from statekit.errors import Diagnostic, StatekitError, some
 from statekit.locate.discovery import Discovery, Place
-from statekit.locate.locator import Locator, is_bare_serial
+from statekit.locate.locator import Locator, lacks_its_state
 from statekit.parallel import Workers
 from statekit.terraform import terragrunt
 
@@ -81,7 +81,7 @@ def find_targets(
 
 def state_in_hand(locations: Sequence[str]) -> str | None:
     """The one other state that is named beside a bare `@SERIAL`."""
-    others = [text for text in locations if not is_bare_serial(text)]
+    others = [text for text in locations if not lacks_its_state(text)]
     return others[0] if len(others) == 1 < len(locations) else None
 
 

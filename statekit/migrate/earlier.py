@@ -1,16 +1,25 @@
 """Reading the contents that `restore` steps name."""
 
+from collections.abc import Iterable
+from functools import partial
+
+from statekit.address.model import InstanceAddress
+from statekit.backends.base import Backend
 from statekit.edit.spec import EarlierContent
-from statekit.errors import located
+from statekit.errors import StatekitError, located
 from statekit.locate.locator import Locator
 from statekit.locate.targets import connected
 from statekit.transaction.stored_state import CurrentState, StoredState
+
+# For the whole run: the state that takes each instance, by the hash of its source.
+Claims = dict[tuple[str, InstanceAddress], Backend]
 
 
 class EarlierContents:
     """For one state. Each is read once, so that every step sees the same."""
 
-    def __init__(self, locator: Locator, live: CurrentState) -> None:
+    def __init__(self, locator: Locator, live: CurrentState, claims: Claims) -> None:
+        self._claims = claims
         self._locator, self._live = locator, live
         self._read: dict[str, EarlierContent] = {}
         self.digests: list[str] = []
@@ -21,6 +30,18 @@ class EarlierContents:
             with located(backend.location):
                 stored = StoredState.read(backend)
                 aliases = connected(self._live.history.new_identities())
-                self._read[location] = EarlierContent(backend.location, stored.state, aliases)
-            self.digests.append(stored.summary.sha256 or "")
+                claim = partial(self._claim, digest := stored.summary.sha256 or "")
+                self._read[location] = EarlierContent(
+                    backend.location, stored.state, aliases, claim
+                )
+            self.digests.append(digest)
         return self._read[location]
+
+    def _claim(self, digest: str, addresses: Iterable[InstanceAddress]) -> None:
+        for address in addresses:
+            first = self._claims.setdefault((digest, address), self._live.backend)
+            if first is not self._live.backend and address.resource.mode == "managed":
+                raise StatekitError(
+                    f"the same {address} would also be restored to {first.location}",
+                    "Two states would manage one real object. Name only the state that owns it.",
+                )

@@ -11,9 +11,11 @@ from statekit.edit.draft import Draft
 from statekit.edit.spec import Scope
 from statekit.errors import Diagnostic, StatekitError, located, note, some
 from statekit.locate.targets import Target, connected
-from statekit.migrate.earlier import EarlierContents
+from statekit.migrate.earlier import Claims, EarlierContents
 from statekit.migrate.pending import Pending, find_pending
+from statekit.migrate.readers import open_roots, reader_transaction
 from statekit.migrate.request import BoundRequest
+from statekit.ordering import without_cycles
 from statekit.playbook.model import BoundPlaybook
 from statekit.playbook.runner import changes_its_own_result, run_playbook
 from statekit.results import Result, StateResult
@@ -25,6 +27,7 @@ from statekit.transaction.execute import execute
 from statekit.transaction.from_drafts import show_ids, writes_from_drafts
 from statekit.transaction.model import PlannedWrite, Transaction
 from statekit.transaction.stored_state import CurrentState, missing
+from statekit.verify.candidates import Candidates
 from statekit.verify.verifier import PlanFile, Verifier
 
 _MAY_CREATE = "`create: true` lets a move make a new state."
@@ -54,10 +57,14 @@ class PlaybookRun:
     def __init__(self, services: Services, bound: BoundRequest, *, dry_run: bool) -> None:
         self.services, self.bound, self.request = services, bound, bound.request
         self.dry_run = dry_run
+        self.claims: Claims = {}
         self.plans = PlanFile(self.request.verification.plan_file)
+        self.candidates = Candidates(services, ())
+        books = (book for books in bound.playbooks.values() for book in books)
+        self.runs_plans = self.request.verification.verify or any(b.syncs_outputs for b in books)
 
     def transactions(self) -> list[Transaction]:
-        """States that exchange objects share one."""
+        """States that exchange objects share one, and so do those whose plans need each other."""
         links, creatable = [], set()
         for target in self.bound.targets:
             link = [target.backend.identity]
@@ -66,17 +73,56 @@ class PlaybookRun:
                     link.append(self.bound.destinations[into].backend.identity)
                     creatable |= {link[-1]} if may_create else set()
             links.append(link)
-        roots = connected(links)
+        readers = self._find_readers({name for link in links for name in link})
+        roots = connected(links + self._cycles_of_reading(connected(links)))
         groups: defaultdict[str, dict[str, Target]] = defaultdict(dict)
         for identity in (name for link in links for name in link):
             groups[roots[identity]][identity] = self.bound.known[identity]
         advice = _MAY_CREATE if self.bound.destinations else None
         if self.request.is_series:
             advice = "For a new environment, run `statekit apply --mark-applied` on this folder."
-        return [
+        transactions = [
             Transaction([*group.values()], self._compute, creatable, hint_if_missing=advice)
             for group in groups.values()
         ]
+        for each in transactions:
+            each.planned_after.update(*map(self.candidates.sources_of, each.backends))
+        allowances = [
+            a for books in self.bound.playbooks.values() for b in books for a in b.allowances
+        ]
+        for reader in readers:
+            sources = self.candidates.sources_of(reader.backend)
+            transactions.append(reader_transaction(reader, sources, self._verifier, allowances))
+        return transactions
+
+    def _find_readers(self, identities: set[str]) -> list[Target]:
+        """Finds what each configuration reads, if any will be planned. Gives those of --reader."""
+        options, known = self.request.verification, self.bound.known
+        self.candidates = Candidates(self.services, (known[name].backend for name in identities))
+        given = open_roots(self.services.locator, options.readers, "--reader").values()
+        readers = [target for target in given if target.backend.identity not in identities]
+        if self.runs_plans:
+            self.candidates.find_sources(
+                [
+                    (target, options.terraform_options.for_target(target, is_named=is_named))
+                    for target in [*(known[name] for name in sorted(identities)), *readers]
+                    for is_named in [target.backend.identity in self.bound.playbooks]
+                ]
+            )
+        return readers
+
+    def _cycles_of_reading(self, groups: dict[str, str]) -> list[list[str]]:
+        reads: defaultdict[str, set[str]] = defaultdict(set)
+        for identity, group in groups.items():
+            sources = self.candidates.sources_of(self.bound.known[identity].backend)
+            reads[group] |= {groups[name] for name in sources} - {group}
+        cycles = without_cycles(reads)[1]
+        merged = connected([*map(list, groups.items()), *cycles])
+        return cycles + self._cycles_of_reading(merged) if cycles else []
+
+    def _verifier(self) -> Verifier:
+        options = self.request.verification
+        return Verifier(self.candidates, options, self.plans, dry_run=self.dry_run)
 
     def _pending_moves_out(self, backend: Backend) -> list[BoundPlaybook]:
         """A migration from long ago must not tie two states together for ever."""
@@ -95,10 +141,12 @@ class PlaybookRun:
                 "They may be one state under two names, so nothing moves between them.",
             )
         drafts: Drafts = {}
-        options = self.request.verification
-        earlier = {s.backend.identity: EarlierContents(self.services.locator, s) for s in states}
+        earlier = {
+            s.backend.identity: EarlierContents(self.services.locator, s, self.claims)
+            for s in states
+        }
         try:
-            with Verifier(self.services, options, self.plans, dry_run=self.dry_run) as verifier:
+            with self._verifier() as verifier:
                 pending = self._edit(states, drafts, earlier, verifier)
                 writes = self._finish(states, drafts, pending, verifier)
                 for planned in writes:
@@ -182,8 +230,12 @@ class PlaybookRun:
     ) -> list[PlannedWrite]:
         """Runs the imports, turns the drafts into bytes, and verifies those."""
         request, by_identity = self.request, {live.backend.identity: live for live in states}
+        syncs = any(draft.syncs_outputs for draft in drafts.values())
+        verifier.leaves_imports_pending &= not syncs  # The outputs may depend on them.
         for identity, edited in drafts.items():
             verifier.run_imports(edited, by_identity[identity])
+        if self.runs_plans:
+            verifier.settle_outputs({by_identity[name]: draft for name, draft in drafts.items()})
         writes = writes_from_drafts(
             states, drafts, request.values, imports_pending=verifier.leaves_imports_pending
         )

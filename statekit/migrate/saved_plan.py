@@ -139,8 +139,12 @@ def apply_saved(
     plain = transactions_of(
         services, options, run, BoundRequest(services.locator, request, targets)
     )
-    checked = [replace(each, compute=partial(_as_reviewed, planned, each)) for each in plain]
-    return execute(services, options, run, checked)
+    checked = [
+        replace(each, compute=partial(_as_reviewed, planned, each))
+        for each in plain
+        if not each.is_a_check
+    ]
+    return execute(services, options, run, checked + [each for each in plain if each.is_a_check])
 
 
 def _as_reviewed(

@@ -14,6 +14,7 @@ from statekit.edit.spec import Spec, Step
 from statekit.errors import Problems, StatekitError, located
 from statekit.steps import STEPS
 from statekit.steps.move import Move
+from statekit.steps.sync_outputs import SyncOutputs
 
 MOST_STEPS_HASHED = 100_000
 _VARIABLE = re.compile(r"""\bvars\b(?:\.(\w+)|\[["']([^"']+)["']\])?""")
@@ -108,6 +109,10 @@ class BoundPlaybook:
     steps: list[tuple[str | None, Step]]
     allowances: list[Allowance]
     earlier_fingerprints: Callable[[], Iterable[str]] = tuple  # These count as this playbook too.
+
+    @property
+    def syncs_outputs(self) -> bool:
+        return any(isinstance(step, SyncOutputs) for _, step in self.steps)
 
     def destinations(self) -> dict[str, bool]:
         """The other states that it moves objects into, and whether each may be created."""

@@ -3,7 +3,8 @@
 from dataclasses import replace
 
 from statekit.edit.accounting import changes_of
-from statekit.edit.dependencies import rename_dependencies, report_cuts
+from statekit.edit.cuts import report_cuts
+from statekit.edit.dependencies import rename_dependencies
 from statekit.edit.draft import Draft
 from statekit.edit.import_stubs import place_requests
 from statekit.edit.spec import Scope
@@ -33,8 +34,8 @@ def run_playbook(playbook: BoundPlaybook, scope: Scope) -> None:
     place_requests(draft)
     for each in (draft, *others):
         rename_dependencies(each)
-    for other in others:
-        report_cuts(draft, other)
+        each.syncs_outputs |= draft.syncs_outputs
+    report_cuts(draft, others)
 
 
 def changes_its_own_result(playbook: BoundPlaybook, scope: Scope) -> bool:

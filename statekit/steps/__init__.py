@@ -14,6 +14,7 @@ from statekit.steps import (
     restore,
     retype,
     set_values,
+    sync_outputs,
     taint,
     unset,
     upgrade,
@@ -34,5 +35,6 @@ STEPS: dict[str, Callable[[Spec], Step]] = {
     "untaint": taint.Taint.undone,
     "upgrade": upgrade.Upgrade.of,
     "downgrade": downgrade.Downgrade.of,
+    "sync_outputs": sync_outputs.SyncOutputs.of,
     "expect": expect.Expect.of,
 }

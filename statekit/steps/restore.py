@@ -1,16 +1,17 @@
 """`restore`: instances or outputs from an earlier content. All else stays as it is today."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from dataclasses import dataclass
 
 from statekit.address.model import InstanceAddress, ResourceAddress
 from statekit.address.pattern import Pattern
 from statekit.edit.draft import Draft
 from statekit.edit.providers import check_readable_in
+from statekit.edit.same_objects import SameObjects
 from statekit.edit.selection import Filter, refuse_pending_import
 from statekit.edit.spec import EarlierContent, Scope, Spec
 from statekit.errors import Problems, StatekitError, some
-from statekit.state.identity import Identity, identities_at, is_by_attributes, tracked
+from statekit.state.identity import is_by_attributes, tracked
 from statekit.state.model import Instance
 from statekit.state.text import NULL, compact
 
@@ -106,7 +107,7 @@ class Restore:
         self, scope: Scope, source: EarlierContent, addresses: list[InstanceAddress]
     ) -> dict[InstanceAddress, None]:
         """Those that do not simply update the objects that are there."""
-        draft, objects, problems = scope.draft, _Objects(scope.draft, source), Problems()
+        draft, objects, problems = scope.draft, SameObjects(scope.draft, source), Problems()
         for address in addresses:
             refuse_pending_import(draft, address)
         arriving = dict.fromkeys(a for a in addresses if not objects.are_same_at(a))
@@ -116,6 +117,13 @@ class Restore:
                 "It would be managed twice. To give it its old address, use `statekit mv`.",
             )
         problems.raise_any()
+        source.claim(arriving)
+        for address, others in objects.lookalikes(list(arriving)).items():
+            draft.warn(
+                f"{address} may be the same real object as the newer {some(others)}",
+                "If it is, the next apply may destroy it. Check that, or pass --verify.",
+                scope.where,
+            )
         if forgotten := [address for address in arriving if objects.forgets_at(address)]:
             self._report_forgotten(scope, forgotten)
         return arriving
@@ -131,48 +139,6 @@ class Restore:
                 f"{hint} If that is meant, add {self._flag('replace')}.",
             )
         scope.draft.warn(f"this forgets the object that is at {names} today", hint, scope.where)
-
-
-class _Objects:
-    """Today's objects and the source's, each under one name for all the IDs that it has had."""
-
-    def __init__(self, draft: Draft, source: EarlierContent) -> None:
-        self.draft, self.source = draft, source
-
-    def _then(self, address: InstanceAddress) -> list[object]:
-        return [*map(self.source.name_of, identities_at(self.source.state, address))]
-
-    def _now(self, address: InstanceAddress) -> list[object]:
-        found: list[Identity] = identities_at(self.draft.state, address)
-        origin = self.draft.origin_of(address) if address in self.draft.edits else None
-        if origin:  # An earlier step may have changed its ID, which is not on record yet.
-            earlier = identities_at(origin.draft.before, origin.address)
-            found = earlier if len(earlier) == len(found) else found
-        return [*map(self.source.name_of, found)]
-
-    def forgets_at(self, address: InstanceAddress) -> bool:
-        return bool(Counter(self._now(address)) - Counter(self._then(address)))
-
-    def are_same_at(self, address: InstanceAddress) -> bool:
-        return bool(self.draft.state.get(address)) and self._now(address) == self._then(address)
-
-    def held_elsewhere(
-        self, arriving: list[InstanceAddress]
-    ) -> dict[InstanceAddress, list[InstanceAddress]]:
-        """IDs may repeat, so an object may be there as often as the source has it."""
-        coming = {a: Counter(self._then(a)) - Counter(self._now(a)) for a in arriving}
-        room: Counter[object] = Counter()
-        holders: defaultdict[object, list[InstanceAddress]] = defaultdict(list)
-        for address, _ in self.source.state.instances() if arriving else ():
-            room.update(self._then(address))
-        for address, _ in self.draft.state.instances() if arriving else ():
-            for name in self._now(address):
-                room[name] -= 1
-                holders[name] += [] if name in self._then(address) else [address]
-        for names in coming.values():
-            room.subtract(names)
-        found = {a: [h for n in coming[a] if room[n] < 0 for h in holders[n]] for a in arriving}
-        return {address: others for address, others in found.items() if others}
 
 
 def _is_unchanged(draft: Draft, source: EarlierContent, address: InstanceAddress) -> bool:

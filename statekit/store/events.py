@@ -117,7 +117,8 @@ def events_of_run(store: Store, names: list[RecordName], run: str) -> list[Event
         hint = "`statekit history` and `statekit snapshots list` show the IDs. Check --store too."
         raise StatekitError(
             f"the store {store.location} has no run or snapshot {without_secrets(run)}",
-            f"{hint} A state goes after --state, and a kept version after --to-version.",
+            f"{hint} A serial is written @41. A state goes after --state, and a version after "
+            "--to-version.",
         )
     refuse_unfinished(mine)
     return read_events(store, mine)

@@ -21,6 +21,7 @@ class Module:
     pinned: set[str] = field(default_factory=set)  # The provider types that have a constraint.
     required_versions: list[tuple[str, str]] = field(default_factory=list)  # With their place.
     counted: set[tuple[str, str, str]] = field(default_factory=set)
+    declared: set[tuple[str, ...]] = field(default_factory=set)  # Resources, and modules' names.
     calls: dict[str, str] = field(default_factory=dict)  # Each module's source.
 
     @classmethod
@@ -34,6 +35,7 @@ class Module:
 
     def _add(self, block: hcl.Block) -> None:
         attributes, labels = block.attributes, block.labels
+        self.declared.add((block.type, *labels))
         if block.type == "terraform":
             if isinstance(constraint := attributes.get("required_version"), str):
                 self.required_versions.append((constraint, block.where))
@@ -87,6 +89,15 @@ class Configuration:
     def is_counted(self, resource: ResourceAddress) -> bool:
         module = self.modules.get(tuple(step.name for step in resource.module))
         return module is not None and resource[1:] in module.counted
+
+    def may_declare(self, resource: ResourceAddress) -> bool:
+        """For a managed resource. A module that is not installed may hold any."""
+        names = tuple(step.name for step in resource.module)
+        blocks = [*(("module", name) for name in names), ("resource", resource.type, resource.name)]
+        modules = (self.modules.get(names[:depth]) for depth in range(len(blocks)))
+        return all(
+            m is None or block in m.declared for m, block in zip(modules, blocks, strict=True)
+        )
 
     def pinned(self) -> set[str]:
         """The provider types that a constraint or the lock file holds to some versions."""

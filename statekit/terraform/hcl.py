@@ -36,6 +36,7 @@ class Block:
     where: str = ""
     broken_at: str | None = None  # The first syntax error inside it.
     is_closed: bool = True
+    expressions: dict[str, str] = field(default_factory=dict)  # The attributes as HCL text.
 
     def find(self, *types: str) -> Iterator["Block"]:
         return (block for block in self.blocks if block.type in types)
@@ -111,6 +112,7 @@ def _to_block(node: "Node", block: Block, name: str) -> Block:
             parts = code_children(item)
             if item.type == "attribute":
                 block.attributes[text_of(parts[0])] = literal(parts[-1])
+                block.expressions[text_of(parts[0])] = text_of(parts[-1])
             elif item.type == "block":
                 names = [
                     text_of(p).strip('"') for p in parts if p.type in ("identifier", "string_lit")
@@ -153,6 +155,13 @@ def literal(node: "Node") -> Any:
     return COMPUTED
 
 
+def is_literal(value: Any) -> bool:
+    if isinstance(value, dict | list):
+        return all(map(is_literal, value.values() if isinstance(value, dict) else value))
+    # In the JSON syntax, a template is a string like any other.
+    return value is not COMPUTED and not (isinstance(value, str) and re.search(r"[$%]\{", value))
+
+
 def without_computed(value: Any) -> Any:
     if isinstance(value, dict):
         return {k: without_computed(v) for k, v in value.items() if v is not COMPUTED}
@@ -170,11 +179,24 @@ def _json_block(
     kind: str, labels: list[str], body: dict[str, Any], name: str, inner: dict[str, int]
 ) -> Block:
     block = Block(kind, labels, {k: v for k, v in body.items() if k not in inner}, where=name)
+    if kind == "data":
+        block.expressions = {key: _json_as_hcl(value) for key, value in body.items()}
     for key in inner.keys() & body.keys():
         nested = _INNER_LABELS if key == "terraform" else {}
         for found_labels, found in _json_bodies(body[key], inner[key]):
             block.blocks.append(_json_block(key, found_labels, found, name, nested))
     return block
+
+
+def _json_as_hcl(value: Any) -> str:
+    if isinstance(value, dict):
+        pairs = (f"{_json_as_hcl(key)} = {_json_as_hcl(inner)}" for key, inner in value.items())
+        return f"{{{', '.join(pairs)}}}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(_json_as_hcl, value))}]"
+    # Quotes inside an interpolation must stay as they are.
+    is_template = isinstance(value, str) and "${" in value
+    return f'"{value}"' if is_template else json.dumps(value, ensure_ascii=False)
 
 
 def _json_bodies(value: Any, labels: int) -> Iterator[tuple[list[str], dict[str, Any]]]:

@@ -40,3 +40,18 @@ def _is_private(name: str) -> bool:
     """With a state linked in, `init` would offer to migrate the user's real file."""
     is_state = ".tfstate" in name and not name.endswith((".tf", ".tofu", ".json"))
     return is_state or name in (".terraform", LOCK_FILE, "crash.log")
+
+
+def make_writable(folder: Path, root: Path) -> bool:
+    """Turns each link on the way to it into a folder of links, so that a file put there is not put
+    in the user's folder. False if it is not beneath the root."""
+    if not folder.is_relative_to(root):
+        return False
+    for path in (path for path in reversed((folder, *folder.parents)) if root in path.parents):
+        if path.is_symlink():
+            real = path.resolve()
+            path.unlink()
+            path.mkdir()
+            for entry in real.iterdir():
+                (path / entry.name).symlink_to(entry)
+    return True

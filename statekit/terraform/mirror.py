@@ -6,19 +6,23 @@ the real state.
 
 import os
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
 from statekit.address.model import escape
 from statekit.backends.local import state_file
 from statekit.errors import StatekitError
+from statekit.state.remote_state import Reading
+from statekit.state.text import Fields
 from statekit.terraform import arguments, providers
 from statekit.terraform.binary import Binary, BinaryError, find_binary, is_terragrunt, is_tofu
-from statekit.terraform.linked_tree import link_tree
+from statekit.terraform.linked_tree import link_tree, make_writable
 from statekit.terraform.narrowing import Narrowing
 from statekit.terraform.plan import Plan
-from statekit.terraform.terragrunt import shim
+from statekit.terraform.remote_states import RemoteStateBlock, find_blocks
+from statekit.terraform.terragrunt import serving, shim
+from statekit.terraform.terragrunt.probe import cache_of
 from statekit.terraform.terragrunt.scratch_run import ScratchRun
 from statekit.terraform.terragrunt.unit import Unit
 from statekit.terraform.workdir import Workdir, configuration_files, is_override
@@ -30,6 +34,13 @@ _OVERRIDE = """terraform {{
   }}
 }}
 """
+_CANDIDATE = ".statekit-candidate"
+
+
+def _last_override(folder: Path) -> Path:
+    """Of several override files the last one wins, so a new one is named after the last."""
+    last = max((p.name for p in configuration_files(folder) if is_override(p)), default="zzz")
+    return folder / f"{last}_statekit_override.tf"
 
 
 class Mirror:
@@ -49,6 +60,7 @@ class Mirror:
         self.takes_decrypted_states = False
         self.is_for_0_12 = False
         self._is_initialised = False
+        self._overrides: list[Path] = []
         self._terragrunt = self.unit and ScratchRun(self.unit, program, workspace, scratch)
         self._backend = {
             "path": str(scratch / "candidate.tfstate"),
@@ -65,17 +77,25 @@ class Mirror:
                 copied.unlink()  # Or init would ask to migrate it.
             shutil.rmtree(copy / "terraform.tfstate.d", ignore_errors=True)
         else:
-            named = os.environ.get("TG_TF_PATH") if is_terragrunt(self.program) else self.program
-            program = find_binary(named, "terraform", "tofu")
-            copy = link_tree(Workdir(self.folder), self.scratch / "tree")
-        # Of several override files the last one wins, so ours is named after the user's last.
-        last = max((p.name for p in configuration_files(copy) if is_override(p)), default="zzz")
+            program, copy = (
+                self._plain_program(),
+                link_tree(Workdir(self.folder), self.scratch / "tree"),
+            )
         override = _OVERRIDE.format_map({k: escape(v) for k, v in self._backend.items()})
-        (copy / f"{last}_statekit_override.tf").write_text(override)
+        _last_override(copy).write_text(override)
         (copy / ".terraform").mkdir(exist_ok=True)
         (copy / ".terraform/environment").write_text(self.workspace)
         unset = arguments.UNSET_IN_A_COPY | {"TF_CLI_ARGS_init": None, "TF_WORKSPACE": None}
         return Binary(program, copy, unset)
+
+    def _plain_program(self) -> str:
+        named = os.environ.get("TG_TF_PATH") if is_terragrunt(self.program) else self.program
+        return find_binary(named, "terraform", "tofu")
+
+    @property
+    def working_folder(self) -> Path:
+        """Where the user's own runs happen."""
+        return self.unit.workdir.path if self.unit else self.folder
 
     @property
     def copy(self) -> Path:
@@ -140,11 +160,73 @@ class Mirror:
                 "Look for a hook, or a wrapper around the binary, that chooses the backend.",
             )
 
-    def plan(self) -> Plan:
+    def remote_state_blocks(self) -> list[RemoteStateBlock]:
+        """Those of the copy once it is initialised. Until then the copy is made only if needed."""
+        if self.unit and self.unit.mentions_remote_state and not self._is_initialised:
+            self.load(None)
+        if self._is_initialised:
+            return self._blocks_of_copy
+        return [] if self.unit else find_blocks(Workdir(self.folder), self._plain_program())
+
+    @cached_property
+    def _blocks_of_copy(self) -> list[RemoteStateBlock]:
+        return find_blocks(Workdir(self.copy, {"TF_DATA_DIR": ""}), self._binary.path)
+
+    def redirect(self, contents: Mapping[Reading, bytes | None]) -> None:
+        """Those readings get these states from now on. With None, their outputs are unknown."""
+        files: dict[Reading, Path | None] = dict.fromkeys(contents)
+        for reading, data in contents.items():
+            if data is not None:
+                path = files[reading] = self.scratch / f"{reading.digest}{_CANDIDATE}"
+                path.write_bytes(data)
+        blocks = self._blocks_of_copy if files else ()
+        self._override({block: block.redirected(files) for block in blocks})
+
+    def is_redirected(self, reading: Reading) -> bool:
+        return str(reading.config.get("path")).endswith(_CANDIDATE)
+
+    def reports_of(self, blocks: Sequence[RemoteStateBlock]) -> list[tuple[str, Reading | None]]:
+        """What each of their instances would read. None of them reads anything."""
+        self._override({block: block.reporting() for block in blocks})
+        targets = {f"-target={target}" for block in blocks for target in block.targets}
+        try:
+            self._run_plan(*sorted(targets))
+        except BinaryError:  # Unknown outputs make some plans fail, and those still tell enough.
+            if not (self.scratch / "plan").exists():
+                return []
+        return list(Plan(self._show("-json"), may_be_partial=True).reports())
+
+    def _override(self, texts: Mapping[RemoteStateBlock, str]) -> None:
+        while self._overrides:
+            self._overrides.pop().unlink()
+        for folder in dict.fromkeys(block.folder for block, text in texts.items() if text):
+            if make_writable(folder, self.scratch):
+                self._overrides.append(path := _last_override(folder))
+                path.write_text("".join(t for block, t in texts.items() if block.folder == folder))
+
+    def offer_dependencies(self, outputs: Mapping[Unit, Fields]) -> None:
+        """Terragrunt gets these outputs for those units from now on."""
+        offers = {
+            str(unit.folder.resolve()): serving.Offer(
+                cache_of(unit.folder).name, serving.place_of(unit.backend()), found
+            )
+            for unit, found in outputs.items()
+        }
+        serving.offer(self.scratch, offers)
+
+    def served_dependencies(self) -> set[Path]:
+        return set(map(Path, serving.served(self.scratch)))
+
+    def _run_plan(self, *more: str) -> tuple[list[str], bytes]:
+        """The user's arguments, and what the binary said."""
         given = [*arguments.checked(arguments.from_environment("plan")), *self.given]
         runner = self._terragrunt.runner if self._terragrunt else self._binary
         words = [word for word in given if word.lstrip("-") != "detailed-exitcode"]
-        said = runner.run("plan", *words, "-no-color", "-lock=false", f"-out={self.scratch}/plan")
+        (out := self.scratch / "plan").unlink(missing_ok=True)
+        return given, runner.run("plan", *words, *more, "-no-color", "-lock=false", f"-out={out}")
+
+    def plan(self) -> Plan:
+        given, said = self._run_plan()
         if self._terragrunt:
             given = arguments.checked(self._terragrunt.last_arguments(), allowing="out")
             self._require_own_backend()  # A hook may have run init again.

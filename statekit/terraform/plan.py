@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import msgspec
@@ -12,9 +13,14 @@ from statekit.address.paths import Path
 from statekit.address.pattern import parse_instance
 from statekit.diff.secrets import is_under
 from statekit.errors import StatekitError
-from statekit.state.objects import leaves
-from statekit.state.text import check_depth, decode_value, to_utf8
+from statekit.state.convert import implied_type
+from statekit.state.model import State
+from statekit.state.objects import leaves, outputs_of
+from statekit.state.remote_state import Reading
+from statekit.state.text import Fields, check_depth, decode_value, to_raw, to_utf8
 from statekit.terraform.narrowing import Narrowing
+
+_REMOTE_STATE = ("data", "terraform_remote_state")
 
 
 class Effect(Struct):
@@ -40,6 +46,7 @@ class _ResourceChange(Struct):
     mode: str = "managed"
     deposed: str | None = None
     previous_address: str | None = None
+    type: str = ""
 
 
 class _Plan(Struct):
@@ -49,6 +56,7 @@ class _Plan(Struct):
     resource_drift: list[_ResourceChange] | None = None
     output_changes: dict[str, Effect] | None = None
     configuration: dict[str, Any] | None = None
+    prior_state: Any = None
     errored: bool = False
 
 
@@ -69,7 +77,9 @@ def _parsed(address: str | None) -> InstanceAddress | None:
 
 
 class Plan:
-    def __init__(self, data: bytes, narrowing: Narrowing | None = None) -> None:
+    def __init__(
+        self, data: bytes, narrowing: Narrowing | None = None, *, may_be_partial: bool = False
+    ) -> None:
         self.narrowing = narrowing or Narrowing()
         hint = "Save it with `terraform plan -out=F`, then `terraform show -json F`."
         if data.startswith(b"PK"):
@@ -82,7 +92,7 @@ class Plan:
             raise StatekitError(f"this is not a plan's JSON: {error}", hint) from None
         if plan.resource_changes is None and plan.planned_values is None:
             raise StatekitError("this JSON holds no plan", hint)
-        if plan.errored:
+        if plan.errored and not may_be_partial:
             raise StatekitError("the plan ended in an error, so it is incomplete", "Plan again.")
         # A data source that is read late is no change.
         managed = [found for found in plan.resource_changes or () if found.mode == "managed"]
@@ -98,6 +108,50 @@ class Plan:
             for found in (*managed, *(plan.resource_drift or ()))
             for name in (found.address, found.previous_address)
         }
+
+    @cached_property
+    def readings(self) -> list[tuple[str, Reading, Any]]:
+        """Each `terraform_remote_state` that was read: its address, arguments and outputs."""
+        modules = [((self._plan.prior_state or {}).get("values") or {}).get("root_module") or {}]
+        for module in modules:
+            modules += module.get("child_modules") or ()
+        put_off = {change.address for change in self._put_off_readings()}
+        return [
+            (found["address"], Reading.of(found["values"]), found["values"].get("outputs"))
+            for module in modules
+            for found in module.get("resources") or ()
+            if (found.get("mode"), found.get("type")) == _REMOTE_STATE
+            if found["address"] not in put_off
+        ]
+
+    def _put_off_readings(self) -> list[_ResourceChange]:
+        changes = self._plan.resource_changes or ()
+        return [
+            c for c in changes if (c.mode, c.type) == _REMOTE_STATE and c.change.action == "read"
+        ]
+
+    def reports(self) -> Iterator[tuple[str, Reading | None]]:
+        """What each `reporting` override gave, by its address with no keys. None if unknown."""
+        for found in self._put_off_readings():
+            report = (found.change.after or {}).get("defaults") or {}
+            is_known = report and not any(path[0] == "defaults" for path in found.change.unknown)
+            address = parse_instance(found.address).resource.in_configuration
+            yield address, Reading.of(report) if is_known else None
+
+    def outputs_to_store(self, state: State) -> tuple[Fields, list[str]]:
+        """The root outputs as an apply would store them in that state, and the unknown ones."""
+        unknown = sorted(name for name, effect in self.outputs.items() if effect.unknown)
+        stored, known = outputs_of(state), {}
+        for name, found in sorted(((self._plan.planned_values or {}).get("outputs") or {}).items()):
+            value, old = found.get("value"), stored.get(name, {})
+            if name not in unknown and value is not None:
+                # Before 1.2, a plan gives no types.
+                kept = old.get("type") if old.get("value") == value else None
+                output = {"value": value, "type": found.get("type") or kept or implied_type(value)}
+                known[name] = to_raw(
+                    output | ({"sensitive": True} if found.get("sensitive") else {})
+                )
+        return known, unknown
 
     def mentions(self, address: InstanceAddress) -> bool:
         """Before 1.1, Terraform took `x` and `x[0]` for each other without saying so."""

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from statekit.errors import StatekitError
 from statekit.files import read_bytes, read_text
 from statekit.terraform import hcl
+from statekit.terraform.binary import is_tofu
 
 LOCK_FILE = ".terraform.lock.hcl"
 RUN_INIT = "Run `terraform init` there, or name the state's own location."
@@ -36,16 +37,29 @@ def is_override(path: Path) -> bool:
     return bool(re.search(r"(^|_)override\.(tf|tofu)(\.json)?$", path.name))
 
 
+def is_configuration_file(path: Path) -> bool:
+    return path.name.endswith(_SUFFIXES) and path.name[0] not in ".#" and path.is_file()
+
+
 def configuration_files(folder: Path) -> list[Path]:
     """Both Terraform's and OpenTofu's, in the order in which they are read: overrides last."""
     try:
-        names = [n for n in os.listdir(folder) if n.endswith(_SUFFIXES) and n[0] not in ".#"]
+        names = os.listdir(folder)
     except OSError as error:
         raise StatekitError(
             f"cannot read the folder: {error.strerror}", "Check it.", str(folder)
         ) from error
-    paths = [folder / name for name in sorted(names) if (folder / name).is_file()]
+    paths = filter(is_configuration_file, (folder / name for name in sorted(names)))
     return sorted(paths, key=is_override)
+
+
+def files_read_by(program: str, folder: Path) -> list[Path]:
+    """Terraform skips a .tofu file, and OpenTofu the .tf file of the same name."""
+    paths = configuration_files(folder)
+    skipped = [path for path in paths if _TOFU_SUFFIX.search(path.name)]
+    if is_tofu(program):
+        skipped = [path.with_name(_TOFU_SUFFIX.sub(".tf", path.name)) for path in skipped]
+    return [path for path in paths if path not in skipped]
 
 
 @dataclass(frozen=True)
@@ -70,23 +84,17 @@ class Workdir:
         return self.variable("TF_WORKSPACE") or chosen or "default"
 
     def blocks(self) -> dict[str, BackendBlock]:
-        """The backend as `terraform` and as `tofu` read it, for each that finds one. Terraform
-        skips a .tofu file, and OpenTofu the .tf file of the same name."""
+        """The backend as `terraform` and as `tofu` read it, for each that finds one."""
         found = {path: _backend_in(path) for path in configuration_files(self.path)}
-        tofu_files = [path for path in found if _TOFU_SUFFIX.search(path.name)]
-        skipped = {
-            "terraform": tofu_files,
-            "tofu": [path.with_name(_TOFU_SUFFIX.sub(".tf", path.name)) for path in tofu_files],
-        }
         return {
             program: block
-            for program, unread in skipped.items()
-            for path, block in found.items()
-            if block and path not in unread
+            for program in ("terraform", "tofu")
+            for path in files_read_by(program, self.path)
+            if (block := found[path])
         }
 
     def encrypts_state(self) -> bool:
-        files = (path for path in configuration_files(self.path) if _mentions(path, b"encryption"))
+        files = (path for path in configuration_files(self.path) if mentions(path, b"encryption"))
         settings = (block for path in files for block in hcl.read_file(path).find("terraform"))
         return bool(self.variable("TF_ENCRYPTION")) or any(
             any(block.find("encryption")) for block in settings
@@ -108,14 +116,14 @@ class Workdir:
             raise StatekitError("the backend pointer is damaged", RUN_INIT, str(file)) from None
 
 
-def _mentions(path: Path, *words: bytes) -> bool:
+def mentions(path: Path, *words: bytes) -> bool:
     """Most files need not be parsed."""
     data = read_bytes(path, "configuration file", 100).replace(b"\0", b"")
     return any(word in data for word in words)
 
 
 def _backend_in(path: Path) -> BackendBlock | None:
-    if not _mentions(path, b"backend", b"cloud", b"state_store"):
+    if not mentions(path, b"backend", b"cloud", b"state_store"):
         return None
     file = hcl.read_file(path)
     for settings in file.find("terraform"):

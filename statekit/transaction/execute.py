@@ -11,6 +11,7 @@ from statekit.transaction.model import PlannedWrite, Transaction
 from statekit.transaction.outcomes import Outcome, combine
 from statekit.transaction.partners import PartnerSearch
 from statekit.transaction.planning import check_partners_again, plan_writes
+from statekit.transaction.readers import Readers
 from statekit.transaction.runner import TransactionRunner
 from statekit.transaction.stored_state import CurrentState
 
@@ -55,7 +56,9 @@ def _lock_and_plan(
     partners = PartnerSearch(services.locator, run.id, [transaction])
 
     def plan_and_ask(states: list[CurrentState]) -> list[PlannedWrite]:
-        writes = plan_writes(transaction, states, partners)
+        readers = Readers(services.locator, [transaction])
+        writes = plan_writes(transaction, states, partners, readers)
+        readers.warn_of_broken_outputs()
         run.states_due = sum(bool(planned.after) for planned in writes)
         if run.states_due:
             services.ask([planned.result for planned in writes], run.notes)

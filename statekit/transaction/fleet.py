@@ -1,12 +1,13 @@
 """Several transactions. All are planned without locks and shown together. Then each is locked,
 checked to be as it was planned, and written, in waves and after those that it depends on."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from graphlib import CycleError, TopologicalSorter
 
 from statekit.backends.base import Backend
-from statekit.errors import StatekitError, some
+from statekit.errors import StatekitError, some, warning
+from statekit.ordering import without_cycles
 from statekit.store.events import refuse_unfinished, unfinished
 from statekit.store.history import StateHistory
 from statekit.store.store import Store
@@ -16,6 +17,7 @@ from statekit.transaction.model import PlannedWrite, Transaction
 from statekit.transaction.outcomes import Outcome, failure, skipped
 from statekit.transaction.partners import PartnerSearch
 from statekit.transaction.planning import check_partners_again, plan_writes
+from statekit.transaction.readers import Readers
 from statekit.transaction.resuming import partly_done_run
 from statekit.transaction.runner import TransactionRunner
 from statekit.transaction.spool import Spool
@@ -31,6 +33,8 @@ class Fleet:
         self.services, self.runner, self.transactions = services, runner, transactions
         self.options, self.run = runner.options, runner.run
         self.numbers, self.needs = range(len(transactions)), _dependencies(transactions)
+        self.waves = [min(target.wave for target in each.targets) for each in transactions]
+        self.readers = Readers(services.locator, transactions)
         self.spool = Spool()
         self.partners = PartnerSearch(services.locator, self.run.id, transactions)
         self.revisions: dict[str, int] = {}  # Of each state's history, when it was planned.
@@ -46,7 +50,10 @@ class Fleet:
         self.spool.close()
 
     def plan(self) -> list[Outcome]:
-        self.services.workers.map(self._plan, self.numbers, "Planning")
+        sources = _by_number(self.transactions, lambda each: each.planned_after)
+        self.services.workers.map(self._plan, self.numbers, "Planning", sources)
+        self.readers.warn_of_broken_outputs()
+        self._order_by_reading()
         return [self.outcomes[number] for number in self.numbers]
 
     def write(self) -> list[Outcome]:
@@ -61,13 +68,33 @@ class Fleet:
         self.partners = PartnerSearch(
             self.services.locator, self.run.id, self.transactions, writing
         )
-        waves = [min(target.wave for target in each.targets) for each in self.transactions]
-        for wave in sorted(set(waves)):
-            members = [number for number in self.numbers if waves[number] == wave]
+        for wave in sorted(set(self.waves)):
+            members = [number for number in self.numbers if self.waves[number] == wave]
             index = {number: position for position, number in enumerate(members)}
             order = {index[n]: [index[m] for m in self.needs[n] if m in index] for n in members}
             self.services.workers.map(self._write, members, "Writing", order)
         return [self.outcomes[number] for number in self.numbers]
+
+    def _order_by_reading(self) -> None:
+        """A state goes after those that it reads, unless the waves or the units say otherwise."""
+
+        def sources(transaction: Transaction) -> set[str]:
+            recorded = (self.readers.sources[backend.identity] for backend in transaction.backends)
+            return transaction.planned_after.union(*recorded)
+
+        wishes = _by_number(self.transactions, sources)
+        for number, read in wishes.items():
+            if self.transactions[number].is_a_check:
+                for source in read:
+                    self.needs[source].add(number)
+                read.clear()
+            read -= {source for source in read if self.waves[source] > self.waves[number]}
+        self.needs, cycles = without_cycles(wishes, self.needs)
+        for cycle in cycles:
+            text = f"these states read each other in a cycle: {_chain(self.transactions, cycle)}"
+            self.run.note_once(
+                warning(text, "One of them is written before a state that it reads.")
+            )
 
     def _plan(self, number: int) -> None:
         transaction, store = self.transactions[number], self.services.store
@@ -77,7 +104,7 @@ class Fleet:
                 for backend in transaction.backends
             ]
             self.revisions |= {live.backend.identity: live.history.revision for live in states}
-            writes = plan_writes(transaction, states, self.partners)
+            writes = plan_writes(transaction, states, self.partners, self.readers)
             self._require_locks(transaction, writes)
             for planned in writes:
                 is_needed = planned.after and not self.options.dry_run
@@ -113,12 +140,14 @@ class Fleet:
         return number not in self.blocked and any(p.after or p.is_mark for p in writes)
 
     def _skip_if_blocked(self, number: int) -> None:
-        needed = (self.transactions[n] for n in self.needs[number] if n in self.blocked)
+        needed = [self.transactions[n] for n in self.needs[number] if n in self.blocked]
         failed = [transaction.backends[0].location for transaction in needed]
         if not failed and (self.options.keep_going or not self.blocked):
             return
         if self._has_work(number):
             reason = f"it depends on {some(failed)}" if failed else "another state failed"
+            if needed and all(transaction.is_a_check for transaction in needed):
+                reason = f"its reader {some(failed)} was not verified"
             hint = None if failed else "--keep-going writes the states that can be written."
             targets = self.transactions[number].targets
             self.outcomes[number] = skipped(targets, f"not written: {reason}", hint)
@@ -157,17 +186,27 @@ def _history_without_lock(store: Store, backend: Backend) -> StateHistory:
     return history
 
 
-def _dependencies(transactions: Sequence[Transaction]) -> dict[int, set[int]]:
+def _by_number(
+    transactions: Sequence[Transaction], identities: Callable[[Transaction], Iterable[str]]
+) -> dict[int, set[int]]:
+    """For each transaction, the others that have one of those states."""
     owners = {t.backend.identity: n for n, each in enumerate(transactions) for t in each.targets}
-    needs = {
-        number: {owners[name] for t in each.targets for name in t.needs if name in owners}
-        - {number}
+    return {
+        number: {owners[name] for name in identities(each) if name in owners} - {number}
         for number, each in enumerate(transactions)
     }
+
+
+def _chain(transactions: Sequence[Transaction], numbers: Iterable[int]) -> str:
+    return " -> ".join(transactions[number].backends[0].location for number in numbers)
+
+
+def _dependencies(transactions: Sequence[Transaction]) -> dict[int, set[int]]:
+    needs = _by_number(transactions, lambda each: (n for t in each.targets for n in t.needs))
     try:
         TopologicalSorter(needs).prepare()
     except CycleError as error:
-        names = " -> ".join(transactions[number].backends[0].location for number in error.args[1])
+        names = _chain(transactions, error.args[1])
         raise StatekitError(
             "states that exchange objects are written together, and that makes these depend on "
             f"each other in a cycle: {names}",

@@ -7,6 +7,7 @@ from typing import assert_never
 from statekit.diff.compare import real_id
 from statekit.diff.secrets import MASK, Secrets, Values
 from statekit.edit.accounting import account_for, changes_of
+from statekit.edit.cuts import report_outputs_left
 from statekit.edit.draft import Draft, Edit, ImportRequest, Origin, Restoration
 from statekit.edit.side_effects import warn_of_side_effects
 from statekit.results import AttributeChange, StateResult
@@ -36,6 +37,7 @@ def writes_from_drafts(
         planned.draft = draft
         planned.result.changes = changes_of(draft, group, values, imports_pending=imports_pending)
         warn_of_side_effects(draft)
+        report_outputs_left(draft, group)
         planned.result.findings += draft.findings
         if planned.result.changes:
             plain, after = _dump_and_account(draft, group)

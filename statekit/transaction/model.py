@@ -114,6 +114,8 @@ class Transaction:
     overwrites: bool = False  # It does not build on the content, so a stale digest does not matter.
     hint_if_missing: str | None = None
     is_forced: bool | None = None  # None for a command that has no --force.
+    planned_after: set[str] = field(default_factory=set)  # The states whose new outputs it needs.
+    is_a_check: bool = False  # It writes nothing. If it fails, those states are not written either.
 
     @property
     def backends(self) -> list[Backend]:

@@ -7,16 +7,18 @@ from statekit.errors import StatekitError
 from statekit.transaction.conservation import check_conservation
 from statekit.transaction.model import PlannedWrite, Transaction
 from statekit.transaction.partners import PartnerSearch
+from statekit.transaction.readers import Readers
 from statekit.transaction.stored_state import CurrentState
 
 
 def plan_writes(
-    transaction: Transaction, states: list[CurrentState], partners: PartnerSearch
+    transaction: Transaction, states: list[CurrentState], partners: PartnerSearch, readers: Readers
 ) -> list[PlannedWrite]:
     """Every command's writes come through here, in a dry run too."""
     writes = transaction.compute(states)
     try:
         check_conservation(states, writes)
+        readers.take(states, writes)
     finally:
         for planned in writes:
             planned.release_states()

@@ -31,6 +31,10 @@ class MissingStateError(StatekitError):
 
 def missing(backend: Backend, advice: str | None = None) -> MissingStateError:
     hint = backend.kind.hint_if_missing
+    if found := re.fullmatch("([0-9]+)|.*://.*@([0-9]+)", backend.location):
+        hint = (
+            f"For a serial, write {f'@{found[1]}' if found[1] else f'?serial={found[2]}'}. {hint}"
+        )
     return MissingStateError("there is no state here", f"{hint} {advice or ''}".strip())
 
 

@@ -1,6 +1,5 @@
 """Fulfilling a draft's import requests: each in its own copy, from which one object is taken."""
 
-import re
 from collections.abc import Callable
 from functools import cached_property
 
@@ -8,7 +7,6 @@ from msgspec.structs import replace
 
 from statekit.address.model import InstanceAddress
 from statekit.address.provider import PUBLIC_REGISTRIES, Provider
-from statekit.diff.secrets import MASK, Secrets
 from statekit.edit.draft import Draft, ImportRequest
 from statekit.errors import StatekitError, located
 from statekit.state import codec
@@ -23,16 +21,6 @@ ROUNDS = 4
 
 def requests_of(draft: Draft) -> dict[InstanceAddress, ImportRequest]:
     return {a: origin for a, origin in draft.origins.items() if isinstance(origin, ImportRequest)}
-
-
-def scrubbed(draft: Draft, text: str) -> str:
-    """A binary's output without the state's secrets, or an import ID that is one."""
-    hidden = [request.id for request in requests_of(draft).values() if request.is_secret]
-    parts = [part for identifier in hidden for part in re.split(r"[,:/|]", identifier)]
-    text = Secrets(hidden + parts).scrub(Secrets.of(draft.before, draft.state).scrub(text))
-    for identifier in hidden:  # Even one too short to be sought as a copy.
-        text = text.replace(identifier, MASK)
-    return text
 
 
 def _with_dependencies(imported: Instance, stub: Instance) -> Instance:

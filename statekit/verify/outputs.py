@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from statekit.diff.shapes import reshaping
 from statekit.errors import Diagnostic, some, warning
 from statekit.state.model import State
 from statekit.state.objects import flat_spelling, leaves, outputs_of
@@ -10,7 +11,6 @@ from statekit.terraform.plan import Plan
 
 _RESHAPED = "Whatever reads this output gets another structure. Correct its expression."
 _RETYPED = 'The values read the same: 3 takes the place of "3", say.'
-_SCALARS = ("string", "number", "bool", "value")
 
 
 def changed_outputs(plan: Plan, state: State) -> Iterator[Diagnostic]:
@@ -24,8 +24,8 @@ def changed_outputs(plan: Plan, state: State) -> Iterator[Diagnostic]:
             changed.append(name)
         elif _as_text(old) == _as_text(new):
             retyped.append(name)
-        elif _are_unlike(before := _shape(old), after := _shape(new)):
-            text = f"the shape of the output {name}, from {_words(before)} to {_words(after)}"
+        elif change := reshaping(old, new):
+            text = f"the shape of the output {name}, {change}"
             yield warning(f"Terraform would change {text}", _RESHAPED)
         else:
             changed.append(name)
@@ -39,21 +39,3 @@ def changed_outputs(plan: Plan, state: State) -> Iterator[Diagnostic]:
 
 def _as_text(value: Any) -> dict[Any, Any]:
     return {path: flat_spelling(leaf) for path, leaf in leaves(value)}
-
-
-def _shape(value: Any) -> list[str]:
-    """Such as list, map, string. It stops where a collection is empty or its elements differ."""
-    if not isinstance(value, list | dict):
-        return [{str: "string", bool: "bool", type(None): "value"}.get(type(value), "number")]
-    inner = [_shape(item) for item in (value.values() if isinstance(value, dict) else value)]
-    shared = inner[0] if inner and inner.count(inner[0]) == len(inner) else []
-    return ["list" if isinstance(value, list) else "map", *shared]
-
-
-def _are_unlike(first: list[str], second: list[str]) -> bool:
-    pairs = zip(first, second, strict=False)
-    return any(a != b and not (a in _SCALARS and b in _SCALARS) for a, b in pairs)
-
-
-def _words(shape: list[str]) -> str:
-    return f"a {shape[0]}" + "".join(f" of {kind}s" for kind in shape[1:])

@@ -1,25 +1,27 @@
 """Terraform's part in a run: imports into the candidate state, and a plan against it."""
 
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from statekit.edit.draft import Draft
-from statekit.errors import StatekitError, located, note, warning
+from statekit.errors import StatekitError, located, note, some, warning
 from statekit.files import write_private
 from statekit.locate.targets import Target
 from statekit.playbook.model import Allowance
-from statekit.terraform.binary import BinaryError
 from statekit.terraform.mirror import Mirror
-from statekit.transaction.context import Services
 from statekit.transaction.model import PlannedWrite
 from statekit.transaction.stored_state import StoredState, to_stored
+from statekit.verify.candidates import Candidates
 from statekit.verify.coverage import check_coverage
-from statekit.verify.importing import Importer, requests_of, scrubbed
+from statekit.verify.importing import Importer, requests_of
+from statekit.verify.joint_plans import Root
 from statekit.verify.outputs import changed_outputs
 from statekit.verify.scratch_workspace import ScratchWorkspace, TerraformOptions
+from statekit.verify.scrubbing import scrubbed, scrubbing
+from statekit.verify.syncing import sync_outputs
 from statekit.verify.verdict import judge
 
 
@@ -29,6 +31,7 @@ class VerifyOptions:
     verify: bool = False
     only_touched: bool = False
     plan_file: Path | None = None
+    readers: Sequence[str] = ()
 
 
 class PlanFile:
@@ -51,10 +54,11 @@ class Verifier(ExitStack):
     """Runs the imports and the plans of one transaction, each state in its own scratch copy."""
 
     def __init__(
-        self, services: Services, options: VerifyOptions, plans: PlanFile, *, dry_run: bool
+        self, candidates: Candidates, options: VerifyOptions, plans: PlanFile, *, dry_run: bool
     ) -> None:
         super().__init__()
-        self.services, self.options, self.plans = services, options, plans
+        self.services, self.candidates = candidates.services, candidates
+        self.options, self.plans = options, plans
         self.leaves_imports_pending = dry_run and not options.verify
         self.workspaces: dict[Draft, ScratchWorkspace] = {}
 
@@ -68,10 +72,32 @@ class Verifier(ExitStack):
 
     def run_imports(self, draft: Draft, live: StoredState) -> None:
         if requests_of(draft) and not self.leaves_imports_pending:
-            with scrubbing(draft):
+            with scrubbing(draft, self.candidates, live.backend):
                 Importer(draft, self._mirror(draft), live.encryption).run(
                     self.services.workers.announce
                 )
+
+    def settle_outputs(self, drafts: Mapping[StoredState, Draft]) -> None:
+        """Runs `sync_outputs`, and offers every draft's outputs to the plans that read them."""
+        asked = {live: draft for live, draft in drafts.items() if draft.syncs_outputs}
+        for live, draft in drafts.items():
+            self.candidates.publish(live, draft.state, draft.state.stored_outputs())
+        if asked and not any(self.workspaces[draft].folder for draft in asked.values()):
+            raise StatekitError(
+                "`sync_outputs` takes a real plan, and no Terraform folder named the state",
+                "Name the initialised Terraform folder with --dir.",
+            )
+        roots = []
+        for live, draft in asked.items():
+            if self.workspaces[draft].folder is None:
+                draft.syncs_outputs = False
+                draft.warn("its outputs stay as they are, since its configuration is unknown")
+            elif draft.state.format == 3:
+                raise StatekitError("`sync_outputs` needs format 4", "Add an `upgrade` step.")
+            else:
+                self._mirror(draft)
+                roots.append(Root(self.workspaces[draft], live, draft))
+        sync_outputs(self.candidates, roots)
 
     def _mirror(self, draft: Draft) -> Mirror:
         if draft.upgraded and draft.state.writer >= (0, 13):
@@ -95,16 +121,22 @@ class Verifier(ExitStack):
             hint = "Name its folder in `into` to have it verified too."
             result.findings.append(warning("not verified: its configuration is unknown", hint))
             return
-        with scrubbing(draft), located(None if is_named else draft.location):
+        with (
+            scrubbing(draft, self.candidates, live.backend),
+            located(None if is_named else draft.location),
+        ):
             mirror = self._mirror(draft)
             self.services.workers.announce(f"Verifying {draft.location} with a real plan")
-            mirror.load(
-                planned.fetch() if planned.after else to_stored(draft.state, live.encryption)
-            )
-            plan = mirror.plan()
+            content = planned.fetch() if planned.after else to_stored(draft.state, live.encryption)
+            plan = self.candidates.plan(scratch, content)
             if self.options.plan_file:
-                self.plans.add(draft.location, scrubbed(draft, mirror.plan_text()))
-            touched = result.changes if self.options.only_touched else None
+                self.plans.add(
+                    draft.location,
+                    scrubbed(mirror.plan_text(), draft, self.candidates, live.backend),
+                )
+            # A new output can touch any address.
+            read = self.candidates.changed_sources(live.backend)
+            touched = result.changes if self.options.only_touched and not read else None
             findings = [
                 *check_coverage(plan, draft, result.changes),
                 *judge(plan, draft, allowances, touched),
@@ -113,13 +145,6 @@ class Verifier(ExitStack):
             if errors := [found for found in findings if found.severity == "error"]:
                 raise StatekitError.of(errors)
         verdict = "nothing forbidden" if findings else "no changes"
-        result.findings += [*findings, note(f"verified: a real plan shows {verdict}")]
-
-
-@contextmanager
-def scrubbing(draft: Draft) -> Iterator[None]:
-    try:
-        yield
-    except BinaryError as error:
-        cleaned = (replace(d, hint=scrubbed(draft, d.hint or "")) for d in error.diagnostics)
-        raise BinaryError.of(cleaned) from None
+        sources = some(self.candidates.index.by_identity[name].location for name in read)
+        basis = f", with the new outputs of {sources}" if read else ""
+        result.findings += [*findings, note(f"verified: a real plan shows {verdict}{basis}")]

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from statekit.errors import plural
 from statekit.results import Result, StateResult
 from statekit.views.changes import count
-from statekit.views.style import Pen, cell_text, printable
+from statekit.views.style import Pen, as_entities, cell_text
 from statekit.views.text import diagnostic_lines, state_lines, summary_rows, tally
 
 # GitLab takes a million characters in a comment. Bytes are counted, with room to spare.
@@ -59,18 +59,13 @@ def _fenced(lines: Iterable[str], room: int) -> str:
     return f"{fence}text\n{text}\n{fence}"
 
 
-def _entities(text: str, form: str = "&#{};") -> str:
-    """With all punctuation written as entities, no name can be markup, a mention or a link."""
-    return re.sub(r"[^\w /.,:=-]|_", lambda found: form.format(ord(found[0])), printable(text))
-
-
 def _code(text: str) -> str:
-    return f"<code>{_entities(text)}</code>"
+    return f"<code>{as_entities(text)}</code>"
 
 
 def _inline(line: str) -> str:
     words, found, command = line.partition("statekit rollback")
-    return _entities(words) + (_code(found + command) if found else "")
+    return as_entities(words) + (_code(found + command) if found else "")
 
 
 def _table(result: Result) -> str:
@@ -78,7 +73,7 @@ def _table(result: Result) -> str:
     names = [name for name in rows[0] if any(row[name] is not None for row in rows)]
     lines = [[name.replace("_", " ") for name in names], ["---"] * len(names)]
     for row in rows[:MAX_TABLE_ROWS]:
-        lines.append([(_code if n == "state" else _entities)(cell_text(row[n])) for n in names])
+        lines.append([(_code if n == "state" else as_entities)(cell_text(row[n])) for n in names])
     rest = f"\n\nAnd {len(rows) - MAX_TABLE_ROWS:,} more." if len(rows) > MAX_TABLE_ROWS else ""
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines) + rest
 
@@ -90,7 +85,7 @@ def _picture(result: Result) -> Iterator[str]:
     arrows = moves.most_common(MAX_ARROWS)
     names = dict.fromkeys(name for pair, _ in arrows for name in pair)
     nodes = {name: f"s{number}" for number, name in enumerate(names)}
-    lines = [f'  {node}["{_entities(name, "#{};")}"]' for name, node in nodes.items()]
+    lines = [f'  {node}["{as_entities(name, "#{};")}"]' for name, node in nodes.items()]
     lines += [f'  {nodes[a]} -->|"{plural(n, "instance")}"| {nodes[b]}' for (a, b), n in arrows]
     if lines:
         yield "\n".join(["```mermaid", "flowchart LR", *lines, "```"])

@@ -14,6 +14,11 @@ def printable(text: str) -> str:
     return _CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
+def as_entities(text: str, form: str = "&#{};") -> str:
+    """With all punctuation written as entities, no name can be markup, a mention or a link."""
+    return re.sub(r"[^\w /.,:=-]|_", lambda found: form.format(ord(found[0])), printable(text))
+
+
 @dataclass(frozen=True)
 class Pen:
     has_colour: bool = False

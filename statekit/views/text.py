@@ -11,6 +11,7 @@ from statekit.errors import Diagnostic, plural
 from statekit.results import Listing, Result, StateResult
 from statekit.state.text import encode
 from statekit.views.changes import change_lines, count
+from statekit.views.graph import graph_lines
 from statekit.views.log import log_lines
 from statekit.views.style import Pen
 
@@ -56,7 +57,9 @@ def _detail_lines(state: Listing, name: str, pen: Pen) -> Iterator[str]:
             yield from _json_lines(found["value"], pen)
     elif name == "log":
         yield from log_lines(rows, pen, with_changes=state.lists_changes)
-    elif name != "inventory":  # That one is part of the summary table.
+    elif name == "nodes":
+        yield from graph_lines(rows, state.details["edges"], pen)
+    elif name not in ("inventory", "edges"):  # The inventory is part of the summary table.
         yield from pen.table(
             [{k: v for k, v in row.items() if k not in _UNSHOWN_COLUMNS} for row in rows]
         )

@@ -328,3 +328,65 @@ def test_history_shows_what_a_run_changed(sk, estate):
     estate.back_up("ab")
     sk("snapshots", "prune", "--keep-last", "1", "--yes")
     assert "update  t.y" in sk("history", run).stdout
+
+
+def test_a_secret_of_any_content_is_masked_in_all(sk, gitlab):
+    mark = [[{"type": "get_attr", "value": "conn"}]]
+    contents = [
+        ({"conn": "LEAK-first", "copy": "LEAK-result"}, [], True),
+        ({"conn": "LEAK-second", "copy": "LEAK-result"}, [], False),
+        ({"conn": "LEAK-third", "copy": "plain"}, [], False),
+        ({"conn": "LEAK-third", "copy": "plain", "size": 2}, mark, False),
+    ]
+    for serial, (attributes, marks, has_password) in enumerate(contents, 1):
+        password = resource("random_password.p", instance(None, {"result": "LEAK-result"}))
+        own = resource("t.a", instance(None, attributes, sensitive_attributes=marks))
+        gitlab.place().put(state(own, *[password] * has_password, serial=serial))
+    text = sk("log", "t.a", "-s", gitlab.place().location, "--show-values").stdout
+    assert "LEAK" not in text
+    assert "size: (absent) -> 2" in text
+
+
+def test_the_advice_names_the_state_and_the_last_address(sk, estate):
+    estate.create(a="x")
+    sk.write("terraform.tfstate", holding(1, "x"))
+    estate.rename("a", "x", "y")
+    estate.forget("a", "y")
+    for flags in (("-s", "a.tfstate"), ("--recursive",)):
+        (command,) = re.findall("To bring it back: statekit (.*)", sk("log", "t.x", *flags).stdout)
+        assert command == "restore t.y --from @2 --state a.tfstate"
+    sk.write("terraform.tfstate.1.backup", holding(1, "z"))
+    assert "Terraform left terraform.tfstate.1.backup" in sk.refuses("log", "t.z")
+
+
+def test_a_change_of_type_by_terraform_is_a_move(sk, gitlab):
+    write_all(place := gitlab.place(), "a")
+    place.put(state(resource("u.a", instance(None, {"id": "a"})), serial=2))
+    assert brief(log(sk, place, "t.a")) == ["2 move t.a>u.a", "1 add t.a"]
+
+
+def test_contents_that_were_put_in_place_by_other_means(sk, bucket):
+    write_all(place := bucket.place(), "a b")
+    run = sk.json("rm", "t.a", "-s", place.location, "--yes")["run"]
+    place.put(place.get())
+    place.put(holding(1, "z", lineage="other"))
+    assert [(e.get("run"), "other_lineage" in e) for e in log(sk, place)] == [
+        (None, True),
+        (None, False),
+        (run, False),
+        (None, False),
+    ]
+    text = sk("log", "-s", place.location).stdout
+    assert "The lineage changed" in text
+    *_, oldest = re.findall(r"This is (\?version=\S+)", text)
+    assert sk.addresses(oldest, "-s", place.location) == ["t.a", "t.b"]
+    place.s3.delete_object(**place.at)
+    run = sk.json("rollback", oldest, "-s", place.location, "--yes")["run"]
+    assert log(sk, place)[0]["run"] == run
+
+
+def test_two_contents_with_one_serial_have_a_gap_between_them(sk, estate):
+    estate.create(a="x y")
+    estate.forget("a", "x")
+    sk.write("a.tfstate", holding(2, "x y z", lineage="a"))
+    assert brief(sk.one("log", "-s", "a.tfstate")["log"])[0] == "2~ add t.x add t.z"

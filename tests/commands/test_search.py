@@ -84,6 +84,8 @@ def test_diff_checks_a_copied_bucket(sk, bucket):
     ]
     assert "only the first side has this state" in states[1]["findings"][0]["message"]
     sk("diff", old, new, "--include", "deep", "--detailed-exitcode")
+    bucket.place("new/deep/c.tfstate", table=False).put(holding(1, "x y", lineage="other"))
+    sk("diff", old, new, "--include", "deep", "--detailed-exitcode", code=2)
     assert "many states with one" in sk.refuses("diff", old, "tree/a.tfstate")
     sk("copy", "tree", "--recursive", "twin/", "--yes")
     sk.write("twin/b.tfstate", "{")

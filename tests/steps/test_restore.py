@@ -231,3 +231,29 @@ def test_verify_shows_whether_the_real_object_still_exists(sk, empty_aws):
     assert "verified" in sk(*command, "--dry-run").stdout
     client(empty_aws, "iam").delete_group(GroupName="ops")
     assert "the real object of aws_iam_group.ops no longer exists" in sk.refuses(*command, "--yes")
+
+
+@pytest.mark.parametrize(
+    ("then", "now"),
+    [
+        (
+            resource("t.a", instance(None, {"id": "1"})),
+            resource("u.b", instance(None, {"id": "1"})),
+        ),
+        (
+            resource("t.a", instance(None, {"id": "none", "size": 1})),
+            resource("t.b", instance(None, {"id": "none", "size": 2})),
+        ),
+    ],
+    ids=["another type", "no ID"],
+)
+def test_a_newer_object_that_it_may_have_become_is_named(sk, contents, then, now):
+    said = sk("restore", "t.a", *contents(state(then), state(now))).stderr
+    assert "t.a may be the same real object as the newer" in said
+    assert not sk("restore", "t.a", *contents(state(then, now), state(now))).stderr
+
+
+def test_one_object_is_not_restored_to_two_states(sk, contents):
+    flags = contents("a", "b")
+    sk.write("second.tfstate", holding(3, "c"))
+    assert "would also be restored to" in sk.refuses("restore", "t.a", "--recursive", *flags)

@@ -10,6 +10,7 @@ from statekit.errors import StatekitError
 
 class HttpKind(Kind):
     backend_type = "http"
+    naming_settings = ("address",)
     schemes: tuple[str, ...] = ("https", "http")
 
     def open_location(self, text: str) -> Backend:

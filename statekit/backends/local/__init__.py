@@ -28,6 +28,7 @@ def _open(path: Path) -> Backend:
 
 class LocalKind(Kind):
     backend_type = "local"
+    naming_settings = ("path", "workspace_dir")
 
     def owns_location(self, text: str) -> bool:
         return scheme_of(text) is None

@@ -44,6 +44,7 @@ def _first_bytes(bucket: "Bucket", key: str) -> bytes:
 class S3Kind(Kind):
     backend_type = "s3"
     schemes = ("s3",)
+    naming_settings = ("bucket", "key", "workspace_key_prefix", "region", "endpoint", "endpoints")
     hint_if_missing = (
         "Check the key and the workspace. End a prefix with / for every state beneath it."
     )

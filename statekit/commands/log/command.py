@@ -1,7 +1,6 @@
 """From a state's timeline to the entries that were asked for."""
 
 import os
-import shlex
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import closing
@@ -12,11 +11,12 @@ from typing import Any
 from statekit.address.pattern import Pattern, parse_pattern
 from statekit.backends.urls import scheme_of, without_secrets
 from statekit.commands.history import require_known
+from statekit.commands.log.advice import flags_for, hint_for_no_match, way_back
 from statekit.commands.log.entries import Entry, entries
 from statekit.commands.log.following import Follower
+from statekit.commands.log.masking import masked_again
 from statekit.commands.log.timeline import Timeline
-from statekit.diff.secrets import Values
-from statekit.edit.selection import nearest
+from statekit.diff.secrets import SecretFinder, Values
 from statekit.errors import Diagnostic, StatekitError, note, some, warning
 from statekit.locate.targets import Selection, Target
 from statekit.results import Change, Listing, Result, StateResult
@@ -40,7 +40,7 @@ class LogOptions:
 def log(services: Services, selection: Selection, options: LogOptions) -> Result:
     pattern = None if options.pattern is None else _pattern(options.pattern)
     misses: list[str] = []  # Advice from each state in which the pattern never matched.
-    work = partial(_log_of, services, options, pattern, misses)
+    work = partial(_log_of, services, selection, options, pattern, misses)
     result = for_each_selected(services, selection, work, "Reading the log")
     if misses and len(misses) == len(result.states):
         raise StatekitError(f"nothing matches {pattern}, in any content that was read", misses[0])
@@ -58,64 +58,83 @@ def _pattern(text: str) -> Pattern:
 
 def _log_of(
     services: Services,
+    selection: Selection,
     options: LogOptions,
     pattern: Pattern | None,
     misses: list[str],
     target: Target,
 ) -> StateResult:
-    backend, limit = target.backend, options.limit
-    history = StateHistory.of(services.store, backend.identity)
+    backend, history = target.backend, StateHistory.of(services.store, target.backend.identity)
     backend.reference()  # A location that is broken says so.
-    timeline = Timeline(backend, history, services.workers)
-    follower = None if pattern is None else Follower(pattern)
-    rows: list[Row] = []
-    problems: defaultdict[Diagnostic, list[str]] = defaultdict(list)
-    newest: State | None = None
-    is_cut = False
-    with closing(timeline.contents(limit and limit + 1, options.since)) as contents:
-        for entry in entries(timeline, contents, options.values, options.since):
-            content = entry.content
-            if content.problem:
-                problems[content.problem].append(_name(entry))
-            else:
-                newest = newest or content.stored.state
-            if follower is not None and not content.problem:
-                follower.take(len(rows), entry)
-            rows.append(_row(entry, entry.changes if follower is None else []))
-            if is_cut := len(rows if follower is None else follower) >= (limit or len(rows) + 1):
-                break
-    if not rows:
+    read = _Reading(Timeline(backend, history, services.workers), options, pattern)
+    if not read.rows:
         require_known(backend, history.names)
-    result = Listing(
-        backend.location, serial=newest.serial if newest else None, findings=timeline.notes
-    )
-    result.findings += [
-        warning(f"{some(names)}: {cause.message}", cause.hint) for cause, names in problems.items()
-    ]
-    if options.since and any(row["time"] is None for row in rows):
-        text = "the backend gives no times, so --since leaves in the versions whose time is unknown"
-        result.findings.append(warning(text, "--limit shows only the newest."))
-    if follower is not None and pattern:
-        if newest and not follower.has_matched:
-            misses.append(nearest(newest, pattern))
-        rows = list(_touching(rows, follower))[:limit]
-        result.findings += _way_back(rows, pattern, newest)
-    if is_cut:
-        result.findings.append(note("--limit ended the log here"))
-    elif not rows:
-        result.findings.append(
-            note(f"no write {f'touched {pattern}' if pattern else 'is that recent'}")
-        )
+    rows, newest, findings = read.chosen_rows(), read.newest, list(read.findings())
+    if pattern and newest and read.follower is not None:
+        if not read.follower.has_matched:
+            misses.append(hint_for_no_match(newest, pattern, backend))
+        elif rows and (gone := _what_is_gone(rows[0], pattern, read.follower)):
+            findings += way_back(
+                rows[0], read.rows, gone, flags_for(selection, target, services.store)
+            )
+    if not rows and (newest or not read.rows):
+        since = f" since {options.since}" if options.since else ""
+        findings.append(note(f"no write{since} touched {pattern or 'the state'}"))
+    result = Listing(backend.location, serial=newest.serial if newest else None, findings=findings)
     result.details["log"] = rows
     result.lists_changes = bool(pattern) or options.values is not Values.HIDDEN
     return result
+
+
+class _Reading:
+    """Goes down a timeline until it has the entries that were asked for."""
+
+    def __init__(self, timeline: Timeline, options: LogOptions, pattern: Pattern | None) -> None:
+        self.timeline, self.options, self.secrets = timeline, options, SecretFinder()
+        self.follower = None if pattern is None else Follower(pattern)
+        self.rows: list[Row] = []
+        self.problems: defaultdict[Diagnostic, list[str]] = defaultdict(list)
+        self.newest: State | None = None
+        self.is_cut, limit = False, options.limit
+        with closing(timeline.contents(limit and limit + 1, options.since)) as contents:
+            for entry in entries(timeline, contents, options.values, options.since, self.secrets):
+                self._take(entry)
+                if limit and len(self.rows if self.follower is None else self.follower) >= limit:
+                    self.is_cut = entry.older is not None
+                    break
+
+    def _take(self, entry: Entry) -> None:
+        if entry.content.problem:
+            self.problems[entry.content.problem].append(_name(entry))
+        else:
+            self.newest = self.newest or entry.content.stored.state
+            if self.follower is not None:
+                self.follower.take(len(self.rows), entry)
+        self.rows.append(_row(entry, entry.changes if self.follower is None else []))
+
+    def chosen_rows(self) -> list[Row]:
+        rows = self.rows if self.follower is None else list(_touching(self.rows, self.follower))
+        if self.options.values is not Values.PLAIN:
+            secrets = self.secrets.with_those_of()
+            rows = [row | {"changes": masked_again(row["changes"], secrets)} for row in rows]
+        return rows[: self.options.limit]
+
+    def findings(self) -> Iterator[Diagnostic]:
+        yield from self.timeline.notes
+        for cause, names in self.problems.items():
+            yield warning(f"{some(names)}: {cause.message}", cause.hint)
+        if self.options.since and any(row["time"] is None for row in self.rows):
+            text = "the backend gives no times, so --since leaves in the versions that have none"
+            yield warning(text, "--limit shows only the newest.")
+        if self.is_cut:
+            yield note("--limit ended the log here")
 
 
 def _name(entry: Entry) -> str:
     content = entry.content
     if content.version:
         return f"version {content.version}"
-    return f"snapshot {content.snapshot}" if content.snapshot else "one content"
+    return f"snapshot {content.snapshot}" if content.snapshot else "the state"
 
 
 def _row(entry: Entry, changes: list[Change]) -> Row:
@@ -131,6 +150,7 @@ def _row(entry: Entry, changes: list[Change]) -> Row:
         "command": record and record.command,
         "who": record and record.who,
         "previous_serial": entry.older and entry.older.serial,
+        "other_lineage": entry.has_other_lineage or None,
         "gap": entry.has_gap or None,
         "problem": content.problem and content.problem.message,
         **_changes(changes),
@@ -151,11 +171,7 @@ def _touching(rows: list[Row], follower: Follower) -> Iterator[Row]:
             yield row | _changes(changes)
 
 
-def _way_back(rows: list[Row], pattern: Pattern, newest: State | None) -> Iterator[Diagnostic]:
-    """For an object that is gone, the last content that held it."""
-    if rows and newest and not newest.select(pattern) and rows[0]["counts"]["removed"]:
-        source = f"@{rows[0]['previous_serial']}"
-        command = shlex.join(["statekit", "restore", str(pattern), "--from", source])
-        yield note(
-            f"{source} is the last content that has {pattern}", f"To bring it back: {command}"
-        )
+def _what_is_gone(row: Row, pattern: Pattern, follower: Follower) -> list[str]:
+    """An object may have left the pattern before it was removed."""
+    removed = [change.address for change in row["changes"] if change.action == "remove"]
+    return [str(pattern)] if removed and follower.named.issuperset(removed) else removed

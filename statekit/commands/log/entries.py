@@ -1,11 +1,12 @@
 """What changed from each content of a timeline to the next."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from statekit.commands.history import recorded_changes
 from statekit.commands.log.timeline import Content, Timeline
-from statekit.diff.compare import compare
+from statekit.diff.compare import compare, real_id
 from statekit.diff.secrets import SecretFinder, Values
 from statekit.results import Change
 from statekit.state.codec import new_state
@@ -23,19 +24,31 @@ class Entry:
     has_gap: bool = False  # Other writes may have come between, so any of them made the changes.
     run: Event | None = None
 
+    @property
+    def has_other_lineage(self) -> bool:
+        return self.older is not None and self.older.lineage != self.content.stored.state.lineage
+
 
 def entries(
-    timeline: Timeline, contents: Iterator[Content], values: Values, since: str
+    timeline: Timeline,
+    contents: Iterator[Content],
+    values: Values,
+    since: str,
+    secrets: SecretFinder,
 ) -> Iterator[Entry]:
     """Newest first. Each is compared with the next older content that can be read."""
-    secrets = SecretFinder()
 
     def entry(newer: Content, older: Content | None, is_next: bool) -> Entry:
         state, before = newer.stored.state, older.stored.state if older else None
         changes = compare(before or new_state(state, state.lineage), state, values, secrets=secrets)
-        if run := _run_between(timeline, newer, older):
-            return Entry(newer, before, _with_recorded_moves(changes, run), run=run)
-        return Entry(newer, before, changes, _has_gap(newer, older, is_next))
+        has_gap, run = _has_gap(newer, older, is_next), timeline.run_between(older, newer)
+        if run:
+            changes = _with_moves(changes, recorded_changes(run))
+            # It may have replaced a missing or damaged state, which the comparison passes over.
+            has_gap &= bool(older) and not run.write.before.content
+        elif before:
+            changes = _with_moves(changes, _changes_of_type(changes, before, state))
+        return Entry(newer, before, changes, has_gap, run)
 
     newer, unreadable = None, list[Entry]()
     for content in contents:
@@ -47,6 +60,7 @@ def entries(
         elif content.problem:
             unreadable += [] if is_too_old else [Entry(content)]
         else:
+            secrets.with_those_of(content.stored.state)
             yield from [entry(newer, content, not unreadable), *unreadable] if newer else ()
             if is_too_old:
                 return
@@ -54,34 +68,36 @@ def entries(
     yield from [entry(newer, None, not unreadable), *unreadable] if newer else ()
 
 
-def _run_between(timeline: Timeline, newer: Content, older: Content | None) -> Event | None:
-    """The run that wrote the newer content, if the older one is what it found."""
-    if newer.written_by is None:
-        return None
-    found = newer.written_by.write.before
-    is_direct = (
-        timeline.key(found) == timeline.key(older.stored.summary) if older else not found.size
-    )
-    return newer.written_by if is_direct else None
-
-
 def _has_gap(newer: Content, older: Content | None, is_next: bool) -> bool:
     state = newer.stored.state
     if older is None:
         return state.serial > FIRST_SERIAL or not is_next
     rise = state.serial - older.stored.state.serial
-    if rise >= 0 and state.lineage == older.stored.state.lineage:
+    if rise > 0 and state.lineage == older.stored.state.lineage:
         return rise > 1
     # Another content was put in its place, so only the backend's own list shows what came between.
     return not (is_next and newer.version and older.version)
 
 
-def _with_recorded_moves(changes: list[Change], run: Event) -> list[Change]:
-    """Two contents alone show neither a move to another state nor a change of type."""
+def _changes_of_type(changes: list[Change], old: State, new: State) -> Iterator[Change]:
+    """A `moved` block may change the type. Then one write removes an ID and adds it again."""
+    sides: list[defaultdict[str | None, list[str]]] = [defaultdict(list), defaultdict(list)]
+    gone, came = ({c.address for c in changes if c.action == kind} for kind in ("remove", "add"))
+    for state, names, by_id in zip((old, new), (gone, came), sides, strict=True):
+        for address, _ in state.instances() if gone and came else ():
+            if str(address) in names and address.resource.mode == "managed":
+                by_id[real_id(state, address)].append(str(address))
+    for identifier, sources in sides[0].items():
+        if identifier and len(sources) == len(targets := sides[1][identifier]) == 1:
+            yield Change("move", source=sources[0], target=targets[0])
+
+
+def _with_moves(changes: list[Change], known: Iterable[Change]) -> list[Change]:
+    """Puts each known move in the place of the removal and the addition that it explains."""
     gone, came = ({c.address for c in changes if c.action == kind} for kind in ("remove", "add"))
     moves = [
         move
-        for move in recorded_changes(run)
+        for move in known
         if move.action == "move"
         and (move.from_state or move.source in gone)
         and (move.to_state or move.target in came)

@@ -27,6 +27,9 @@ class Follower:
     def __init__(self, pattern: Pattern) -> None:
         self.pattern = pattern
         self.has_matched = False
+        self.named: set[str | None] = (
+            set()
+        )  # The removed addresses that the pattern itself matches.
         self._chosen: dict[int, dict[int, Change]] = {}
         self._by_address: dict[str | None, _Track] = {}
         self._returned: dict[Hashable, _Track] = {}  # Objects that may have been forgotten earlier.
@@ -53,6 +56,7 @@ class Follower:
                 earlier[was_at] = track
             elif change.action == "add":
                 self._returned[_identity(new, is_at)] = track
+            self.named |= {was_at} & then if change.action == "remove" else set()
             track.changes.append((number, place, change))
             is_named = is_at in now or (was_at in then and change.action in ("move", "remove"))
             if track.is_wanted or is_named or _is_for(change, now | followed):

@@ -1,5 +1,6 @@
 """A state's contents, newest first. Only a few are in memory at a time."""
 
+import gc
 from collections.abc import Generator, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
@@ -25,7 +26,6 @@ class Content:
     version: str | None = None
     snapshot: str | None = None
     is_time_late: bool = False  # The time is when statekit first saw it, and it may be older.
-    written_by: Event | None = None
     problem: Diagnostic | None = None  # Why it cannot be read.
     serial: int | None = None
 
@@ -37,6 +37,7 @@ def _checked(content: Content) -> Content:
     except StatekitError as error:
         cause = error.diagnostics[0]  # The advice for a damaged one is meant for a live state.
         problem = cause if stored.is_unsupported else replace(cause, hint=None)
+        problem = problem if stored.data else Diagnostic("it is empty")
         # A long history may be encrypted throughout, so the bytes are let go.
         nothing = StoredState(stored.backend, None)
         return replace(content, stored=nothing, problem=problem, serial=stored.summary.serial)
@@ -46,11 +47,23 @@ class Timeline:
     def __init__(self, backend: Backend, history: StateHistory, workers: Workers) -> None:
         self.backend, self.store, self.workers = backend, history.store, workers
         self.notes: list[Diagnostic] = []
+        self._runs: dict[Hashable, list[Event]] = {}  # By what they wrote.
+        for written in (each for each in recorded_contents(history) if each.was_written):
+            self._runs.setdefault(self.key(written.summary), []).append(written.event)
         # The records of each content, newest first. Those left here are yet to be given.
         self._recorded = [
             list(alike)
             for _, alike in groupby(recorded_contents(history), lambda c: self.key(c.summary))
         ]
+
+    def run_between(self, older: Content | None, newer: Content) -> Event | None:
+        """The run that wrote the newer content, if it found the older one or no sound one."""
+        runs = self._runs.get(self.key(newer.stored.summary), ()) if self._runs else ()
+        found = self.key(older.stored.summary) if older and runs else None
+        fitting = (
+            r for r in runs if not r.write.before.content or self.key(r.write.before) == found
+        )
+        return next(fitting, None)
 
     def key(self, summary: StateSummary) -> Hashable:
         """Equal for two readings of one content."""
@@ -62,11 +75,11 @@ class Timeline:
         """The backend gives the order. The store fills its gaps, and goes on where it ends."""
         newer: StateSummary | None = None
         for content in map(_checked, self._from_backend(needed, since)):
-            summary = content.stored.summary
-            if newer and not content.problem:
-                yield from self._from_store(self._take_between(summary, newer))
-            newer = newer if content.problem else summary
-            yield content if content.problem else self._with_records(content)
+            if self._recorded and not content.problem:
+                summary = content.stored.summary
+                yield from self._from_store(self._take_between(summary, newer) if newer else [])
+                newer, content = summary, self._with_records(content)
+            yield content
         rest, self._recorded = self._recorded, []
         yield from self._from_store(rest[:needed])
         yield from self._from_store(rest[needed or len(rest) :])
@@ -98,6 +111,7 @@ class Timeline:
                 if last.error and failures == MOST_FAILURES_IN_A_ROW:
                     raise last.error
                 yield last
+                gc.collect(0)  # A request leaves cycles, and statekit otherwise seldom collects.
         except StatekitError as error:
             cause = error.diagnostics[0]
             self.notes.append(
@@ -172,5 +186,4 @@ def _described(content: Content, records: list[RecordedContent]) -> Content:
         time=content.time or first.event.record.time,
         is_time_late=not content.time and not first.was_written,
         snapshot=next((event.name.snapshot_id for event in snapshots), None),
-        written_by=first.event if first.was_written else None,
     )

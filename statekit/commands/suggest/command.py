@@ -1,62 +1,146 @@
-"""From a plan, read or run, to a playbook's text."""
+"""From the plans of one or more roots to a playbook's text."""
 
-from collections.abc import Mapping
-from pathlib import Path
+import os
+import uuid
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
 
-from statekit.commands.suggest.folding import to_steps
-from statekit.commands.suggest.pairing import match
+from statekit.commands.suggest import remarks
+from statekit.commands.suggest.matching import Matching
+from statekit.commands.suggest.playbook_text import Suggestion, write_suggestions
+from statekit.commands.suggest.rounds import Refactoring, pair_in_rounds
 from statekit.edit.draft import Draft
-from statekit.errors import located, note, plural, some, warning
-from statekit.files import read_bytes
-from statekit.playbook.writer import write_playbook
-from statekit.results import Result, StateResult
-from statekit.terraform.plan import Plan
-from statekit.transaction.context import Services
-from statekit.transaction.stored_state import StoredState, to_stored
+from statekit.errors import Diagnostic, StatekitError, located, some, warning
+from statekit.locate.targets import Selection, Target
+from statekit.migrate.readers import open_roots
+from statekit.playbook.writer import DraftStep
+from statekit.results import Result
+from statekit.state.codec import new_state
+from statekit.state.model import State
+from statekit.state.objects import outputs_of
+from statekit.state.text import decode_value
+from statekit.transaction.context import Notes, Services
+from statekit.transaction.stored_state import StoredState
+from statekit.verify.candidates import Candidates
+from statekit.verify.joint_plans import Root
 from statekit.verify.scratch_workspace import ScratchWorkspace, TerraformOptions
-from statekit.verify.verifier import scrubbing
+
+
+@dataclass(frozen=True)
+class SuggestOptions:
+    terraform_options: TerraformOptions
+    identities: Mapping[str, str]
+    into: Sequence[str] = ()
 
 
 def suggest(
-    services: Services,
-    location: str,
-    terraform_options: TerraformOptions,
-    plan_file: Path | None,
-    identities: Mapping[str, str],
+    services: Services, selection: Selection, options: SuggestOptions
 ) -> tuple[str, Result]:
-    if plan_file:
-        with located(name := str(plan_file)):
-            plan = Plan(read_bytes(plan_file, "plan", 1024))
-    else:
-        name, plan = _run_plan(services, location, terraform_options)
-    found = match(plan, identities)
-    paired = len(found.moves) + len(found.reimports)
-    findings = [
-        note(f"paired {paired:,} of {plural(len(found.destroyed), 'object')} to be destroyed")
+    notes: Notes = []
+    targets = services.targets(selection, notes)
+    destinations = open_roots(services.locator, options.into, "--into")
+    if destinations and len(targets) > 1:
+        raise StatekitError("--into takes one source state", "Suggest for each on its own.")
+    if {t.backend.identity for t in targets} & {t.backend.identity for t in destinations.values()}:
+        raise StatekitError("--into names the source state itself", "Check its backend's key.")
+    with ExitStack() as stack:
+
+        def open_root(target: Target, like: State | None = None) -> Root:
+            chosen = options.terraform_options.for_target(target, is_named=like is None)
+            scratch = stack.enter_context(ScratchWorkspace(services, target.backend, chosen))
+            with located(target.backend.location):
+                live = StoredState.read(target.backend)
+                state = (
+                    new_state(like, str(uuid.uuid4())) if like and not live.exists else live.state
+                )
+                _ = scratch.mirror  # It says so if there is no configuration.
+            return Root(scratch, live, Draft(target.backend.location, state))
+
+        sources = _existing(targets, notes)
+        refactorings = [
+            Refactoring(open_root(each), Matching(options.identities)) for each in sources
+        ]
+        first = refactorings[0]
+        first.destinations = {
+            into: open_root(target, first.source.draft.before)
+            for into, target in destinations.items()
+        }
+        text, result = _suggest(services, refactorings)
+    result.diagnostics += notes
+    return text, result
+
+
+def _existing(targets: list[Target], notes: Notes) -> list[Target]:
+    """A search may find roots that were never applied."""
+    found = [t for t in targets if not t.is_discovered or t.backend.exists()]
+    if left_out := [target.backend.location for target in targets if target not in found]:
+        notes.append(warning(f"these have no state, and were left out: {some(left_out)}"))
+    return found or targets
+
+
+def _suggest(services: Services, refactorings: Sequence[Refactoring]) -> tuple[str, Result]:
+    roots = [root for each in refactorings for root in each.roots.values()]
+    candidates = Candidates(services, (root.live.backend for root in roots))
+    candidates.find_sources(
+        [(Target(root.live.backend), root.scratch.terraform_options) for root in roots]
+    )
+    suggestions = [
+        Suggestion(r.source.draft.location, r.source.draft.before, r.found) for r in refactorings
     ]
-    if paired < len(found.destroyed):
-        findings.append(
-            warning("some would still be destroyed", "The comments at the end say why.")
-        )
-    if unused := identities.keys() - {address.resource.type for address in found.destroyed}:
-        findings.append(
-            warning(f"--identity names {some(sorted(unused))}, of which none is destroyed")
-        )
-    header = ["Suggested from a plan. Review it, then run `statekit plan FILE --verify`."]
-    text = write_playbook("Follow the configuration", to_steps(found), header, found.remarks)
-    return text, Result([StateResult(name, findings=findings)])
+    try:
+        pair_in_rounds(candidates, refactorings)
+    except StatekitError as error:
+        suggestions[0].findings += error.diagnostics
+    for suggestion, refactoring in zip(suggestions, refactorings, strict=True):
+        suggestion.findings += _findings(refactoring)
+    if not any(each.found.actions or each.found.moves for each in suggestions):
+        failures = [found for root in roots if root.failure for found in root.failure.diagnostics]
+        if failures:  # Nothing was found, so there is no playbook to print.
+            raise StatekitError.of(failures)
+    new_states = {
+        i for each in refactorings for i, root in each.destinations.items() if not root.live.exists
+    }
+    return write_suggestions(suggestions, new_states, list(_output_steps(refactorings)))
 
 
-def _run_plan(
-    services: Services, location: str, terraform_options: TerraformOptions
-) -> tuple[str, Plan]:
-    backend = services.locator.open(location)
-    with (
-        located(backend.location),
-        ScratchWorkspace(services, backend, terraform_options) as scratch,
-    ):
-        live = StoredState.read(backend)
-        with scrubbing(Draft(backend.location, live.state)):
-            services.workers.announce(f"Planning {scratch.mirror.folder}")
-            scratch.mirror.load(to_stored(live.state, live.encryption))
-            return backend.location, scratch.mirror.plan()
+def _findings(refactoring: Refactoring) -> Iterator[Diagnostic]:
+    roots = refactoring.roots.values()
+    for root in roots:
+        for found in root.failure.diagnostics if root.failure else ():
+            yield replace(found, where=os.path.relpath(root.scratch.folder or "."))
+    if any(root.failure for root in roots):
+        return
+    yield from map(warning, remarks.other_changes(refactoring.found))
+    for into, root in refactoring.roots.items() if refactoring.destinations else ():
+        assert root.plan is not None
+        if unknown := root.plan.outputs_to_store(root.draft.state)[1]:
+            text = f"`sync_outputs` will fail, since the outputs {some(unknown)} are not known"
+            yield warning(text, "They depend on objects that were not paired.", into)
+        if into and not any(goal.into == into for goal in refactoring.found.moves.values()):
+            yield warning(
+                "nothing moves there", "Take its resources out of this root's code.", into
+            )
+
+
+def _output_steps(refactorings: Sequence[Refactoring]) -> Iterator[DraftStep]:
+    """Without --into, only where the outputs are all that a plan would still change."""
+    if any(each.destinations and each.found.moves for each in refactorings):
+        yield DraftStep(
+            "sync_outputs", {}, ["Gives each root its outputs, so that no apply is needed."]
+        )
+        return
+    are_stale = []
+    for each in refactorings:
+        plan, state = each.source.plan, each.source.draft.state
+        if plan is None or set(each.found.actions.values()) - {"no-op"}:
+            return
+        known, unknown = plan.outputs_to_store(state)
+        if unknown:
+            return
+        planned = {name: decode_value(output) for name, output in known.items()}
+        are_stale.append(bool(each.found.moves) and planned != outputs_of(state))
+    if any(are_stale):
+        yield DraftStep(
+            "sync_outputs", {}, ["The outputs have changed too. This takes a real plan."]
+        )

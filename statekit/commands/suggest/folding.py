@@ -1,165 +1,288 @@
-"""Turns pairs into as few steps as possible: modules, a `rekey`, wildcards, then single moves."""
+"""Turns pairs into steps that hold for every state: rules where it can, and lists as a last resort.
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping
+A module is given its new keys first, and moved last. In between, its resources are put right where
+they are, since a step cannot follow them into another state.
+"""
 
-from statekit.address.model import InstanceAddress, Key, ModulePath, ResourceAddress, format_module
-from statekit.address.paths import Path
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from statekit.address.model import InstanceAddress, ModulePath, format_module
 from statekit.address.pattern import Pattern, StepPattern
 from statekit.address.tokens import ANY_KEY
-from statekit.commands.suggest.pairing import Matching, Pairs, carried, module_pairs
-from statekit.diff.secrets import Secrets, is_under, secret_paths
+from statekit.commands.suggest.key_rules import Member, key_fields, listed_keys
+from statekit.commands.suggest.matching import Goal
+from statekit.commands.suggest.move_rules import any_keys, joined_keys, keys_of, move_targets
+from statekit.commands.suggest.rehearsal import Environment, Expectation, at_its_goal, rehearse
+from statekit.errors import some
 from statekit.playbook.writer import DraftStep, literal_address, literal_text
-from statekit.state.objects import Object, leaves
-from statekit.terraform.plan import Effect, marked
 
 
-def to_steps(found: Matching) -> list[DraftStep]:
-    """Sources are destroyed and targets created, so no step gets in another's way."""
-    modules = _whole_modules(found)
-    rest = {old: new for old, new in found.moves.items() if not carried(old, modules)}
-    steps = [*_rekeys(found, rest), *_wildcards(found, rest)]
-    steps += _moves({str(old): str(new) for old, new in rest.items()})
-    steps += _module_steps(found, modules)
-    for old, new in found.reimports.items():
-        fields = {
-            "from": literal_address(old),
-            "to": literal_address(new),
-            "id": "{{ attributes.id }}",
+class Home(NamedTuple):
+    """Where a whole module instance goes."""
+
+    module: ModulePath
+    into: str | None
+
+
+Homes = dict[Environment, dict[ModulePath, Home]]
+
+
+class _Relocation(NamedTuple):
+    call: Pattern
+    homes: Homes
+    goals: dict[Environment, dict[InstanceAddress, Goal]]  # As they are once it has been made.
+
+
+class Folder:
+    def __init__(self, environments: Sequence[Environment], new_states: set[str]) -> None:
+        self.environments, self.new_states = environments, new_states
+        self.steps: list[DraftStep] = []
+        self.differences: list[str] = []  # What no one step can do in all the states.
+
+    def fold(self) -> None:
+        relocations, visited = list[_Relocation](), set[Pattern]()
+        while calls := self._calls() - visited:
+            depth = min(len(call.steps) for call in calls)
+            for call in sorted((c for c in calls if len(c.steps) == depth), key=str):
+                visited.add(call)
+                relocations += self._rekey_module(call)
+        for family in self._families():
+            self._rekey_resource(family)
+        self._move_resources()
+        for relocation in reversed(relocations):
+            self._relocate(relocation)
+        self._list_the_rest(is_last=True)
+
+    def _try(
+        self, kind: str, fields: dict[str, object], is_expected: Expectation, *comments: str
+    ) -> bool:
+        step = DraftStep(kind, fields, list(comments))
+        if holds := rehearse(self.environments, step, is_expected):
+            self.steps.append(step)
+        return holds
+
+    def _move(self, pairs: Mapping[str, str], into: str | None, *comments: str) -> bool:
+        fields: dict[str, object] = {"pairs": dict(pairs)}
+        if len(pairs) == 1:
+            fields = dict(zip(("from", "to"), *pairs.items(), strict=True))
+        fields |= {"into": literal_text(into)} if into else {}
+        fields |= {"create": True} if into in self.new_states else {}
+        return self._try("move", fields, at_its_goal, *comments)
+
+    @property
+    def _warning_of_a_list(self) -> str:
+        whom = "this state" if len(self.environments) == 1 else "these states"
+        return f"No rule gives these keys, so they hold for {whom} alone."
+
+    def _pending(self) -> Iterator[tuple[Environment, InstanceAddress, Goal]]:
+        for each in self.environments:
+            yield from ((each, at, goal) for at, goal in each.members() if goal != Goal(at))
+
+    def _calls(self) -> set[Pattern]:
+        paths = {address.resource.module for _, address, _ in self._pending()}
+        return {_call(path[:depth]) for path in paths for depth in range(1, len(path) + 1)}
+
+    def _families(self) -> list[Pattern]:
+        """Each is a resource, in all the instances of its module."""
+        return sorted({any_keys(at).without_last_key() for _, at, _ in self._pending()}, key=str)
+
+    def _rekey(self, pattern: Pattern, members: list[Member], *, may_list: bool = True) -> bool:
+        def place(member: Member) -> object:
+            return member.draft, member.match.module if member.is_module else member.match.address
+
+        keys, depth = {place(member): member.key for member in members}, len(pattern.steps)
+        if all(member.subject.key == member.key for member in members):
+            return False
+        now_at = {
+            (e, e.origin(m.address)): m
+            for e in self.environments
+            for m in e.draft.state.select(pattern)
         }
-        comment = f"Only the type differs. Check that {new.resource.type} imports by this ID."
-        steps.append(DraftStep("reimport", fields, [comment]))
-    return steps
 
+        def has_its_key(environment: Environment, origin: InstanceAddress, new: Goal) -> bool:
+            match = now_at[environment, origin]
+            if pattern.resource:
+                return keys[environment.draft, match.address] == new.address.key
+            return (
+                keys[environment.draft, match.module] == new.address.resource.module[depth - 1].key
+            )
 
-def _whole_modules(found: Matching) -> dict[ModulePath, ModulePath]:
-    """Those in which nothing stays, and nothing goes elsewhere."""
-    modules = module_pairs(found.moves)
-    for old in found.existing:
-        path = old.resource.module
-        for source in (
-            path[:depth] for depth in range(1, len(path) + 1) if path[:depth] in modules
+        head = {"address": literal_address(pattern)}
+        if any(self._try("rekey", head | fields, has_its_key) for fields in key_fields(members)):
+            return True
+        listed = listed_keys(members) if may_list and len(members) > 1 else None
+        return bool(
+            listed and self._try("rekey", head | listed, has_its_key, self._warning_of_a_list)
+        )
+
+    def _rekey_module(self, call: Pattern) -> Iterator[_Relocation]:
+        found = {each: _homes(each, call) for each in self.environments}
+        if _is_one_call(home for homes in found.values() for home in homes.values()):
+            members = [
+                Member(each.draft, match, home.module[-1].key, is_module=True)
+                for each, homes in found.items()
+                for module, match in {m.module: m for m in each.draft.state.select(call)}.items()
+                if (home := homes.get(module)) and home.module
+            ]
+            if members and self._rekey(call, members):
+                found = {each: _homes(each, call) for each in self.environments}
+        leaving: Homes = {
+            each: {old: home for old, home in homes.items() if home and home != (old, None)}
+            for each, homes in found.items()
+        }
+        if any(leaving.values()):
+            yield _Relocation(call, leaving, {each: dict(each.goals) for each in leaving})
+            for each, homes in leaving.items():
+                _aim_inside(each, homes, len(call.steps))
+
+    def _relocate(self, relocation: _Relocation) -> None:
+        for each, goals in relocation.goals.items():
+            each.goals = goals
+        moves = [pair for homes in relocation.homes.values() for pair in homes.items()]
+        module, into = moves[0][1]
+        whole = {
+            literal_address(relocation.call): literal_address(_call(module)) if module else "root"
+        }
+        if _is_one_call(home for _, home in moves) and self._move(whole, into):
+            return
+        for into in dict.fromkeys(home.into for _, home in moves):
+            chosen = [(old, home.module) for old, home in moves if home.into == into]
+            pairs = {
+                literal_address(format_module(old)): literal_address(format_module(new) or "root")
+                for old, new in chosen
+            }
+            changes_keys = any(new and old[-1].key != new[-1].key for old, new in chosen)
+            self._move(pairs, into, *[self._warning_of_a_list] * changes_keys)
+        self._list_the_rest(is_last=False)
+
+    def _members(self, family: Pattern) -> list[tuple[Member, Goal]]:
+        return [
+            (Member(each.draft, match, goal.address.key), goal)
+            for each in self.environments
+            for match in each.draft.state.select(family)
+            if (goal := each.goal(match.address))
+        ]
+
+    def _rekey_resource(self, family: Pattern) -> None:
+        members = self._members(family)
+        if len({(any_keys(goal.address), goal.into) for _, goal in members}) > 1:
+            return
+        if all(
+            keys_of(m.match.address.resource) == keys_of(g.address.resource) for m, g in members
         ):
-            target = carried(old, {source: modules[source]})
-            is_free = (
-                old in found.destroyed and target not in found.existing and target not in found.new
-            )
-            if (
-                found.moves.get(old, target if is_free and old not in found.reimports else None)
-                != target
+            self._rekey(family, [member for member, _ in members])
+        elif not any(move_targets(members)) and (joined := joined_keys(members)):
+            # A move cannot read another resource, so the keys come first, joined into one.
+            self._rekey(family, joined, may_list=False)
+
+    def _move_resources(self) -> None:
+        plain: defaultdict[str | None, dict[str, str]] = defaultdict(dict)
+        for family in self._families():
+            members = self._members(family)
+            if len({(any_keys(goal.address), goal.into) for _, goal in members}) > 1:
+                continue
+            first, into = members[0][1]
+            if all(
+                (keys_of(m.match.address.resource), m.match.address.key)
+                == (keys_of(goal.address.resource), goal.address.key)
+                for m, goal in members
             ):
-                del modules[source]
-    return {
-        source: target
-        for source, target in modules.items()
-        if not any(source[:depth] in modules for depth in range(1, len(source)))
-    }
+                plain[into][literal_address(family)] = literal_address(
+                    any_keys(first).without_last_key()
+                )
+            else:
+                any(self._move({source: target}, into) for source, target in move_targets(members))
+        for into, pairs in plain.items():
+            if not self._move(pairs, into):
+                for source, target in pairs.items():
+                    self._move({source: target}, into)
+        self._list_the_rest(is_last=False)
 
-
-def _module_steps(found: Matching, modules: dict[ModulePath, ModulePath]) -> Iterator[DraftStep]:
-    instances: defaultdict[ModulePath, set[Key]] = defaultdict(set)
-    for path in {address.resource.module for address in found.existing}:
-        for depth, step in enumerate(path):
-            instances[_call(path[: depth + 1])].add(step.key)
-    calls: defaultdict[ModulePath, dict[ModulePath, ModulePath]] = defaultdict(dict)
-    for source, target in sorted(modules.items(), key=lambda pair: format_module(pair[0])):
-        calls[_call(source)][source] = target
-    for call, moves in calls.items():
-        keys = {source[-1].key: target[-1].key for source, target in moves.items()}
-        homes = {_call(target) for target in moves.values()}
-        is_whole = keys.keys() == instances[call] and len(homes) == 1
-        if is_whole and all(old == new for old, new in keys.items()):
-            yield from _moves({format_module(call): format_module(homes.pop())})
-        elif is_whole and homes == {call} and (listed := _listed(keys)):
-            yield DraftStep("rekey", {"address": literal_address(format_module(call)), **listed})
-        else:
-            yield from _moves(
-                {format_module(old): format_module(new) for old, new in moves.items()}
+    def _list_the_rest(self, *, is_last: bool) -> None:
+        rest: defaultdict[object, list[tuple[Environment, InstanceAddress, Goal]]] = defaultdict(
+            list
+        )
+        for each, address, goal in self._pending():
+            rest[address.resource.in_configuration, goal.into].append((each, address, goal))
+        for moves in rest.values():
+            pairs = {literal_address(at): literal_address(goal.address) for _, at, goal in moves}
+            changes_keys = any(
+                (*keys_of(at.resource), at.key)
+                != (*keys_of(goal.address.resource), goal.address.key)
+                and isinstance(at.key, int)
+                for _, at, goal in moves
             )
+            comments = [self._warning_of_a_list] * changes_keys
+            if not self._move(pairs, moves[0][2].into, *comments) and is_last:
+                self.differences.append(self._difference(moves))
+
+    def _difference(self, moves: list[tuple[Environment, InstanceAddress, Goal]]) -> str:
+        needs = []
+        for each in self.environments:
+            own = some((f"{at} -> {goal}" for found, at, goal in moves if found is each), 4)
+            needs.append(f"{each.name} needs {own or 'no move'}")
+        resource = moves[0][1].resource.in_configuration
+        return f"no one step can move {resource} in every state: {'; '.join(needs)}"
 
 
-def _call(path: ModulePath) -> ModulePath:
-    return (*path[:-1], path[-1]._replace(key=None))
+def _call(path: ModulePath) -> Pattern:
+    """Every instance of that module, in every instance of its parents."""
+    parents = (StepPattern(name, None if key is None else ANY_KEY) for name, key in path[:-1])
+    return Pattern(False, (*parents, StepPattern(path[-1].name, None)), None, None)
 
 
-def _moves(pairs: Mapping[str, str]) -> list[DraftStep]:
-    written = {literal_address(old): literal_address(new) for old, new in pairs.items()}
-    if len(written) > 1:
-        return [DraftStep("move", {"pairs": written})]
-    return [DraftStep("move", {"from": old, "to": new}) for old, new in written.items()]
+def _is_one_call(homes: Iterable[Home | None]) -> bool:
+    found = {home and (home.module and _call(home.module), home.into) for home in homes}
+    return len(found) == 1 and None not in found
 
 
-def _listed(keys: Mapping[Key, Key]) -> dict[str, object] | None:
-    """The fields of a `rekey` step that makes these moves, if there is one."""
-    kinds = {type(new) for new in keys.values()}
-    if None in keys or kinds not in ({int}, {str}):
+def _homes(environment: Environment, call: Pattern) -> dict[ModulePath, Home | None]:
+    """None for a module instance whose objects go different ways."""
+    inside: defaultdict[ModulePath, list[tuple[InstanceAddress, Goal]]] = defaultdict(list)
+    for match in environment.draft.state.select(call):
+        if goal := environment.goal(match.address):
+            inside[match.module].append((match.address, goal))
+    homes = {module: _home(module, members) for module, members in inside.items()}
+    uses = Counter(homes.values())
+    return {module: home if uses[home] == 1 else None for module, home in homes.items()}
+
+
+def _home(module: ModulePath, members: list[tuple[InstanceAddress, Goal]]) -> Home | None:
+    depth, names = len(module), _names(module)
+    if all(not g.into and _names(g.address.resource.module[:depth]) == names for _, g in members):
+        found = {Home(goal.address.resource.module[:depth], None) for _, goal in members}
+        return found.pop() if len(found) == 1 else None
+    # Another name: it is where the resources that kept their own names went.
+    votes: list[Home | None] = []
+    for old, (new, into) in members:
+        inner, path = old.resource.module[depth:], new.resource.module
+        cut = len(path) - len(inner)
+        is_alike = (
+            cut >= 0
+            and _names(path[cut:]) == _names(inner)
+            and old.resource[1:] == new.resource[1:]
+        )
+        votes.append(Home(path[:cut], into) if is_alike else None)
+    found = set(filter(None, votes))
+    if len(found) != 1 or (None in votes and len(next(iter(found)).module) < depth):
         return None
-    listed = {_written(old): _written(new) for old, new in keys.items()}
-    return {"as": "count", "keys": listed} if kinds == {int} else {"keys": listed}
+    home = found.pop()
+    places = {Home(g.address.resource.module[: len(home.module)], g.into) for _, g in members}
+    return home if places == {home} else None
 
 
-def _written(key: Key) -> Key:
-    return literal_text(key) if isinstance(key, str) else key
+def _names(path: ModulePath) -> list[str]:
+    return [step.name for step in path]
 
 
-def _rekeys(found: Matching, rest: Pairs) -> Iterator[DraftStep]:
-    """Takes what it explains out of `rest`."""
-    members: defaultdict[ResourceAddress, list[InstanceAddress]] = defaultdict(list)
-    for address in found.destroyed.keys() | found.existing:
-        members[address.resource].append(address)
-    for resource in dict.fromkeys(old.resource for old in list(rest)):
-        olds = sorted(members[resource], key=lambda old: (str(type(old.key)), old.key))
-        if len(olds) < 2 or any(old not in rest for old in olds):
-            continue
-        homes = {rest[old].resource for old in olds}
-        if len(homes) == 1 and all(old.key == rest[old].key for old in olds):
-            yield from _moves({str(resource): str(homes.pop())})
-        elif homes == {resource} and (fields := _listed({old.key: rest[old].key for old in olds})):
-            rule = _key_rule(resource.type, {rest[old].key: found.destroyed[old] for old in olds})
-            yield DraftStep("rekey", {"address": literal_address(resource), **(rule or fields)})
-        else:
-            continue
-        for old in olds:
-            del rest[old]
-
-
-def _key_rule(kind: str, by_new_key: Mapping[Key, Effect]) -> dict[str, object] | None:
-    """An attribute that holds each instance's new key, and is no secret."""
-    paths: set[Path] | None = None
-    for key, effect in by_new_key.items():
-        stored = Object(effect.before or {}, None, False, 0, False, [], None)
-        hidden, secrets = secret_paths(kind, stored) | marked(effect.before_sensitive), Secrets()
-        secrets.learn(stored.attributes, hidden)
-        if not isinstance(key, str) or secrets.found_in(key):
-            return None
-        here = {p for p, value in leaves(effect.before) if value == key and not is_under(p, hidden)}
-        paths = here if paths is None else paths & here
-    if not paths:
-        return None
-    best = min(paths, key=lambda path: (path == ("id",), len(path), str(path)))
-    steps = (f".{s}" if isinstance(s, str) and s.isidentifier() else f"[{s!r}]" for s in best)
-    return {"key": f"{{{{ attributes{''.join(steps)} }}}}"}
-
-
-def _wildcards(found: Matching, rest: Pairs) -> Iterator[DraftStep]:
-    """Where keys carry over in order, and the pattern matches nothing else. Takes from `rest`."""
-    groups: defaultdict[tuple[Pattern, Pattern], list[InstanceAddress]] = defaultdict(list)
-    for old, new in rest.items():
-        if _keys(new) == _keys(old):
-            groups[_any_keys(old), _any_keys(new)].append(old)
-    for (source, target), olds in groups.items():
-        if len(olds) > 1 and sum(map(source.covers, found.existing)) == len(olds):
-            yield DraftStep("move", {"from": str(source), "to": str(target)})
-            for old in olds:
-                del rest[old]
-
-
-def _keys(address: InstanceAddress) -> list[Key]:
-    keys = [*(step.key for step in address.resource.module), address.key]
-    return [key for key in keys if key is not None]
-
-
-def _any_keys(address: InstanceAddress) -> Pattern:
-    module, mode, kind, name = address.resource
-    steps = tuple(StepPattern(step.name, None if step.key is None else ANY_KEY) for step in module)
-    return Pattern(False, steps, (mode, kind, name), None if address.key is None else ANY_KEY)
+def _aim_inside(environment: Environment, homes: Mapping[ModulePath, Home], depth: int) -> None:
+    """Until the module itself moves, each goal is the same place inside it as it is now."""
+    for address, goal in list(environment.members()):
+        if home := homes.get(module := address.resource.module[:depth]):
+            resource = goal.address.resource
+            inside = resource._replace(module=module + resource.module[len(home.module) :])
+            environment.goals[environment.origin(address)] = Goal(
+                InstanceAddress(inside, goal.address.key)
+            )

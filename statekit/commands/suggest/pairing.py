@@ -1,206 +1,193 @@
 """Which object to be destroyed is which object to be created. Only one-to-one matches count."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
-from itertools import islice
-from typing import Any
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 
-from statekit.address.model import InstanceAddress, ModulePath, listing_order
-from statekit.address.paths import Path, format_path
-from statekit.diff.secrets import is_under
-from statekit.errors import some
-from statekit.state.objects import leaves
-from statekit.terraform.plan import Effect, Plan
+from statekit.address.model import InstanceAddress, ModulePath, ResourceAddress
+from statekit.commands.suggest.matching import (
+    Candidates,
+    Goal,
+    KnownValues,
+    Matching,
+    Pairs,
+    known_values,
+)
+from statekit.state.model import State
 
-Pairs = dict[InstanceAddress, InstanceAddress]
-KnownValues = frozenset[tuple[Path, Any]]
-MAX_COMPARED = 200  # For near misses, which take every pair.
-
-
-@dataclass
-class Matching:
-    destroyed: dict[InstanceAddress, Effect] = field(default_factory=dict)
-    new: dict[InstanceAddress, Effect] = field(default_factory=dict)
-    existing: set[InstanceAddress] = field(default_factory=set)
-    moves: Pairs = field(default_factory=dict)
-    reimports: Pairs = field(default_factory=dict)
-    remarks: list[str] = field(default_factory=list)
-
-    def unpaired(self) -> tuple[list[InstanceAddress], list[InstanceAddress]]:
-        paired = self.moves | self.reimports
-        taken = set(paired.values())
-        return [a for a in self.destroyed if a not in paired], [
-            a for a in self.new if a not in taken
-        ]
+Pair = tuple[InstanceAddress, Goal]
+ModuleGoal = tuple[ModulePath, str | None]
 
 
-def match(plan: Plan, identities: Mapping[str, str]) -> Matching:
-    found = _sort_changes(plan)
-    candidates = _candidates(found, identities)
-    found.moves = _one_to_one(candidates)
-    _follow_modules(found)
-    _pair_other_types(found)
-    _explain(found, candidates)
-    return found
+def pair_by_values(found: Matching) -> bool:
+    """Whether anything changed. An address decides between objects that agree in all else."""
+    before = dict(found.moves)
+    _note_contests(found)
+    _add(found, _by_mark(found.candidates(*found.unpaired()), lambda address: address))
+    _add(found, _agreeing(found, found.candidates(*found.unpaired())))
+    _add(found, _with_their_modules(found))
+    return found.moves != before
 
 
-def _sort_changes(plan: Plan) -> Matching:
-    found = Matching()
-    changes = sorted(
-        (c for c in plan.changes if not c.is_deposed), key=lambda c: listing_order(c.address)
-    )
-    counted = {
-        c.address.resource for c in changes if c.effect.before and isinstance(c.address.key, int)
-    }
-    for change in changes:
-        address, action = change.address, change.effect.action
-        if action == "create":
-            found.new[address] = change.effect
-            continue
-        if address.key is None and address.resource in counted:
-            address = address._replace(key=0)  # 0.12 reports the destruction of x[0] with no index.
-        found.existing.add(address)
-        if action == "delete":
-            found.destroyed[address] = change.effect
-    return found
+def pair_by_weaker_signs(found: Matching, state: State | None) -> bool:
+    """Once values pair no more. With the state, further plans can put pairs to the test."""
+    if _retract(found) or _add(found, _by_mark(found.candidates(*found.unpaired()), _name)):
+        return True
+    if state is None:
+        return False
+    olds, goals = found.unpaired()
+    same_address = _by_mark(dict.fromkeys(goals, olds), lambda address: address)
+    trials: dict[Pair, list[Goal]] = {pair: [] for pair in same_address}
+    trials |= dict(_like_their_dependants(found, state))
+    added = _add(found, trials)
+    found.on_trial |= {old: [goal, *trials[old, goal]] for old, goal in added.items()}
+    return bool(added)
 
 
-def _known_values(
-    values: Any, unknown: Iterable[Path] = (), identity: str | None = None
-) -> KnownValues:
-    """Providers store null, "", false, 0 or [] alike for an argument that was left out."""
-    hidden = set(unknown)
-    known = ((p, v) for p, v in leaves(values) if v and not is_under(p, hidden))
-    if identity is None:
-        return frozenset(known)
-    prefixes = (f"{identity}.", f"{identity}[")
-    return frozenset((p, v) for p, v in known if f"{format_path(p)}.".startswith(prefixes))
+def _name(address: InstanceAddress) -> Hashable:
+    return address.resource.local, address.key
 
 
-def _candidates(
-    found: Matching, identities: Mapping[str, str]
-) -> dict[InstanceAddress, list[InstanceAddress]]:
-    """For each new object, the ones to be destroyed that agree with all that is known of it."""
-    by_type: defaultdict[str, list[InstanceAddress]] = defaultdict(list)
-    for address in found.destroyed:
-        by_type[address.resource.type].append(address)
-    indexes: dict[tuple[str, frozenset[Path]], defaultdict[KnownValues, list[InstanceAddress]]] = {}
-    candidates = {}
-    for address, effect in found.new.items():
-        kind, unknown = address.resource.type, frozenset(effect.unknown)
-        identity = identities.get(kind)
-        if (kind, unknown) not in indexes:
-            index = indexes[kind, unknown] = defaultdict(list)
-            for old in by_type[kind]:
-                index[_known_values(found.destroyed[old].before, unknown, identity)].append(old)
-        facts = _known_values(effect.after, unknown, identity)
-        candidates[address] = indexes[kind, unknown].get(facts, []) if facts or not identity else []
-    return candidates
+def _one_to_one(pairs: Iterable[Pair]) -> Pairs:
+    listed = list(dict.fromkeys(pairs))
+    uses = Counter(side for pair in listed for side in pair)
+    return {old: goal for old, goal in listed if uses[old] == uses[goal] == 1}
 
 
-def _one_to_one(candidates: Mapping[InstanceAddress, list[InstanceAddress]]) -> Pairs:
-    suitors: defaultdict[InstanceAddress, int] = defaultdict(int)
-    for olds in {id(olds): olds for olds in candidates.values() if len(olds) > 1}.values():
-        suitors |= dict.fromkeys(olds, 2)
-    for olds in (olds for olds in candidates.values() if len(olds) == 1):
-        suitors[olds[0]] += 1
-    return {olds[0]: new for new, olds in candidates.items() if len(olds) == 1 == suitors[olds[0]]}
+def _add(found: Matching, pairs: Iterable[Pair]) -> Pairs:
+    added = _one_to_one(pair for pair in pairs if pair not in found.refused)
+    found.moves |= added
+    return added
 
 
-def module_pairs(moves: Pairs) -> dict[ModulePath, ModulePath]:
+def _by_mark(candidates: Candidates, mark: Callable[[InstanceAddress], Hashable]) -> Iterator[Pair]:
+    indexes: dict[int, defaultdict[Hashable, list[InstanceAddress]]] = {}
+    for goal, olds in candidates.items():
+        if id(olds) not in indexes:
+            indexes[id(olds)] = defaultdict(list)
+            for old in olds:
+                indexes[id(olds)][mark(old)].append(old)
+        # Two are enough to show that there is no single one.
+        yield from ((old, goal) for old in indexes[id(olds)][mark(goal.address)][:2])
+
+
+def _agreeing(found: Matching, candidates: Candidates) -> Iterator[Pair]:
+    """A goal of which less is known does not stand in the way of one that fits in more."""
+    groups: defaultdict[int, list[Goal]] = defaultdict(list)
+    for goal, olds in candidates.items():
+        groups[id(olds)] += [goal] if olds else []
+    suitors: defaultdict[InstanceAddress, list[KnownValues]] = defaultdict(list)
+    for first, *_ in filter(None, groups.values()):
+        facts = found.facts(first)
+        for old in candidates[first]:
+            suitors[old].append(facts)
+    for goals in groups.values():
+        if len(goals) == 1 == len(olds := candidates[goals[0]]):
+            facts = found.facts(goals[0])
+            if sum(not other < facts for other in suitors[olds[0]]) == 1:
+                yield olds[0], goals[0]
+
+
+def _with_their_modules(found: Matching) -> Iterator[Pair]:
+    """If some resources of a module instance are paired, its other resources move with them."""
+    modules = _module_pairs(found.moves)
+    olds, goals = found.unpaired()
+    free = set(goals)
+    for old in olds:
+        path = old.resource.module
+        depth = max((n for n in range(1, len(path) + 1) if path[:n] in modules), default=0)
+        if depth:
+            target, into = modules[path[:depth]]
+            resource = old.resource._replace(module=target + path[depth:])
+            if (goal := Goal(InstanceAddress(resource, old.key), into)) in free:
+                yield old, goal
+
+
+def _module_pairs(moves: Pairs) -> dict[ModulePath, ModuleGoal]:
     """The module instances that went to one place, going by resources that kept their name."""
-    forward: defaultdict[ModulePath, set[ModulePath]] = defaultdict(set)
-    backward: defaultdict[ModulePath, set[ModulePath]] = defaultdict(set)
-    for old, new in moves.items():
+    links: set[tuple[ModulePath, ModuleGoal]] = set()
+    for old, (new, into) in moves.items():
         source, target = old.resource.module, new.resource.module
         while len(source) > 1 and len(target) > 1 and source[-1] == target[-1]:
             source, target = source[:-1], target[:-1]
-        if source and target and source != target and old.resource[1:] == new.resource[1:]:
-            forward[source].add(target)
-            backward[target].add(source)
-    single = {
-        source: next(iter(targets)) for source, targets in forward.items() if len(targets) == 1
+        is_moved = into or source != target
+        if source and target and is_moved and old.resource[1:] == new.resource[1:]:
+            links.add((source, (target, into)))
+    uses = Counter(side for link in links for side in link)
+    return {source: target for source, target in links if uses[source] == uses[target] == 1}
+
+
+def _like_their_dependants(found: Matching, state: State) -> Iterator[tuple[Pair, list[Goal]]]:
+    """Passwords look alike, but each goes with the instance of the same index that uses it."""
+    guides: defaultdict[tuple[ModulePath, str, object], list[Goal]] = defaultdict(list)
+    for old, goal in found.moves.items():
+        for name in set(state[old].dependencies) if state.get(old) else ():
+            guides[old.resource.module, name, old.key].append(goal)
+    candidates = found.candidates(*found.unpaired())
+    agreeing = {id(olds): set(olds) for olds in candidates.values()}
+    for old in found.unpaired()[0]:
+        users = guides[old.resource.module, old.resource.in_configuration, old.key]
+        for user, into in users:
+            resource = ResourceAddress(user.resource.module, *old.resource[1:])
+            goal = Goal(InstanceAddress(resource, user.key), into)
+            if goal in candidates and old in agreeing[id(candidates[goal])]:
+                yield (old, goal), users
+
+
+def _retract(found: Matching) -> bool:
+    """A pair goes if it failed its trial, or if its object is replaced and fits elsewhere."""
+    wrong = {
+        old
+        for old, goals in found.on_trial.items()
+        if any(found.actions.get(goal, "no-op") != "no-op" for goal in goals)
     }
-    return {source: target for source, target in single.items() if len(backward[target]) == 1}
+    found.on_trial = {}
+    wrong |= {old for old, goal in found.moves.items() if found.actions.get(goal) == "delete"}
+    replaced = [old for old, goal in found.moves.items() if found.actions.get(goal) == "replace"]
+    others = found.candidates(replaced, found.unpaired()[1])
+    wrong |= {olds[0] for goal, olds in others.items() if len(olds) == 1 and found.facts(goal)}
+    for old in wrong:
+        found.unpair(old)
+    return bool(wrong)
 
 
-def carried(
-    address: InstanceAddress, modules: Mapping[ModulePath, ModulePath]
-) -> InstanceAddress | None:
-    """Where the innermost of those module moves takes it."""
-    path = address.resource.module
-    for depth in range(len(path), 0, -1):
-        if path[:depth] in modules:
-            moved = modules[path[:depth]] + path[depth:]
-            return address._replace(resource=address.resource._replace(module=moved))
-    return None
+def _note_contests(found: Matching) -> None:
+    """Two roots claim an object if both declare it under its own name, or alone fit it alike."""
+    olds, goals = found.unpaired()
+    free = found.candidates(olds, goals)
+    holders = {old: Goal(old) for old in found.kept} | found.moves
+    claims: defaultdict[InstanceAddress, list[Goal]] = defaultdict(list)
+    lacking = [goal for goal in goals if not free[goal]]
+    for old, goal in _by_mark(found.candidates(holders, lacking), _name):
+        claims[old] += [holders[old], goal]
+    for old, goal in _by_mark(free, lambda address: address):
+        claims[old].append(goal)
+    named = set(claims)
+    for goal, fitting in free.items():
+        if len(fitting) == 1 and fitting[0] not in named and found.facts(goal):
+            claims[fitting[0]].append(goal)
+    for old, rivals in claims.items():
+        are_alike = old in named or len(set(map(found.facts, rivals))) == 1
+        if are_alike and len({goal.into for goal in rivals}) > 1:
+            found.contested[old] = list(dict.fromkeys(rivals))
+            found.moves.pop(old, None)
 
 
-def _follow_modules(found: Matching) -> None:
-    modules = module_pairs(found.moves)
-    olds, news = found.unpaired()
-    free = set(news)
-    for old in olds:
-        if (new := carried(old, modules)) and new in free:
-            found.moves[old] = new
-            free.remove(new)
-
-
-def _pair_other_types(found: Matching) -> None:
+def pair_other_types(found: Matching) -> None:
     """The same name and provider, and agreement on every argument that both types have."""
-    olds, news = found.unpaired()
-    by_place: defaultdict[object, list[InstanceAddress]] = defaultdict(list)
-    for old in olds:
-        by_place[_place(old)].append(old)
 
-    def agrees(old: InstanceAddress, new: InstanceAddress) -> bool:
-        before, effect = found.destroyed[old].before or {}, found.new[new]
+    def place(address: InstanceAddress) -> Hashable:
+        module, _, kind, name = address.resource
+        return module, kind.partition("_")[0], name, address.key
+
+    def agrees(old: InstanceAddress, goal: Goal) -> bool:
+        before, effect = found.destroyed[old].before or {}, found.new[goal]
         shared = before.keys() & (effect.after or {}).keys()
+        sides: tuple[Mapping[str, object], ...] = before, effect.after
         ours, theirs = (
-            _known_values({name: side[name] for name in shared}, effect.unknown)
-            for side in (before, effect.after)
+            known_values({n: side[n] for n in shared}, effect.unknown) for side in sides
         )
-        return old.resource.type != new.resource.type and bool(ours) and ours == theirs
+        return old.resource.type != goal.address.resource.type and bool(ours) and ours == theirs
 
-    found.reimports = _one_to_one(
-        {new: [old for old in by_place[_place(new)] if agrees(old, new)] for new in news}
-    )
-
-
-def _place(address: InstanceAddress) -> object:
-    module, _, kind, name = address.resource
-    return module, kind.partition("_")[0], name, address.key
-
-
-def _explain(found: Matching, candidates: Mapping[InstanceAddress, list[InstanceAddress]]) -> None:
-    olds, news = found.unpaired()
-    free, ties = set(olds), defaultdict[int, list[InstanceAddress]](list)
-    for new in news:
-        if candidates[new]:
-            ties[id(candidates[new])].append(new)
-    explained: set[InstanceAddress] = set()
-    for alike in ties.values():
-        if tied := [old for old in candidates[alike[0]] if old in free]:
-            explained.update(tied)
-            found.remarks.append(
-                f"Tie: statekit cannot tell which of {some(tied)} is which of {some(alike)}, "
-                "so none is paired. Add the moves yourself, or pass --identity TYPE=ATTRIBUTE."
-            )
-    for number, old in enumerate(old for old in olds if old not in explained):
-        others = (new for new in news if new.resource.type == old.resource.type)
-        compared = islice(others, MAX_COMPARED if number < MAX_COMPARED else 0)
-        misses = [(_differences(found.destroyed[old], found.new[new]), new) for new in compared]
-        if misses:
-            names, new = min(misses, key=lambda miss: len(miss[0]))
-            found.remarks.append(
-                f"Near miss: {old} and {new} differ in {some(names) or 'what identifies them'}. "
-                f"If they are one object, pass --identity {old.resource.type}=ATTRIBUTE."
-            )
-        else:
-            found.remarks.append(f"Not paired: {old} will be destroyed.")
-
-
-def _differences(old: Effect, new: Effect) -> list[str]:
-    differing = _known_values(old.before, new.unknown) ^ _known_values(new.after, new.unknown)
-    return sorted({format_path(path[:1]) for path, _ in differing})
+    olds, goals = found.unpaired()
+    pairs = _by_mark({goal: olds for goal in goals if not goal.into}, place)
+    found.reimports = _one_to_one(pair for pair in pairs if agrees(*pair))

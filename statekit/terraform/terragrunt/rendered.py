@@ -47,6 +47,8 @@ class _Terraform(Struct):
 
 class _Dependency(Struct):
     config_path: str | None = None
+    skip_outputs: bool | None = None
+    enabled: bool | None = None
 
 
 class _Dependencies(Struct):
@@ -71,6 +73,11 @@ class Rendered(Struct):
     def dependency_paths(self) -> list[str]:
         paths = [each.config_path for each in (self.dependency or {}).values() if each.config_path]
         return paths + ((self.dependencies and self.dependencies.paths) or [])
+
+    def read_paths(self) -> list[str]:
+        """Of the dependencies whose outputs are read."""
+        read = (d for d in (self.dependency or {}).values() if d.enabled is not False)
+        return [each.config_path for each in read if each.config_path and not each.skip_outputs]
 
     def _extras(self, command: str) -> list[_ExtraArguments]:
         blocks = (self.terraform and self.terraform.extra_arguments) or {}

@@ -26,6 +26,7 @@ class ScratchRun:
             "TG_DOWNLOAD_DIR": str(scratch / DOWNLOADS),
             "TG_LOG_LEVEL": "error",
             "TG_BACKEND_BOOTSTRAP": None,
+            "TG_NO_DEPENDENCY_FETCH_OUTPUT_FROM_STATE": "true",  # That would pass the shim by.
             # The copy is fresh already, and these would have it deleted.
             **dict.fromkeys(("TG_SOURCE_UPDATE", "TERRAGRUNT_SOURCE_UPDATE")),
             "TF_WORKSPACE": workspace if is_named else None,

@@ -6,6 +6,7 @@ arguments that a plan really got.
 
 import os
 import shutil
+import sys
 from pathlib import Path
 
 from statekit.errors import StatekitError
@@ -32,6 +33,12 @@ plan | import)
   [ "$1" = import ] && set -- "$@" -- "$STATEKIT_ADDRESS" "$STATEKIT_ID"
   [ "$1" = plan ] && set -- "$@" -detailed-exitcode=false ;;
 init | output)
+  # A dependency that the run changes is answered from its candidate.
+  if [ "$1" = output ] && [ -e "$STATEKIT_SCRATCH/dependencies.json" ]; then
+    "$STATEKIT_PYTHON" -P -m statekit.terraform.terragrunt.serving
+    status=$?
+    [ $status = 3 ] || exit $status
+  fi
   # These read a dependency. Naming a workspace that it lacks would create one.
   if [ "${TF_WORKSPACE:-$STATEKIT_WORKSPACE}" = "$STATEKIT_WORKSPACE" ]; then
     unset TF_WORKSPACE
@@ -60,6 +67,7 @@ def install(scratch: Path, program: str, workspace: str) -> dict[str, str | None
     return {
         "TG_TF_PATH": str(path),
         "STATEKIT_PROGRAM": program,
+        "STATEKIT_PYTHON": sys.executable,
         "STATEKIT_SCRATCH": str(scratch),
         "STATEKIT_WORKSPACE": workspace,
     }

@@ -18,7 +18,7 @@ from statekit.terraform.backend_choice import choose_backend
 from statekit.terraform.binary import BinaryError, find_binary, is_terragrunt
 from statekit.terraform.terragrunt.probe import Probe, cache_of, probe
 from statekit.terraform.terragrunt.rendered import render
-from statekit.terraform.workdir import Workdir
+from statekit.terraform.workdir import Workdir, is_configuration_file, mentions
 
 # With these Terragrunt creates a bucket and a table. It does not pass them to the backend.
 _FOR_TERRAGRUNT = (
@@ -35,12 +35,15 @@ class Unit:
         self.dependencies = sorted(
             {(self.folder / path).resolve() for path in self._rendered.dependency_paths()}
         )
+        self.read_units = [(self.folder / path).resolve() for path in self._rendered.read_paths()]
         self._cached_states: set[str] = set()
         with tempfile.TemporaryDirectory(prefix="statekit-") as scratch:
             found = self._probe(Path(scratch).resolve())
             added = found.environment | self._rendered.variables()
             self.workdir = Workdir(found.working_folder, added)
             self._encrypts = Workdir(found.copy, added).encrypts_state()
+            files = (path for path in found.copy.rglob("*.t*") if is_configuration_file(path))
+            self.mentions_remote_state = any(mentions(f, b"terraform_remote_state") for f in files)
             self._backend: BackendConfig | StatekitError
             try:
                 self._backend = self._choose_backend(found.copy)

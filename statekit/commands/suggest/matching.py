@@ -1,0 +1,124 @@
+"""What the plans so far would destroy and create, and which of those have been paired."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from statekit.address.model import InstanceAddress, listing_order
+from statekit.address.paths import Path, format_path
+from statekit.diff.secrets import is_under
+from statekit.state.objects import leaves
+from statekit.terraform.plan import Effect, Plan
+
+KnownValues = frozenset[tuple[Path, Any]]
+
+
+class Goal(NamedTuple):
+    """An address that a configuration wants an object at."""
+
+    address: InstanceAddress
+    into: str | None = None  # The other root that has it.
+
+    def __str__(self) -> str:
+        return f"{self.address} (in {self.into})" if self.into else str(self.address)
+
+
+Pairs = dict[InstanceAddress, Goal]
+Candidates = dict[Goal, list[InstanceAddress]]  # Goals that agree with one another share a list.
+
+
+def known_values(
+    values: Any, unknown: Iterable[Path] = (), identity: str | None = None
+) -> KnownValues:
+    """Providers store null, "", false, 0 or [] alike for an argument that was left out."""
+    hidden = set(unknown)
+    known = ((p, v) for p, v in leaves(values) if v and not is_under(p, hidden))
+    if identity is None:
+        return frozenset(known)
+    prefixes = (f"{identity}.", f"{identity}[")
+    return frozenset((p, v) for p, v in known if f"{format_path(p)}.".startswith(prefixes))
+
+
+@dataclass
+class Matching:
+    """For one state. Its objects go by the addresses that they have in the real state."""
+
+    identities: Mapping[str, str]  # For a type, the one attribute to pair it by.
+    destroyed: dict[InstanceAddress, Effect] = field(default_factory=dict)
+    kept: dict[InstanceAddress, Effect] = field(default_factory=dict)
+    new: dict[Goal, Effect] = field(default_factory=dict)
+    moves: Pairs = field(default_factory=dict)
+    reimports: Pairs = field(default_factory=dict)
+    actions: dict[Goal, str] = field(default_factory=dict)  # In the latest plan of each root.
+    # Pairs that stand only if the next plan changes none of these.
+    on_trial: dict[InstanceAddress, list[Goal]] = field(default_factory=dict)
+    refused: set[tuple[InstanceAddress, Goal]] = field(default_factory=set)
+    contested: dict[InstanceAddress, list[Goal]] = field(default_factory=dict)
+
+    def take(self, plan: Plan, into: str | None) -> None:
+        """A plan of one root, made after all the moves so far."""
+        arrived = set(self.moves.values())
+        self.new = {g: e for g, e in self.new.items() if g.into != into or g in arrived}
+        self.actions = {goal: action for goal, action in self.actions.items() if goal.into != into}
+        if into is None:
+            self.destroyed = {a: e for a, e in self.destroyed.items() if a in self.moves}
+        changes = sorted(
+            (c for c in plan.changes if not c.is_deposed), key=lambda c: listing_order(c.address)
+        )
+        counted = {
+            c.address.resource
+            for c in changes
+            if c.effect.before and isinstance(c.address.key, int)
+        }
+        for change in changes:
+            address, action = change.address, change.effect.action
+            if action == "delete" and address.key is None and address.resource in counted:
+                address = address._replace(
+                    key=0
+                )  # 0.12 reports the destruction of x[0] with no index.
+            self.actions[goal := Goal(address, into)] = action
+            if action == "create" and goal not in arrived:
+                self.new[goal] = change.effect
+            elif into is None and goal not in arrived:
+                side = self.destroyed if action == "delete" else self.kept
+                side[change.moved_from or address] = change.effect
+
+    def unpair(self, old: InstanceAddress) -> None:
+        self.refused.add((old, self.moves.pop(old)))
+        self.on_trial.pop(old, None)
+
+    def unpaired(self) -> tuple[list[InstanceAddress], list[Goal]]:
+        paired = self.moves | self.reimports
+        taken = set(paired.values())
+        olds = [old for old in self.destroyed if old not in paired and old not in self.contested]
+        return olds, [goal for goal in self.new if goal not in taken]
+
+    def facts(self, goal: Goal) -> KnownValues:
+        effect = self.new[goal]
+        return known_values(
+            effect.after, effect.unknown, self.identities.get(goal.address.resource.type)
+        )
+
+    def candidates(self, olds: Iterable[InstanceAddress], goals: Iterable[Goal]) -> Candidates:
+        """For each goal, those of the objects that agree with all that is known of it."""
+        by_type: defaultdict[str, list[InstanceAddress]] = defaultdict(list)
+        for address in olds:
+            by_type[address.resource.type].append(address)
+        indexes: dict[
+            tuple[str, frozenset[Path]], defaultdict[KnownValues, list[InstanceAddress]]
+        ] = {}
+        candidates: Candidates = {}
+        for goal in goals:
+            kind, unknown = goal.address.resource.type, frozenset(self.new[goal].unknown)
+            identity = self.identities.get(kind)
+            if (kind, unknown) not in indexes:
+                index = indexes[kind, unknown] = defaultdict(list)
+                for old in by_type[kind]:
+                    before = (self.destroyed.get(old) or self.kept[old]).before
+                    index[known_values(before, unknown, identity)].append(old)
+            facts = self.facts(goal)
+            candidates[goal] = (
+                indexes[kind, unknown].get(facts, []) if facts or not identity else []
+            )
+        return candidates

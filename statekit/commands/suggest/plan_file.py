@@ -1,0 +1,39 @@
+"""`suggest --plan-json`: one plan that the user made, with no state and no further rounds."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from statekit.commands.suggest.matching import Matching
+from statekit.commands.suggest.pairing import pair_by_values, pair_by_weaker_signs
+from statekit.commands.suggest.playbook_text import Suggestion, write_suggestions
+from statekit.edit.draft import Draft
+from statekit.errors import located
+from statekit.files import read_bytes
+from statekit.results import Result
+from statekit.state import codec
+from statekit.state.model import Resource, State
+from statekit.state.text import to_raw
+from statekit.state.v4 import read_object
+from statekit.terraform.plan import Plan, marked
+
+
+def suggest_from_file(path: Path, identities: Mapping[str, str]) -> tuple[str, Result]:
+    found = Matching(identities)
+    with located(str(path)):
+        found.take(Plan(read_bytes(path, "plan", 1024)), None)
+    found.actions = {}  # They are those from before the moves.
+    while pair_by_values(found) or pair_by_weaker_signs(found, None):
+        pass
+    return write_suggestions([Suggestion(str(path), _state_before(found), found)], set(), [])
+
+
+def _state_before(found: Matching) -> State:
+    """As much of it as the steps are tried out on."""
+    draft = Draft("", codec.load(b'{"version": 4, "terraform_version": "1.0.0"}'))
+    for address, effect in (found.kept | found.destroyed).items():
+        instance = read_object(to_raw({"attributes": effect.before or {}}))
+        concealed = replace(instance, concealed=tuple(marked(effect.before_sensitive)))
+        draft.attach(address, concealed, Resource({}, 'provider["any/provider"]'))
+    return draft.state

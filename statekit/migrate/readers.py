@@ -1,0 +1,59 @@
+"""`--reader`: a root that is verified against the run's new outputs, and is not edited."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+
+from statekit.edit.draft import Draft
+from statekit.errors import StatekitError, located
+from statekit.locate.locator import Locator, holds_configuration
+from statekit.locate.targets import Target
+from statekit.playbook.model import Allowance
+from statekit.transaction.model import PlannedWrite, Transaction
+from statekit.transaction.stored_state import CurrentState
+from statekit.verify.verifier import Verifier
+
+
+def open_roots(locator: Locator, folders: Sequence[str], flag: str) -> dict[str, Target]:
+    """By the text that first named each."""
+    targets: dict[str, tuple[str, Target]] = {}
+    for folder in folders:
+        backend = locator.open(folder)
+        if not (backend.folder and holds_configuration(Path(backend.folder))):
+            with located(backend.location):
+                backend.reference()  # A location that is broken says so.
+            raise StatekitError(
+                f"{flag} names no folder with .tf files", "Check it.", backend.location
+            )
+        targets.setdefault(backend.identity, (folder, Target(backend)))
+    return dict(targets.values())
+
+
+def reader_transaction(
+    target: Target,
+    sources: set[str],
+    new_verifier: Callable[[], Verifier],
+    allowances: Sequence[Allowance],
+) -> Transaction:
+    compute = partial(_verify, target, new_verifier, allowances)
+    return Transaction([target], compute, planned_after=sources, is_a_check=True)
+
+
+def _verify(
+    target: Target,
+    new_verifier: Callable[[], Verifier],
+    allowances: Sequence[Allowance],
+    states: list[CurrentState],
+) -> list[PlannedWrite]:
+    (live,) = states
+    planned, draft = PlannedWrite.unchanged(live), Draft(live.backend.location, live.state)
+    with new_verifier() as verifier:
+        verifier.attach_workspace(draft, target, is_named=False)
+        verifier.verify(planned, draft, live, allowances, is_named=True)
+        if not verifier.candidates.sources_of(live.backend):
+            raise StatekitError(
+                "statekit cannot match this --reader to any state of the run",
+                "Check that its `terraform_remote_state` or `dependency` names one of them, with "
+                "the same address and endpoint as that state's own backend block.",
+            )
+    return [planned]

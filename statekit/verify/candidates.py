@@ -1,0 +1,177 @@
+"""A run's states as they would be after it, for the plans of the configurations that read them."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from statekit.backends.base import Backend
+from statekit.errors import Diagnostic, StatekitError, some
+from statekit.locate.readings import StateIndex
+from statekit.locate.targets import Target
+from statekit.state.codec import new_state
+from statekit.state.encryption import Encryption
+from statekit.state.model import State
+from statekit.state.objects import outputs_of
+from statekit.state.remote_state import Reading
+from statekit.state.text import Fields
+from statekit.terraform.binary import BinaryError
+from statekit.terraform.plan import Plan
+from statekit.transaction.context import Services
+from statekit.transaction.stored_state import StoredState, to_stored
+from statekit.verify.scratch_workspace import ScratchWorkspace, TerraformOptions
+from statekit.verify.sources import Sources, find_sources
+
+MOST_PLANS = 3
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """Only the outputs are kept, so that a fleet's states do not pile up."""
+
+    state: State = field(repr=False)
+    old_values: dict[str, Any] | None = field(repr=False)  # None for a state that is new.
+    encryption: Encryption | None
+    is_changed: bool
+    is_settled: bool  # Otherwise outputs may be missing or stale, until other plans have run.
+
+    @cached_property
+    def content(self) -> bytes:
+        return to_stored(self.state, self.encryption)
+
+
+class Candidates:
+    def __init__(self, services: Services, backends: Iterable[Backend]) -> None:
+        self.services, self.index = services, StateIndex(services.locator, backends)
+        self._sources: dict[str, Sources] = {}
+        self._published: dict[str, Candidate] = {}
+
+    def find_sources(self, roots: Sequence[tuple[Target, TerraformOptions]]) -> None:
+        def find(root: tuple[Target, TerraformOptions]) -> None:
+            backend = root[0].backend
+            if self.index.by_identity.keys() - {backend.identity}:
+                # What is wrong with it is told when it is planned, beside the other states.
+                with (
+                    suppress(StatekitError),
+                    ScratchWorkspace(self.services, backend, root[1]) as scratch,
+                ):
+                    self._sources[backend.identity] = find_sources(scratch, self.index)
+
+        self.services.workers.map(find, roots, "Looking for readers")
+
+    def sources_of(self, backend: Backend) -> set[str]:
+        """The identities of the run's other states that its configuration reads."""
+        return self._sources.get(backend.identity, Sources()).identities - {backend.identity}
+
+    def publish(
+        self, live: StoredState, like: State, outputs: Fields, *, is_settled: bool = True
+    ) -> None:
+        state = new_state(like, like.lineage)
+        for name, output in outputs.items():
+            state.set_output(name, output)
+        old = outputs_of(live.state) if live.data else None
+        values = None if old is None else {name: each.get("value") for name, each in old.items()}
+        self._published[live.backend.identity] = Candidate(
+            state, values, live.encryption, old != outputs_of(state), is_settled
+        )
+
+    def changed_sources(self, backend: Backend) -> dict[str, Candidate]:
+        """Those that its plan must not take from their backends."""
+        found = self.published_sources(backend).items()
+        return {name: each for name, each in found if each.is_changed or not each.is_settled}
+
+    def published_sources(self, backend: Backend) -> dict[str, Candidate]:
+        names = sorted(self.sources_of(backend))
+        return {name: self._published[name] for name in names if name in self._published}
+
+    def plan(self, scratch: ScratchWorkspace, content: bytes) -> Plan:
+        """Of that content, with each of the run's states as its candidate."""
+        backend = scratch.backend
+        if not self.index.by_identity.keys() - {backend.identity}:
+            scratch.mirror.load(content)
+            return scratch.mirror.plan()
+        sources = self._sources.get(backend.identity) or find_sources(scratch, self.index)
+        self._sources[backend.identity] = sources
+        scratch.mirror.load(content)
+        for _ in range(MOST_PLANS):
+            self._require_planned(backend)
+            plan = self._plan_redirected(scratch, sources)
+            found = (
+                (r, self.index.find(r, scratch.mirror.working_folder)) for _, r, _ in plan.readings
+            )
+            late = {r: b for r, b in found if b and r not in sources.readings}
+            sources.readings |= late
+            if self.changed_sources(backend).keys().isdisjoint(b.identity for b in late.values()):
+                break
+        self._require_planned(backend)
+        if stale := [*self._stale_readings(scratch, plan), *self._stale_units(scratch, sources)]:
+            raise StatekitError.of(stale)
+        return plan
+
+    def _require_planned(self, backend: Backend) -> None:
+        for name in self.sources_of(backend) - self._published.keys():
+            if (source := self.index.by_identity[name]).exists():
+                raise StatekitError(
+                    f"not verified: it reads {source.location}, which could not be planned first",
+                    "Correct what is wrong there, or run the command on that state alone.",
+                )
+
+    def _plan_redirected(self, scratch: ScratchWorkspace, sources: Sources) -> Plan:
+        changed, mirror = self.changed_sources(scratch.backend), scratch.mirror
+        read = {
+            r: changed[b.identity] for r, b in sources.readings.items() if b.identity in changed
+        }
+        units = sources.units | sources.further_units
+        mirror.offer_dependencies(
+            {
+                self.services.locator.unit(folder): changed[backend.identity].state.stored_outputs()
+                for folder, backend in units.items()
+                if backend.identity in changed
+            }
+        )
+        mirror.redirect({reading: each.content for reading, each in read.items()})
+        try:
+            return mirror.plan()
+        except BinaryError:
+            if all(each.is_settled for each in read.values()):
+                raise
+        # It may lack an output that is not known yet. Then all of that state's count as unknown.
+        mirror.redirect({r: each.content if each.is_settled else None for r, each in read.items()})
+        return mirror.plan()
+
+    def _stale_readings(self, scratch: ScratchWorkspace, plan: Plan) -> Iterable[Diagnostic]:
+        for address, reading, outputs in plan.readings:
+            if not scratch.mirror.is_redirected(reading) and (
+                names := self._changed_and_read(scratch, reading, outputs)
+            ):
+                yield Diagnostic(
+                    f"not verified: {address} read the old outputs of {some(names)}",
+                    "statekit could not give it the new ones. Spell the state's address and "
+                    "endpoint as its own backend block does, and run `terraform init` again.",
+                )
+
+    def _changed_and_read(
+        self, scratch: ScratchWorkspace, reading: Reading, outputs: Any
+    ) -> list[str]:
+        """A state may be spelt in a way that statekit does not match, so its outputs count too."""
+        matched = self.index.find(reading, scratch.mirror.working_folder)
+        return [
+            backend.location
+            for name, candidate in list(self._published.items())
+            for backend in [self.index.by_identity[name]]
+            if candidate.is_changed and name != scratch.backend.identity
+            if (backend is matched if matched else outputs and outputs == candidate.old_values)
+        ]
+
+    def _stale_units(self, scratch: ScratchWorkspace, sources: Sources) -> Iterable[Diagnostic]:
+        changed, served = (
+            self.changed_sources(scratch.backend),
+            scratch.mirror.served_dependencies(),
+        )
+        for folder, backend in sources.units.items():
+            if backend.identity in changed and folder not in served:
+                yield Diagnostic(
+                    f"not verified: Terragrunt did not take the new outputs of {folder}",
+                    "Look for a wrapper or an engine that runs the binary in its own way.",
+                )

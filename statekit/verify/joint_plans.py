@@ -1,0 +1,73 @@
+"""Planning roots that read each other, each against the outputs that the others' plans give."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from statekit.edit.draft import Draft
+from statekit.errors import StatekitError, located, some
+from statekit.ordering import without_cycles
+from statekit.state import codec
+from statekit.state.objects import outputs_of
+from statekit.terraform.plan import Plan
+from statekit.transaction.stored_state import StoredState, to_stored
+from statekit.verify.candidates import Candidates
+from statekit.verify.scratch_workspace import ScratchWorkspace
+from statekit.verify.scrubbing import scrubbing
+
+
+@dataclass(eq=False)
+class Root:
+    scratch: ScratchWorkspace
+    live: StoredState
+    draft: Draft
+    plan: Plan | None = None  # The latest, unless it failed.
+    failure: StatekitError | None = None
+    inputs: object = None  # What that plan was made from.
+
+
+def plan_together(candidates: Candidates, roots: Sequence[Root]) -> None:
+    """Sources go first. One that fails, or a cycle, is planned again when what it reads changes."""
+    numbers = {root.live.backend.identity: number for number, root in enumerate(roots)}
+    reads = {
+        number: [
+            numbers[name] for name in candidates.sources_of(root.live.backend) if name in numbers
+        ]
+        for number, root in enumerate(roots)
+    }
+    order, _ = without_cycles(reads)
+    for root in (root for root in roots if root.inputs is None):
+        state = root.draft.state
+        candidates.publish(root.live, state, state.stored_outputs(), is_settled=False)
+    for _ in range(2 * len(roots) + 1):
+        work = partial(_plan_if_due, candidates)
+        planned = candidates.services.workers.map(work, roots, "Planning", order)
+        if not any(planned):
+            return
+    names = some(root.draft.location for root, did in zip(roots, planned, strict=True) if did)
+    raise StatekitError(
+        f"the outputs of {names} change with every plan", "Look for outputs that feed each other."
+    )
+
+
+def _plan_if_due(candidates: Candidates, root: Root) -> bool:
+    state, scratch = root.draft.state, root.scratch
+
+    def inputs() -> object:
+        sources = candidates.changed_sources(root.live.backend).values()
+        return hash(codec.dump(state)), [(outputs_of(s.state), s.is_settled) for s in sources]
+
+    if inputs() == root.inputs:
+        return False
+    root.plan, root.failure, root.inputs = None, None, inputs()
+    try:
+        with located(root.draft.location), scrubbing(root.draft, candidates, root.live.backend):
+            candidates.services.workers.announce(f"Planning {root.draft.location}")
+            root.plan = candidates.plan(scratch, to_stored(state, root.live.encryption))
+    except StatekitError as error:
+        root.failure = error
+        return True
+    known, unknown = root.plan.outputs_to_store(state)
+    stale = {name: output for name, output in state.stored_outputs().items() if name in unknown}
+    candidates.publish(root.live, state, known | stale, is_settled=not unknown)
+    return True
