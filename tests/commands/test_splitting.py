@@ -17,9 +17,8 @@ def test_a_monolith_becomes_three_roots_with_no_apply(sk, bucket):
     # Keys that come from other objects exist only after the first apply.
     whole = MODULE + filled(DATA + APP, SUBNETS="module.network.subnets", DB="null_resource.db.id")
     roots.root("app", whole, network=NETWORK).apply("-target=module.network").apply()
-    consumer = 'resource "null_resource" "record" { triggers = { url = %s } }' % REMOTE(
-        "app", "url"
-    )
+    consumer = 'resource "null_resource" "record" { triggers = { url = URL } }'
+    consumer = filled(consumer, URL=REMOTE("app", "url"))
     roots.root("dns", roots.reads("app") + consumer).apply()
     before = roots.contents()
     assert len(objects := ids(before["app.tfstate"])) == 60

@@ -95,3 +95,10 @@ def test_links_lead_somewhere():
 def test_the_command_reference_is_current_and_each_help_has_an_example():
     assert PAGES[ROOT / "docs/commands.md"] == reference(), "run `make docs`"
     assert all(f"Example: statekit {name}" in command.help for name, command in commands())
+
+
+def test_the_guide_to_splitting_shows_a_real_graph(sk):
+    page = PAGES[ROOT / "docs/splitting.md"]
+    sk.write("terraform.tfstate", corpus("v4-estate-hop4-1.15.5"))
+    assert blocks(page, "mermaid") == [sk("graph", "--format", "mermaid").stdout]
+    sk("validate", sk.write("split.yaml", *blocks(page, "yaml")))

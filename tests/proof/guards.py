@@ -27,6 +27,8 @@ GUARDS = [
     ("    account_for(draft, group, after)\n", "", "caught_by_the_accounting"),
     ("elif draft.is_touched:", "elif False:", "edit_that_was_not_recorded"),
     ("if any(planned.sources != reviewed[planned.backend.identity].sources for planned in writes):", "if False:", "once_its_source_has_changed"),
+    ("if stale := [*self._stale_readings(scratch, plan), *self._stale_units(scratch, sources)]:", "if stale := []:", "never_verified_in_silence"),
+    ("self.needs[source].add(number)", "pass", "planned_against_the_candidate and JSON"),
     # Restoring single objects.
     ("if not self.replaces:", "if False:", "replaced_only_on_request"),
     ("in objects.held_elsewhere(list(arriving)).items():", "in {}.items():", "object_at_another_address"),
