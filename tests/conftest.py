@@ -4,7 +4,7 @@ from contextlib import ExitStack
 import pytest
 from hypothesis import settings
 
-from lab import servers
+from lab import azure, gcs, hcp, servers
 from lab.estate import Estate
 from lab.faults import Proxy
 from lab.gitlab import MAINTAINER, GitLab, PlainHttp
@@ -12,7 +12,10 @@ from lab.places import Bucket, GitLabPlace, HttpPlace, LocalPlace
 from lab.quirks import QUIRKS
 from lab.shell import Shell, sealed_environment
 from lab.states import BEFORE
-from lab.tls import server_context
+from lab.tls import Authority, server_context
+from lab.tunnel import tunnel
+
+SERVICES = {"gitlab": "gitlab", "azure": "container", "gcs": "google", "hcp": "organization"}
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -84,6 +87,62 @@ def gitlab(sk, serve):
     return server
 
 
+@pytest.fixture(scope="session")
+def authority(tmp_path_factory):
+    googles = "oauth2.googleapis.com", "iamcredentials.googleapis.com"
+    return Authority(tmp_path_factory.mktemp("authority"), azure.HOST, *googles)
+
+
+@pytest.fixture
+def routes(sk, authority):
+    """The server for each name. No other name can be reached over HTTPS."""
+    with tunnel(found := {}) as url:
+        sk.env |= {"HTTPS_PROXY": url, "NO_PROXY": "127.0.0.1", "SSL_CERT_FILE": authority.file}
+        yield found
+
+
+@pytest.fixture(scope="session")
+def azurite_url(authority):
+    with servers.azurite(azure.ACCOUNT, azure.KEY, authority) as url:
+        yield url
+
+
+@pytest.fixture
+def container(sk, serve, routes, authority, azurite_url):
+    host = serve(cloud := azure.Cloud(), authority.for_servers).removeprefix("https://")
+    routes[azure.HOST] = azurite_url
+    sk.env |= {"ARM_METADATA_HOST": host, "ARM_ACCESS_KEY": azure.KEY, "ARM_USE_CLI": "false"}
+    made = azure.Container(azurite_url, authority.file, host)
+    made.cloud = cloud
+    return made
+
+
+@pytest.fixture
+def google(sk, serve, routes):
+    server = gcs.Gcs()
+    url = serve(server)
+    server.place = lambda *name: gcs.GcsPlace(server, url, *name)
+    sk.env["GOOGLE_STORAGE_CUSTOM_ENDPOINT"] = f"{url}/storage/v1/"
+    sk.env["GOOGLE_OAUTH_ACCESS_TOKEN"] = gcs.ADMIN
+    return server
+
+
+@pytest.fixture
+def organization(sk, serve, routes, authority):
+    server = hcp.Hcp()
+    server.proxy = Proxy(
+        serve(server)
+    )  # Its host is in every location, so this always stands between.
+    url = serve(server.proxy, authority.for_servers)
+    server.place = lambda *name, **settings: hcp.HcpPlace(server, url, *name, **settings)
+    server.sign_in = lambda token: sk.write(
+        sk.env["TF_CLI_CONFIG_FILE"],
+        f'disable_checkpoint = true\ncredentials "{url[8:]}" {{\n token = "{token}"\n}}\n',
+    )
+    server.sign_in(hcp.ADMIN)
+    return server
+
+
 @pytest.fixture
 def place_of(request, sk, serve):
     """An empty place for a state, on the backend of that name."""
@@ -91,8 +150,8 @@ def place_of(request, sk, serve):
     def make(kind):
         if kind == "local":
             return LocalPlace(sk.folder / "app.tfstate")
-        if kind == "gitlab":
-            return request.getfixturevalue("gitlab").place()
+        if kind in SERVICES:
+            return request.getfixturevalue(SERVICES[kind]).place()
         if kind == "seaweedfs":
             url = sk.env["AWS_ENDPOINT_URL"] = request.getfixturevalue("seaweedfs_url")
             return Bucket(url, has_table=False).place()
@@ -119,13 +178,21 @@ def place_of(request, sk, serve):
 
 
 @pytest.fixture
-def proxied(sk, serve, place_of):
+def proxied(request, sk, serve, place_of):
     """A place that statekit reaches through a proxy, and the proxy."""
 
     def make(kind):
         place = place_of(kind)
-        proxy = Proxy(place.url if kind == "gitlab" else place.bucket.url)
-        if kind == "gitlab":
+        if kind == "hcp":
+            return place, place.server.proxy
+        proxy = Proxy(place.url if kind in SERVICES else place.bucket.url)
+        if kind == "azure":
+            authority, routes = map(request.getfixturevalue, ("authority", "routes"))
+            proxy.tls = authority.for_clients
+            routes[azure.HOST] = serve(proxy, authority.for_servers)
+        elif kind == "gcs":
+            sk.env["GOOGLE_STORAGE_CUSTOM_ENDPOINT"] = f"{serve(proxy)}/storage/v1/"
+        elif kind == "gitlab":
             place.location = place.location.replace(place.url, serve(proxy))
         else:
             sk.env["AWS_ENDPOINT_URL"] = serve(proxy)

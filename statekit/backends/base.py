@@ -40,6 +40,17 @@ def check_size(size: int) -> None:
         raise StatekitError("the state is over the limit of 1 GiB", "Check that it is a state.")
 
 
+def lock_was_broken() -> ConflictError:
+    return ConflictError("the lock was broken while statekit held it", "Run it again.")
+
+
+def written_without_the_lock() -> ConflictError:
+    return ConflictError(
+        "someone wrote the state meanwhile, without the lock",
+        "Check that everyone uses the same kind of lock, and run it again.",
+    )
+
+
 def timeout_seconds() -> float:
     """How long a server may stay silent."""
     try:
@@ -68,6 +79,8 @@ class Backend(ABC):
     has_own_encryption_key = False  # Known after a read.
     is_decrypted_on_read = False  # Then a snapshot of it is plain text.
     write_warning: Diagnostic | None = None  # Known after a write.
+    notice: Diagnostic | None = None  # About the way in which it is reached.
+    former_identity: str | None = None  # The one that its history began under, if that is another.
     folder: str | None = None  # The Terraform folder that named it.
     workspace = "default"
 
@@ -99,9 +112,27 @@ class Backend(ABC):
     # What follows is built on those. A backend overrides it where its service offers more.
 
     @property
+    def native_identity(self) -> str:
+        """The identity that follows from where it is, whatever its history."""
+        return self.identity
+
+    @property
     def place(self) -> str:
         """As much of the identity as can be told with no client."""
         return self.identity if self.is_named_by_path else self.location
+
+    @property
+    def name_at_any_host(self) -> str:
+        """The same for every spelling of this state's address, and perhaps for other states."""
+        return self.identity if self.is_named_by_path else self.location.split("/", 3)[-1]
+
+    @property
+    def was_ever_pulled(self) -> bool:
+        """Then its records compare contents by what they mean, and not by their bytes."""
+        return bool(self.former_identity) or not self.keeps_exact_bytes
+
+    def caveat_of_a_local_plan(self) -> Diagnostic | None:
+        return None
 
     def exists(self) -> bool:
         return self.read() is not None
@@ -135,6 +166,18 @@ class Backend(ABC):
 
     def with_locks_of(self, reference: dict[str, Any]) -> "Backend":
         return self
+
+
+class ServiceBackend(Backend):
+    """One that earlier releases reached by `state pull` and `state push`."""
+
+    @property
+    @abstractmethod
+    def native_identity(self) -> str: ...
+
+    @property
+    def identity(self) -> str:
+        return self.former_identity or self.native_identity
 
 
 def versions_of(backend: Backend) -> Versions:

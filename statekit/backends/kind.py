@@ -39,6 +39,8 @@ class Kind:
     backend_type = ""  # As in Terraform's `backend` block, and in a stored reference.
     schemes: tuple[str, ...] = ()
     naming_settings: tuple[str, ...] = ()  # Those that say which state it is.
+    former_prefixes: tuple[str, ...] = ()  # Of its identities when it was reached by pulling.
+    hint_to_keep_versions = ""
     hint_if_missing = (
         "Run it in the Terraform folder, or name the state with --state. Check the workspace too. "
         "For all the states beneath a folder, add --recursive."
@@ -50,6 +52,10 @@ class Kind:
     def owns_configuration(self, config: BackendConfig) -> bool:
         return config.type == self.backend_type
 
+    def unsupported_option(self, config: BackendConfig) -> str | None:
+        """One that only Terraform itself can follow."""
+        return None
+
     def open_location(self, text: str) -> Backend:
         raise NotImplementedError
 
@@ -59,6 +65,10 @@ class Kind:
     def reopen(self, reference: Settings) -> Backend:
         """From what `Backend.reference` gave."""
         raise NotImplementedError
+
+    def workspaces(self, config: BackendConfig) -> list[str]:
+        """The default one comes first, even if it has no state."""
+        return ["default", *self.other_workspaces(config)]
 
     def other_workspaces(self, config: BackendConfig) -> list[str]:
         """Those other than the default. DeniedError means that they may not be listed."""
@@ -76,7 +86,9 @@ class Kind:
         raise StatekitError("many states need a prefix to go to", "End the destination with /.")
 
     def open_storage(self, text: str) -> Storage:
-        raise StatekitError("a store is a folder or an s3:// prefix", "Check --store.")
+        raise StatekitError(
+            "a store is a folder, or a prefix on S3, Azure or Google Cloud", "Check --store."
+        )
 
     def is_secret_option(self, name: str) -> bool:
         return False

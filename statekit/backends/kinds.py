@@ -4,10 +4,13 @@ from contextlib import suppress
 from dataclasses import replace
 from urllib.parse import unquote
 
+from statekit.backends.azure import AzureKind
 from statekit.backends.base import Backend
+from statekit.backends.gcs import GcsKind
 from statekit.backends.gitlab import GitLabKind
+from statekit.backends.hcp import HcpKind
 from statekit.backends.http import HttpKind
-from statekit.backends.kind import BackendConfig, Kind
+from statekit.backends.kind import BackendConfig, Kind, Settings
 from statekit.backends.local import LocalKind
 from statekit.backends.s3 import S3Kind
 from statekit.backends.urls import scheme_of
@@ -17,6 +20,9 @@ from statekit.errors import StatekitError, some
 KINDS: list[Kind] = [
     LocalKind(),
     S3Kind(),
+    AzureKind(),
+    GcsKind(),
+    HcpKind(),
     GitLabKind(),
     HttpKind(),
 ]
@@ -40,13 +46,28 @@ def kind_of_location(text: str) -> Kind:
 
 def kind_of_configuration(config: BackendConfig) -> Kind | None:
     """None for a backend that only Terraform itself can reach."""
+    kind = _owner_of(config)
+    return None if kind is None or kind.unsupported_option(config) else kind
+
+
+def unsupported_option(config: BackendConfig) -> str | None:
+    """The reason why a backend that is in the table must be left to Terraform."""
+    kind = _owner_of(config)
+    return kind.unsupported_option(config) if kind else None
+
+
+def _owner_of(config: BackendConfig) -> Kind | None:
     return next((kind for kind in KINDS if kind.owns_configuration(config)), None)
+
+
+def kind_of_reference(reference: Settings) -> Kind | None:
+    return _owner_of(BackendConfig(reference["kind"], reference.get("options", {})))
 
 
 def named_by(config: BackendConfig, workspace: str) -> Backend | None:
     """The state, only to tell which it is: it gets no credentials, and assumes no role."""
     with suppress(StatekitError):
-        if kind := kind_of_configuration(config):
+        if kind := _owner_of(config):
             settings = {k: v for k, v in config.settings.items() if k in kind.naming_settings}
             return kind.open_configuration(replace(config, settings=settings), workspace)
     return None

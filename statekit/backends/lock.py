@@ -48,10 +48,15 @@ class LockInfo:
     version: str = "statekit"
     created: str = field(default_factory=now)
     path: str = ""
+    service_id: str = ""  # What `terraform force-unlock` takes, where that is not the ID.
+
+    @property
+    def shown_id(self) -> str:
+        return self.service_id or self.id
 
     def to_json(self) -> bytes:
         """Exactly as Go would: OpenTofu's `force-unlock` compares the text."""
-        fields = dict(zip(_NAMES, astuple(self), strict=True))
+        fields = dict(zip(_NAMES, astuple(self), strict=False))
         text = json.dumps(fields, separators=(",", ":"), ensure_ascii=False)
         for char in "<>&\u2028\u2029":
             text = text.replace(char, f"\\u{ord(char):04x}")
@@ -71,7 +76,7 @@ class LockInfo:
 
     def describe(self) -> str:
         purpose = ": ".join(filter(None, (self.operation, self.info)))
-        details = [purpose, self._age(), f"lock ID {self.id or 'unknown'}"]
+        details = [purpose, self._age(), f"lock ID {self.shown_id or 'unknown'}"]
         return f"locked by {self.who or 'another process'} ({', '.join(filter(None, details))})"
 
     def _age(self) -> str:
@@ -85,7 +90,7 @@ class LockInfo:
         return f"for {max(int(seconds), 0)} s"
 
     def refusal(self, hint: str | None = None) -> LockedError:
-        stale = f"If its holder is gone, run `statekit unlock --id {self.id or 'ID'}`."
+        stale = f"If its holder is gone, run `statekit unlock --id {self.shown_id or 'ID'}`."
         error = LockedError(
             f"the state is {self.describe()}", hint or f"Wait, or pass --lock-timeout 5m. {stale}"
         )

@@ -24,6 +24,7 @@ class KeptVersion(NamedTuple):
     time: str | None = None
     size: int | None = None
     data: bytes | None = None  # If the listing had to read it anyway.
+    serial: int | None = None  # If the listing gives it.
     is_deletion: bool = False  # The state was deleted at that time, so there is nothing to read.
 
 

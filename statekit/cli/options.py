@@ -98,9 +98,7 @@ class Common:
     json: Annotated[bool, flag("--json", "Short for --format json.")] = False
     store: Annotated[
         str | None,
-        flag(
-            "--store", "The store: a folder or an s3:// prefix. Or STATEKIT_STORE.", metavar="PLACE"
-        ),
+        flag("--store", "The store: a folder or a prefix. Or STATEKIT_STORE.", metavar="PLACE"),
     ] = None
     binary: Annotated[
         str | None,

@@ -37,7 +37,12 @@ def copy(
     if lacks_its_state(selection.locations[0]) and _holds_a_state(services.locator, destination):
         selection = replace(selection, locations=[*selection.locations, destination])
     pairs = [
-        (source.backend, kind_of_location(destination).open_beneath(destination, source.name))
+        (
+            source.backend,
+            services.locator.with_history(
+                kind_of_location(destination).open_beneath(destination, source.name)
+            ),
+        )
         if source.is_discovered
         else (source.backend, services.locator.open(destination))
         for source in services.targets(selection, run.notes)

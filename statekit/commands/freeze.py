@@ -51,7 +51,8 @@ def _freeze(store: Store, reason: str, timeout: float, target: Target) -> StateR
         _lock_or_forget(store, backend, info, timeout)
     else:
         _extend(store, backend, record, info, timeout)
-    text = f"{'frozen' if is_new else 'already frozen'} for: {record.reason} (lock ID {info.id})"
+    lock_id = (backend.lock_holder() or info).service_id or info.id
+    text = f"{'frozen' if is_new else 'already frozen'} for: {record.reason} (lock ID {lock_id})"
     return StateResult(backend.location, findings=[note(text)])
 
 
@@ -101,7 +102,7 @@ def unfreeze(services: Services, selection: Selection) -> Result:
             raise LockedError(
                 f"the state is {holder.describe()}, and this store knows of no freeze on it",
                 "Name the store and the location that froze it, or run "
-                f"`statekit unlock --id {holder.id or 'ID'}`. A refused plan shows the ID.",
+                f"`statekit unlock --id {holder.shown_id or 'ID'}`. A refused plan shows the ID.",
             )
         if record is None and not backend.exists():
             raise missing(backend)
@@ -133,10 +134,11 @@ def unlock(services: Services, selection: Selection, lock_id: str) -> Result:
                 "no lock is configured for this state", "Name it as Terraform does."
             )
         # On GitLab a lock request would create the state; on S3 a lock can outlive it.
-        if backend.lock_holder() is None and not backend.exists():
+        if (holder := backend.lock_holder()) is None and not backend.exists():
             raise missing(backend)
         record = services.store.freezes.get(backend.identity)
-        is_freeze = record and record.lock_id == lock_id
+        is_held = holder is not None and holder.service_id == lock_id
+        is_freeze = record and record.lock_id == (holder.id if holder and is_held else lock_id)
         if (
             _end_freeze(services.store, backend, record)
             if record and is_freeze

@@ -84,7 +84,10 @@ class Discovery:
         if others:
             text = f"left out {plural(len(others), 'object')} in which there is no state"
             self.notes.append(note(text, where=without_secrets(place.location)))
-        return [each for each in listed if each.name not in others]
+        states = [each for each in listed if each.name not in others]
+        inheriting = [each.backend for each in states if each.backend.kind.former_prefixes]
+        self.workers.map(self.locator.with_history, inheriting, "Looking for states")
+        return states
 
     def _in_tree(self, place: Place) -> list[Backend]:
         root = Path(place.location)
@@ -123,7 +126,9 @@ class Discovery:
             selected = (self.locator.unit(folder) if is_unit else Workdir(folder)).workspace()
             workspaces = list(dict.fromkeys(("default", selected)))
             text = f"{error.diagnostics[0].message}, so other workspaces may be missing"
-            hint = "Allow s3:ListBucket there, or name each as FOLDER?workspace=NAME."
+            hint = (
+                "Allow listing there (s3:ListBucket on S3), or name each as FOLDER?workspace=NAME."
+            )
             self.notes.append(warning(text, hint, str(folder)))
         backends = []
         for name in workspaces:

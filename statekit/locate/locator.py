@@ -4,7 +4,7 @@ import os
 import re
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -14,11 +14,14 @@ from statekit.backends.kinds import (
     is_prefix,
     kind_of_configuration,
     kind_of_location,
+    kind_of_reference,
+    unsupported_option,
     without_secret_options,
 )
 from statekit.backends.readonly import Earlier, ReadOnly, at_version, unreachable
 from statekit.backends.urls import scheme_of, without_option, without_secrets
-from statekit.errors import StatekitError
+from statekit.errors import Diagnostic, StatekitError, warning
+from statekit.locate.adoption import Adoption
 from statekit.locate.serials import SERIAL, at_serial
 from statekit.store.events import Event, require_snapshot
 from statekit.store.records import StateRef
@@ -88,6 +91,14 @@ class Locator:
 
     def __post_init__(self) -> None:
         self.program = self.program or os.environ.get("STATEKIT_BINARY") or None
+        self._adoption = Adoption(self.store, partial(self._open_folder, config=None))
+
+    def with_history(self, backend: Backend) -> Backend:
+        """For every state that is opened, since its records may be under an earlier identity."""
+        current = backend.current if isinstance(backend, Earlier) else backend
+        if current.kind.former_prefixes:
+            self._adoption.anywhere(current)
+        return backend
 
     def open(self, text: str, in_hand: Backend | None = None) -> Backend:
         """Never raises: an error comes when the backend is used, with the state's other results.
@@ -141,7 +152,7 @@ class Locator:
                 problem = f"there is no folder {folder}" if workspace else "the workspace is empty"
                 raise StatekitError(problem, "Write FOLDER?workspace=NAME.")
             return self.open_folder(Path(folder), workspace)
-        return kind_of_location(text).open_location(text)
+        return self.with_history(kind_of_location(text).open_location(text))
 
     def unit(self, folder: Path) -> Unit:
         if (real := folder.resolve()) not in self.units:
@@ -156,13 +167,24 @@ class Locator:
     def open_folder(
         self, folder: Path, workspace: str | None = None, config: BackendConfig | None = None
     ) -> Backend:
+        return self.with_history(self._open_folder(folder, workspace, config))
+
+    def _open_folder(
+        self, folder: Path, workspace: str | None, config: BackendConfig | None
+    ) -> Backend:
         unit = self.unit(folder) if is_unit(folder) else None
         workspace = workspace or (unit or Workdir(folder)).workspace()
         if "/" in workspace or workspace in (".", ".."):
             raise StatekitError(f"{workspace!r} is not a workspace's name", "Check TF_WORKSPACE.")
         config = unit.backend(workspace) if unit else config or self.configuration(folder)
-        if kind := kind_of_configuration(config):
+        pulled = PullPushBackend(config.type, folder, workspace, self.program)
+        kind, option = kind_of_configuration(config), unsupported_option(config)
+        if kind and kind.former_prefixes and _only_the_binary_decrypts(unit or Workdir(folder)):
+            kind, option = None, "encryption"
+        if kind:
             backend = kind.open_configuration(config, workspace)
+            if kind.former_prefixes:
+                self._adoption.in_folder(backend, pulled.identity)
         elif unit and unit.fixes_workspace and workspace != unit.workspace():
             raise FixedWorkspaceError(
                 f"the workspace {workspace} can be reached only through Terragrunt, "
@@ -170,7 +192,8 @@ class Locator:
                 "Run it with the settings that select that workspace.",
             )
         else:
-            backend = PullPushBackend(config.type, folder, workspace, self.program)
+            backend = pulled
+            backend.notice = _fallback_warning(option, backend) if option else None
             backend.is_decrypted_on_read = (unit or Workdir(folder)).encrypts_state()
         backend.folder, backend.workspace = str(folder.resolve()), workspace
         return backend
@@ -181,10 +204,10 @@ class Locator:
             configs = [config]
             if is_unit(folder) and (own := self.unit(folder).backend("")) != config:
                 configs.append(own)  # A unit's local states may lie in its folder or in its cache.
-            names = [name for each in configs for name in kind.other_workspaces(each)]
+            names = [name for each in configs for name in kind.workspaces(each)]
         else:
             names = PullPushBackend(config.type, folder, "default", self.program).workspaces()
-        return ["default", *sorted(set(names) - {"default"})]
+        return sorted(set(names), key=lambda name: (name != "default", name))
 
     def reopen(self, ref: StateRef) -> Backend:
         """The state that a record names. Its folder comes first, as it may hold credentials."""
@@ -210,15 +233,26 @@ class Locator:
         return None
 
 
+def _only_the_binary_decrypts(source: Unit | Workdir) -> bool:
+    return not os.environ.get("STATEKIT_PASSPHRASE") and source.encrypts_state()
+
+
+def _fallback_warning(option: str, backend: Backend) -> Diagnostic:
+    hint = "No lock spans the run, and there is no freeze and no versions."
+    hint += " STATEKIT_PASSPHRASE lifts that for a pbkdf2 key." * (option == "encryption")
+    text = f"statekit cannot follow `{option}` itself, so it uses `state pull` and `state push`"
+    return warning(text, hint, backend.location)
+
+
 def _reopen_by_reference(ref: StateRef) -> Backend:
-    kind = kind_of_configuration(
-        BackendConfig(ref.reference["kind"], ref.reference.get("options", {}))
-    )
+    kind = kind_of_reference(ref.reference)
     if kind is None:
         raise StatekitError(
             f"{ref.folder} no longer leads to this state", "Initialise it again, or pass --state."
         )
     backend = kind.reopen(ref.reference)
+    if ref.identity.startswith(kind.former_prefixes):  # The reference fixes where it is.
+        backend.former_identity = ref.identity
     if backend.identity != ref.identity:
         raise StatekitError(
             f"the environment now leads to {backend.identity}, not to {ref.identity}",

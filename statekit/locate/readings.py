@@ -31,6 +31,7 @@ class StateIndex:
     def __init__(self, locator: Locator, backends: Iterable[Backend]) -> None:
         self._locator = locator
         self.by_identity = {backend.identity: backend for backend in backends}
+        self._native = {backend.native_identity: backend for backend in self.by_identity.values()}
         self._places = {backend.place for backend in self.by_identity.values()}
         self._others = [b for b in self.by_identity.values() if isinstance(b, PullPushBackend)]
 
@@ -39,7 +40,7 @@ class StateIndex:
         if named is None:
             return next((b for b in self._others if self._is_configured_as(b, reading)), None)
         with suppress(StatekitError):  # An identity may take a client, so the place comes first.
-            return self.by_identity.get(named.identity) if named.place in self._places else None
+            return self._native.get(named.identity) if named.place in self._places else None
         return None
 
     def _is_configured_as(self, backend: PullPushBackend, reading: Reading) -> bool:

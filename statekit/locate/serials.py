@@ -132,6 +132,10 @@ class _Search:
         return [each for each in found if each]
 
     def _peek(self, versions: Versions, version: KeptVersion) -> _Candidate | None:
+        read = partial(versions.read, version.id)
+        name = f"?version={version.id}, from {version.time}"
+        if version.serial is not None:
+            return _Candidate(version.serial, name, read)
         _, head, error = download(versions, version, _HEAD_BYTES)
         if isinstance(error, ArchivedError | DeniedError):
             self.unread[error.diagnostics[0].message].append(version.id)
@@ -139,10 +143,8 @@ class _Search:
             raise error
         if not head:
             return None
-        read = partial(versions.read, version.id)
         in_head = _SERIAL_IN_HEAD.match(head)
         serial = int(in_head[1]) if in_head else _serial_of(read())
-        name = f"?version={version.id}, from {version.time}"
         return None if serial is None else _Candidate(serial, name, read)
 
     def _by_serial(self, versions: Versions) -> list[_Candidate]:

@@ -75,6 +75,7 @@ def find_targets(
             f"no state matches {some(without_secrets(place.location) for place in places)}",
             "Check the locations, --include and --exclude.",
         )
+    notes += [target.backend.notice for target in targets.values() if target.backend.notice]
     _link_units(list(targets.values()), locator)
     return sorted(targets.values(), key=lambda target: target.wave)
 
@@ -132,7 +133,9 @@ def take_shard(
         raise StatekitError(f"--shard {shard} is not I/N with I from 1 to N", "Write it as 2/4.")
     backends = [t.backend for t in targets] + [b for found in destinations.values() for b in found]
     # Runners check out to different folders, so a local state goes by its relative path.
-    names = {b.identity: _relative(b) if b.is_named_by_path else b.identity for b in backends}
+    names = {
+        b.identity: _relative(b) if b.is_named_by_path else b.native_identity for b in backends
+    }
     links = [[t.backend.identity, *t.needs] for t in targets]
     links += [[source, *(b.identity for b in found)] for source, found in destinations.items()]
     groups = connected([names[identity] for identity in link] for link in links)

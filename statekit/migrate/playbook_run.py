@@ -2,6 +2,7 @@
 
 import uuid
 from collections import defaultdict
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -16,7 +17,7 @@ from statekit.migrate.pending import Pending, find_pending
 from statekit.migrate.readers import open_roots, reader_transaction
 from statekit.migrate.request import BoundRequest
 from statekit.ordering import without_cycles
-from statekit.playbook.model import BoundPlaybook
+from statekit.playbook.model import Allowance, BoundPlaybook
 from statekit.playbook.runner import changes_its_own_result, run_playbook
 from statekit.results import Result, StateResult
 from statekit.state.codec import new_state
@@ -53,6 +54,10 @@ def transactions_of(
     return PlaybookRun(services, bound, dry_run=options.dry_run).transactions()
 
 
+def _allowances(playbooks: Iterable[BoundPlaybook]) -> list[Allowance]:
+    return [allowance for book in playbooks for allowance in book.allowances]
+
+
 class PlaybookRun:
     def __init__(self, services: Services, bound: BoundRequest, *, dry_run: bool) -> None:
         self.services, self.bound, self.request = services, bound, bound.request
@@ -60,6 +65,7 @@ class PlaybookRun:
         self.claims: Claims = {}
         self.plans = PlanFile(self.request.verification.plan_file)
         self.candidates = Candidates(services, ())
+        self.named_readers: set[str] = set()  # By identity.
         books = (book for books in bound.playbooks.values() for book in books)
         self.runs_plans = self.request.verification.verify or any(b.syncs_outputs for b in books)
 
@@ -87,19 +93,19 @@ class PlaybookRun:
         ]
         for each in transactions:
             each.planned_after.update(*map(self.candidates.sources_of, each.backends))
-        allowances = [
-            a for books in self.bound.playbooks.values() for b in books for a in b.allowances
-        ]
+            each.is_a_reader = any(b.identity in self.named_readers for b in each.backends)
+        allowances = _allowances(b for books in self.bound.playbooks.values() for b in books)
         for reader in readers:
             sources = self.candidates.sources_of(reader.backend)
             transactions.append(reader_transaction(reader, sources, self._verifier, allowances))
         return transactions
 
     def _find_readers(self, identities: set[str]) -> list[Target]:
-        """Finds what each configuration reads, if any will be planned. Gives those of --reader."""
+        """Finds what each configuration reads, if any will be planned. Gives the other readers."""
         options, known = self.request.verification, self.bound.known
         self.candidates = Candidates(self.services, (known[name].backend for name in identities))
         given = open_roots(self.services.locator, options.readers, "--reader").values()
+        self.named_readers = {target.backend.identity for target in given}
         readers = [target for target in given if target.backend.identity not in identities]
         if self.runs_plans:
             self.candidates.find_sources(
@@ -240,7 +246,6 @@ class PlaybookRun:
             states, drafts, request.values, imports_pending=verifier.leaves_imports_pending
         )
         books = [book for due in pending.values() for book in due.playbooks]
-        allowances = [allowance for book in books for allowance in book.allowances]
         for planned in writes:
             identity, draft = planned.backend.identity, planned.draft
             if is_named := identity in pending:
@@ -249,11 +254,17 @@ class PlaybookRun:
                 show_ids(draft, planned.result, request.values)
             if draft and draft.upgraded:
                 planned.result.findings += self._workspaces_left_behind(self.bound.known[identity])
-            if draft and books and request.verification.verify:
+            if draft and request.verification.verify and (books or self._is_affected(planned)):
+                allowances = _allowances(books or self.bound.playbooks.get(identity, ()))
                 verifier.verify(
                     planned, draft, by_identity[identity], allowances, is_named=is_named
                 )
         return writes
+
+    def _is_affected(self, planned: PlannedWrite) -> bool:
+        """A state that has nothing left to apply may still read one that changes."""
+        is_a_reader = planned.backend.identity in self.named_readers
+        return is_a_reader or bool(self.candidates.changed_sources(planned.backend))
 
     def _workspaces_left_behind(self, target: Target) -> list[Diagnostic]:
         locator, named = self.services.locator, target.backend.folder

@@ -1,11 +1,11 @@
 """`--reader`: a root that is verified against the run's new outputs, and is not edited."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
 from statekit.edit.draft import Draft
-from statekit.errors import StatekitError, located
+from statekit.errors import Diagnostic, StatekitError, located, some, warning
 from statekit.locate.locator import Locator, holds_configuration
 from statekit.locate.targets import Target
 from statekit.playbook.model import Allowance
@@ -29,6 +29,18 @@ def open_roots(locator: Locator, folders: Sequence[str], flag: str) -> dict[str,
     return dict(targets.values())
 
 
+def other_workspaces(states: Sequence[Target], roots: Mapping[str, Target]) -> Iterator[Diagnostic]:
+    """A root that was just initialised has `default` selected, whatever the others have."""
+    names = {target.backend.workspace for target in states}
+    for text, root in roots.items():
+        if root.backend.workspace == "default" and "default" not in names and "?" not in text:
+            yield warning(
+                f"this is the workspace default, and the state is in {some(sorted(names))}",
+                "To name another, write FOLDER?workspace=NAME.",
+                text,
+            )
+
+
 def reader_transaction(
     target: Target,
     sources: set[str],
@@ -36,7 +48,7 @@ def reader_transaction(
     allowances: Sequence[Allowance],
 ) -> Transaction:
     compute = partial(_verify, target, new_verifier, allowances)
-    return Transaction([target], compute, planned_after=sources, is_a_check=True)
+    return Transaction([target], compute, planned_after=sources, is_a_reader=True, is_a_check=True)
 
 
 def _verify(
@@ -49,11 +61,12 @@ def _verify(
     planned, draft = PlannedWrite.unchanged(live), Draft(live.backend.location, live.state)
     with new_verifier() as verifier:
         verifier.attach_workspace(draft, target, is_named=False)
-        verifier.verify(planned, draft, live, allowances, is_named=True)
+        verifier.verify(planned, draft, live, allowances, is_named=True, is_a_reader=True)
         if not verifier.candidates.sources_of(live.backend):
             raise StatekitError(
                 "statekit cannot match this --reader to any state of the run",
                 "Check that its `terraform_remote_state` or `dependency` names one of them, with "
-                "the same address and endpoint as that state's own backend block.",
+                "the same address and endpoint as that state's own backend block. A root that "
+                "reads only other readers needs no check.",
             )
     return [planned]

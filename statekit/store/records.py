@@ -40,6 +40,7 @@ class StateSummary(Struct, frozen=True):
     lineage: str | None = None
     content: str | None = None  # A checksum of the resources and outputs alone.
     encrypted: bool | None = None  # By OpenTofu. Earlier records do not say.
+    exact: bool | None = None  # True in a history that began with bytes from `state pull`.
 
 
 class StoredChange(Struct, omit_defaults=True, frozen=True):

@@ -26,6 +26,8 @@ from statekit.terraform.workdir import (
 _DECISIVE = (
     *("bucket", "key", "workspace_key_prefix", "dynamodb_table", "use_lockfile"),
     *("endpoint", "endpoints.s3", "address", "lock_address", "path", "workspace_dir"),
+    *("prefix", "storage_custom_endpoint", "storage_account_name", "container_name"),
+    *("hostname", "organization", "workspaces.name", "workspaces.prefix"),
 )
 _OPTIONAL = ("workspace_key_prefix", "dynamodb_table", "use_lockfile")
 _NO_BLOCK = BackendBlock("local", {})
@@ -141,7 +143,9 @@ def _check_agreement(block: BackendBlock, given: Settings, pointer: Pointer, is_
 
 def _flat(settings: Settings) -> dict[str, Any]:
     def walk(value: Any, name: str) -> Iterator[tuple[str, Any]]:
-        if isinstance(value, Mapping):
+        if name == "workspaces" and isinstance(value, list) and value:  # As 0.11 and JSON have it.
+            yield from walk(value[0], name)
+        elif isinstance(value, Mapping):
             for key, inner in value.items():
                 yield from walk(inner, f"{name}.{key}".lstrip("."))
         else:

@@ -59,11 +59,8 @@ class PullPushBackend(Backend):
         return Binary(program, self.path, environment, prefix).run(*arguments)
 
     def workspaces(self) -> list[str]:
-        return [
-            line.lstrip("* ")
-            for line in self._run("workspace", "list").decode().split("\n")
-            if line
-        ]
+        lines = self._run("workspace", "list").decode().split("\n")
+        return ["default", *(line.lstrip("* ") for line in lines if line)]
 
     def read(self) -> bytes | None:
         data, self._seen = self._pull()

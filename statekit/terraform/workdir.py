@@ -129,7 +129,8 @@ def _backend_in(path: Path) -> BackendBlock | None:
     for settings in file.find("terraform"):
         for block in settings.find("backend", "cloud", "state_store"):
             kind = block.labels[0] if block.type == "backend" and block.labels else block.type
-            attributes = block.require_sound().attributes
+            inner = {found.type: found.attributes for found in block.find("workspaces")}
+            attributes = block.require_sound().attributes | inner
             return BackendBlock(kind, {k: v for k, v in attributes.items() if k != "//"})
     if _NAMES_A_BACKEND.search(read_text(path, "configuration file", 100)):
         file.require_sound()  # A syntax error must not hide a backend.

@@ -89,7 +89,8 @@ def weaker_store_warning(store: Store, backend: Backend) -> Diagnostic | None:
     if backend.has_own_encryption_key and not store.has_own_encryption_key:
         return warning(
             "a state that is encrypted with its own key is kept in a store without one",
-            "Use --store 's3://BUCKET/PREFIX?kms_key_id=KEY'.",
+            "Give --store the option `kms_key_id` on S3, `kms_encryption_key` on Google Cloud, or "
+            "`encryption_scope` on Azure.",
         )
     return None
 

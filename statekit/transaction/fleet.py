@@ -41,6 +41,7 @@ class Fleet:
         self.writes: dict[int, list[PlannedWrite]] = {}
         self.outcomes: dict[int, Outcome] = {}
         self.blocked: set[int] = set()  # Failed, or skipped because of a failure.
+        self.failed_readers: dict[int, int] = {}  # For each that is held back, by which.
 
     @property
     def all_writes(self) -> list[PlannedWrite]:
@@ -53,6 +54,8 @@ class Fleet:
         sources = _by_number(self.transactions, lambda each: each.planned_after)
         self.services.workers.map(self._plan, self.numbers, "Planning", sources)
         self.readers.warn_of_broken_outputs()
+        for number in (n for n in sorted(self.blocked) if self.transactions[n].is_a_reader):
+            self._hold_back(number, sources[number], sources)
         self._order_by_reading()
         return [self.outcomes[number] for number in self.numbers]
 
@@ -75,6 +78,11 @@ class Fleet:
             self.services.workers.map(self._write, members, "Writing", order)
         return [self.outcomes[number] for number in self.numbers]
 
+    def _hold_back(self, reader: int, read: set[int], sources: dict[int, set[int]]) -> None:
+        for source in read - self.failed_readers.keys():
+            self.failed_readers[source] = reader
+            self._hold_back(reader, sources[source], sources)
+
     def _order_by_reading(self) -> None:
         """A state goes after those that it reads, unless the waves or the units say otherwise."""
 
@@ -85,8 +93,6 @@ class Fleet:
         wishes = _by_number(self.transactions, sources)
         for number, read in wishes.items():
             if self.transactions[number].is_a_check:
-                for source in read:
-                    self.needs[source].add(number)
                 read.clear()
             read -= {source for source in read if self.waves[source] > self.waves[number]}
         self.needs, cycles = without_cycles(wishes, self.needs)
@@ -140,13 +146,15 @@ class Fleet:
         return number not in self.blocked and any(p.after or p.is_mark for p in writes)
 
     def _skip_if_blocked(self, number: int) -> None:
-        needed = [self.transactions[n] for n in self.needs[number] if n in self.blocked]
+        reader = self.failed_readers.get(number)
+        causes = self.needs[number] & self.blocked if reader is None else {reader}
+        needed = [self.transactions[n] for n in sorted(causes)]
         failed = [transaction.backends[0].location for transaction in needed]
         if not failed and (self.options.keep_going or not self.blocked):
             return
         if self._has_work(number):
             reason = f"it depends on {some(failed)}" if failed else "another state failed"
-            if needed and all(transaction.is_a_check for transaction in needed):
+            if reader is not None:
                 reason = f"its reader {some(failed)} was not verified"
             hint = None if failed else "--keep-going writes the states that can be written."
             targets = self.transactions[number].targets

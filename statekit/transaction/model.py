@@ -66,6 +66,7 @@ class PlannedWrite:
     restored: Restored | None = None
     pushed: Pushed | None = None
     reverted: str | None = None
+    is_verified: bool = False
     applied_in: str | None = None  # The run that already did to this state all that is asked.
     sources: list[str] = field(default_factory=list)  # The hashes of what `restore` steps read.
     # The conservation check finds these three, though steps say what they bring back.
@@ -115,7 +116,8 @@ class Transaction:
     hint_if_missing: str | None = None
     is_forced: bool | None = None  # None for a command that has no --force.
     planned_after: set[str] = field(default_factory=set)  # The states whose new outputs it needs.
-    is_a_check: bool = False  # It writes nothing. If it fails, those states are not written either.
+    is_a_reader: bool = False  # If its plan fails, those states are not written either.
+    is_a_check: bool = False  # It is a reader and no more, so it writes nothing.
 
     @property
     def backends(self) -> list[Backend]:

@@ -26,6 +26,7 @@ class Readers:
         # For each state's identity, those of the states that it reads.
         self.sources: defaultdict[str, set[str]] = defaultdict(set)
         self._declared = {target.backend.identity: target.needs for target in targets}
+        self._verified: set[str] = set()
         self._breaking: dict[str, tuple[StateResult, list[str]]] = {}
 
     def take(self, states: Sequence[CurrentState], writes: Sequence[PlannedWrite]) -> None:
@@ -34,6 +35,7 @@ class Readers:
         old = {live.backend.identity: live.sound_state for live in states}
         for planned in writes:
             identity, folder = planned.backend.identity, folder_of(planned.backend)
+            self._verified |= {identity} if planned.is_verified else set()
             before, after = old[identity], planned.new.sound_state if planned.new else None
             readings = {
                 r for state in (before, after) if state for _, r in recorded_readings(state)
@@ -50,6 +52,7 @@ class Readers:
                 backend.location
                 for other, backend in self._index.by_identity.items()
                 if identity in self.sources[other] or identity in self._declared[other]
+                if other not in self._verified
             ]
             if readers:
                 text = (

@@ -148,17 +148,21 @@ class StoredState:
             serial = msgspec.json.decode(fields.get("serial", b"null"), type=int | None)
             lineage = msgspec.json.decode(fields.get("lineage", b"null"), type=str | None)
         is_encrypted = bool(self.encryption) if content else self.is_undecrypted
-        return StateSummary(self._sha256, len(self.data), serial, lineage, content, is_encrypted)
+        is_exact = bool(self.backend.former_identity) or None
+        return StateSummary(
+            self._sha256, len(self.data), serial, lineage, content, is_encrypted, is_exact
+        )
 
     def _content(self) -> str | None:
         if self.sound_state is None:
             return None
-        return _checksum(self.state) if self.backend.keeps_exact_bytes else _meaning(self.state)
+        return _meaning(self.state) if self.backend.was_ever_pulled else _checksum(self.state)
 
     def is_same_as(self, summary: StateSummary) -> bool:
         if not self.data or not summary.size:
             return not self.data and not summary.size
-        if self.backend.keeps_exact_bytes:
+        was_pulled = self.backend.former_identity and not summary.exact
+        if self.backend.keeps_exact_bytes and not was_pulled:
             return self._sha256 == summary.sha256
         return (self.summary.content, self.summary.lineage) == (summary.content, summary.lineage)
 

@@ -7,14 +7,13 @@ from functools import cached_property
 from typing import Any
 
 from statekit.backends.base import Backend
-from statekit.errors import Diagnostic, StatekitError, some
-from statekit.locate.readings import StateIndex
+from statekit.errors import Diagnostic, StatekitError
+from statekit.locate.readings import StateIndex, state_read_by
 from statekit.locate.targets import Target
 from statekit.state.codec import new_state
 from statekit.state.encryption import Encryption
 from statekit.state.model import State
 from statekit.state.objects import outputs_of
-from statekit.state.remote_state import Reading
 from statekit.state.text import Fields
 from statekit.terraform.binary import BinaryError
 from statekit.terraform.plan import Plan
@@ -41,11 +40,31 @@ class Candidate:
         return to_stored(self.state, self.encryption)
 
 
+@dataclass(frozen=True)
+class PlainReading:
+    """A `terraform_remote_state` that a plan took from the real backend."""
+
+    reader: Backend
+    address: str
+    matched: Backend | None  # Among the run's states.
+    named: Backend | None  # None for a backend that only Terraform itself can reach.
+    outputs: Any = field(repr=False)
+
+    def got_outputs_of(self, source: Backend, values: dict[str, Any] | None) -> bool:
+        """A state may be spelt in a way that statekit does not match, so its outputs count too."""
+        if self.matched or source.identity == self.reader.identity:
+            return self.matched is source and source.identity != self.reader.identity
+        if not values or (self.named and self.named.name_at_any_host != source.name_at_any_host):
+            return False
+        return values.items() <= (self.outputs or {}).items()  # `defaults` may add more.
+
+
 class Candidates:
     def __init__(self, services: Services, backends: Iterable[Backend]) -> None:
         self.services, self.index = services, StateIndex(services.locator, backends)
         self._sources: dict[str, Sources] = {}
         self._published: dict[str, Candidate] = {}
+        self._unmatched: dict[str, list[PlainReading]] = {}  # Of each reader's latest plan.
 
     def find_sources(self, roots: Sequence[tuple[Target, TerraformOptions]]) -> None:
         def find(root: tuple[Target, TerraformOptions]) -> None:
@@ -141,28 +160,33 @@ class Candidates:
         return mirror.plan()
 
     def _stale_readings(self, scratch: ScratchWorkspace, plan: Plan) -> Iterable[Diagnostic]:
-        for address, reading, outputs in plan.readings:
-            if not scratch.mirror.is_redirected(reading) and (
-                names := self._changed_and_read(scratch, reading, outputs)
-            ):
+        folder, reader = scratch.mirror.working_folder, scratch.backend
+        readings = [
+            PlainReading(reader, address, self.index.find(r, folder), state_read_by(r, folder), got)
+            for address, r, got in plan.readings
+            if not scratch.mirror.is_redirected(r)
+        ]
+        # Before the check, so that a state which is published meanwhile finds them itself.
+        self._unmatched[reader.identity] = [each for each in readings if not each.matched]
+        for name in list(self._published):
+            yield from self._stale_among(readings, self.index.by_identity[name])
+
+    def require_no_stale_reader(self, source: Backend) -> None:
+        """A reader that was not matched to this state may have been planned before it."""
+        readings = [each for found in list(self._unmatched.values()) for each in found]
+        if stale := list(self._stale_among(readings, source)):
+            raise StatekitError.of(stale)
+
+    def _stale_among(self, readings: list[PlainReading], source: Backend) -> Iterable[Diagnostic]:
+        candidate = self._published[source.identity]
+        for each in readings if candidate.is_changed else ():
+            if each.got_outputs_of(source, candidate.old_values):
                 yield Diagnostic(
-                    f"not verified: {address} read the old outputs of {some(names)}",
+                    f"not verified: {each.address} read the old outputs of {source.location}",
                     "statekit could not give it the new ones. Spell the state's address and "
                     "endpoint as its own backend block does, and run `terraform init` again.",
+                    each.reader.location,
                 )
-
-    def _changed_and_read(
-        self, scratch: ScratchWorkspace, reading: Reading, outputs: Any
-    ) -> list[str]:
-        """A state may be spelt in a way that statekit does not match, so its outputs count too."""
-        matched = self.index.find(reading, scratch.mirror.working_folder)
-        return [
-            backend.location
-            for name, candidate in list(self._published.items())
-            for backend in [self.index.by_identity[name]]
-            if candidate.is_changed and name != scratch.backend.identity
-            if (backend is matched if matched else outputs and outputs == candidate.old_values)
-        ]
 
     def _stale_units(self, scratch: ScratchWorkspace, sources: Sources) -> Iterable[Diagnostic]:
         changed, served = (

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from statekit.edit.draft import Draft
@@ -23,6 +23,11 @@ from statekit.verify.scratch_workspace import ScratchWorkspace, TerraformOptions
 from statekit.verify.scrubbing import scrubbed, scrubbing
 from statekit.verify.syncing import sync_outputs
 from statekit.verify.verdict import judge
+
+_PASSED_ON = (
+    "Whatever reads this root would change after its next apply. If that is meant, leave this "
+    "--reader out."
+)
 
 
 @dataclass(frozen=True)
@@ -98,6 +103,8 @@ class Verifier(ExitStack):
                 self._mirror(draft)
                 roots.append(Root(self.workspaces[draft], live, draft))
         sync_outputs(self.candidates, roots)
+        for live in drafts:
+            self.candidates.require_no_stale_reader(live.backend)
 
     def _mirror(self, draft: Draft) -> Mirror:
         if draft.upgraded and draft.state.writer >= (0, 13):
@@ -115,6 +122,7 @@ class Verifier(ExitStack):
         allowances: Sequence[Allowance],
         *,
         is_named: bool,
+        is_a_reader: bool = False,
     ) -> None:
         scratch, result = self.workspaces[draft], planned.result
         if scratch.folder is None and not is_named:
@@ -128,7 +136,11 @@ class Verifier(ExitStack):
             mirror = self._mirror(draft)
             self.services.workers.announce(f"Verifying {draft.location} with a real plan")
             content = planned.fetch() if planned.after else to_stored(draft.state, live.encryption)
-            plan = self.candidates.plan(scratch, content)
+            caveats = list(filter(None, [live.backend.caveat_of_a_local_plan()]))
+            try:
+                plan = self.candidates.plan(scratch, content)
+            except StatekitError as error:
+                raise type(error).of([*error.diagnostics, *caveats]) from None
             if self.options.plan_file:
                 self.plans.add(
                     draft.location,
@@ -137,14 +149,22 @@ class Verifier(ExitStack):
             # A new output can touch any address.
             read = self.candidates.changed_sources(live.backend)
             touched = result.changes if self.options.only_touched and not read else None
+            outputs = list(changed_outputs(plan, draft.state))
+            if is_a_reader and read:
+                outputs = [replace(each, severity="error", hint=_PASSED_ON) for each in outputs]
             findings = [
                 *check_coverage(plan, draft, result.changes),
                 *judge(plan, draft, allowances, touched),
-                *changed_outputs(plan, draft.state),
+                *outputs,
             ]
             if errors := [found for found in findings if found.severity == "error"]:
-                raise StatekitError.of(errors)
+                raise StatekitError.of([*errors, *caveats])
+        planned.is_verified = True
         verdict = "nothing forbidden" if findings else "no changes"
         sources = some(self.candidates.index.by_identity[name].location for name in read)
         basis = f", with the new outputs of {sources}" if read else ""
-        result.findings += [*findings, note(f"verified: a real plan shows {verdict}{basis}")]
+        result.findings += [
+            *findings,
+            *caveats,
+            note(f"verified: a real plan shows {verdict}{basis}"),
+        ]

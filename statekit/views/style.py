@@ -15,8 +15,13 @@ def printable(text: str) -> str:
 
 
 def as_entities(text: str, form: str = "&#{};") -> str:
-    """With all punctuation written as entities, no name can be markup, a mention or a link."""
-    return re.sub(r"[^\w /.,:=-]|_", lambda found: form.format(ord(found[0])), printable(text))
+    """With all punctuation written as entities, no name can be markup, a mention or a link.
+    An underscore inside a word is no markup."""
+    return re.sub(
+        r"[^\w /.,:=-]|(?<![^\W_])_|_(?![^\W_])",
+        lambda found: form.format(ord(found[0])),
+        printable(text),
+    )
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,12 @@
 """Remote state that real binaries keep using."""
 
 import re
+from itertools import product
 
 import pytest
 
 from lab.gitlab import JOB
+from lab.places import CLOUDS
 from lab.shell import finish
 from lab.states import BEFORE
 from lab.terraform import Terraform
@@ -12,10 +14,12 @@ from lab.terraform import Terraform
 pytestmark = pytest.mark.slow
 TEAM = 'resource "null_resource" "team" {\n %s\n}\n'
 COUNT, FOR_EACH = TEAM % "count = 2", TEAM % 'for_each = toset(["a", "b"])'
+ON_THE_CLOUDS = list(product(CLOUDS, ["1.15", "tofu"]))
 
 
-@pytest.mark.parametrize("kind", ["s3", "gitlab"])
-@pytest.mark.parametrize("version", ["0.12", "1.15", "tofu"])
+@pytest.mark.parametrize(
+    ("kind", "version"), [*product(["s3", "gitlab"], ["0.12", "1.15", "tofu"]), *ON_THE_CLOUDS]
+)
 def test_edit_roll_back_and_apply_again(sk, place_of, kind, version):
     place = place_of(kind)
     sk.env["GITLAB_TOKEN"] = None  # The pointer holds the credentials.
@@ -46,6 +50,7 @@ def test_edit_roll_back_and_apply_again(sk, place_of, kind, version):
         ("s3", "1.15"),
         ("s3", "tofu"),
         ("gitlab", "1.15"),
+        *ON_THE_CLOUDS,
     ],
 )
 def test_each_lock_stops_the_other_side(sk, place_of, kind, version):
@@ -57,7 +62,7 @@ def test_each_lock_stops_the_other_side(sk, place_of, kind, version):
         .init()
         .apply()
     )
-    lock_id = re.search(r"lock ID ([\w-]+)", sk("freeze", "--reason", "a <b> & c").stdout)[1]
+    lock_id = re.search(r"lock ID ([\w/-]+)", sk("freeze", "--reason", "a <b> & c").stdout)[1]
     assert lock_id in tf("plan", "-no-color", code=1).stderr
     tf("force-unlock", "-force", lock_id)
     assert not place.is_locked()

@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from lab.places import RIVAL
+from lab.places import CLOUDS, RIVAL
 from lab.quirks import QUIRKS
 from lab.shell import STATEKIT, finish
 from lab.states import BEFORE, REKEY_PLAYBOOK, ids, serial_of, with_serial
@@ -15,7 +15,7 @@ from lab.terraform import wait_until
 pytestmark = pytest.mark.slow
 
 
-@pytest.fixture(params=["local", "s3", "seaweedfs", "http", "gitlab", *QUIRKS])
+@pytest.fixture(params=["local", "s3", "seaweedfs", "http", "gitlab", *CLOUDS, *QUIRKS])
 def place(request, place_of):
     return place_of(request.param)
 
@@ -50,7 +50,8 @@ def test_anothers_lock_stops_writes_and_not_reads(sk, place):
     place.put(BEFORE)
     place.lock()
     said = sk("apply", REKEY_PLAYBOOK, "-s", place.location, "--yes", code=3).stderr
-    assert all(part in said for part in (RIVAL["ID"], RIVAL["Who"], " d, "))
+    lock_id = getattr(place, "id_to_force_unlock", RIVAL["ID"])
+    assert all(part in said for part in (f"ID {lock_id}", RIVAL["Who"], " d, "))
     sk("plan", REKEY_PLAYBOOK, "-s", place.location)
     assert place.is_locked()
     waiting = sk.start(
@@ -88,7 +89,7 @@ def test_copy_creates_a_state_and_replaces_one_only_with_force(sk, place):
     assert place.is_consistent()
 
 
-@pytest.mark.parametrize("kind", ["s3", "seaweedfs", "http", "gitlab", *QUIRKS])
+@pytest.mark.parametrize("kind", ["s3", "seaweedfs", "http", "gitlab", *CLOUDS, *QUIRKS])
 def test_unlock_takes_the_exact_id(sk, place_of, kind):
     place = place_of(kind)
     place.put(BEFORE)
@@ -99,7 +100,7 @@ def test_unlock_takes_the_exact_id(sk, place_of, kind):
     assert not place.is_locked()
 
 
-@pytest.mark.parametrize("kind", ["s3", "seaweedfs", "gitlab"])
+@pytest.mark.parametrize("kind", ["s3", "seaweedfs", "gitlab", *CLOUDS])
 def test_a_kept_version_undoes_an_accidental_upgrade_with_no_backup(sk, place_of, kind):
     place = place_of(kind)
     old = BEFORE.replace(b"1.15.5", b"1.5.7")
@@ -120,7 +121,7 @@ def test_a_kept_version_undoes_an_accidental_upgrade_with_no_backup(sk, place_of
     assert place.get() == with_serial(old, 5)
 
 
-@pytest.mark.parametrize("kind", ["s3", "http", "gitlab", "ceph"])
+@pytest.mark.parametrize("kind", ["s3", "http", "gitlab", "ceph", *CLOUDS])
 def test_a_freeze_admits_one_run_at_a_time_and_stays(sk, place_of, kind):
     place = place_of(kind)
     place.put(BEFORE)

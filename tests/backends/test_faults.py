@@ -6,12 +6,13 @@ import pytest
 
 from lab.faults import FAULTS
 from lab.make_state import make_state
+from lab.places import CLOUDS
 from lab.states import BEFORE, REKEY_PLAYBOOK, same_but_for_serial, serial_of, with_serial
 
 pytestmark = pytest.mark.slow
 
 
-@pytest.mark.parametrize("kind", ["s3", "gitlab"])
+@pytest.mark.parametrize("kind", ["s3", "gitlab", *CLOUDS])
 @pytest.mark.parametrize("fault", [*FAULTS, "outage"])
 def test_a_fault_at_any_request_leaves_the_state_before_or_after(sk, proxied, kind, fault):
     """One spoilt request is retried. In an outage that one lands, and no later one does."""

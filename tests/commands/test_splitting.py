@@ -6,6 +6,7 @@ import pytest
 
 from lab.roots import APP, DATA, NETWORK, Roots, filled
 from lab.states import ids, same_but_for_serial
+from lab.terraform import Terraform
 
 pytestmark = pytest.mark.slow
 MODULE = 'module "network" { source = "./network" }\noutput "subnets" { value = module.network.subnets }\n'
@@ -104,3 +105,14 @@ def test_what_goes_wrong_is_named_and_the_rest_is_still_printed(sk, bucket):
     assert "terraform init" in sk.refuses("suggest", "-s", "old", "--into", "third")
     assert "the source state itself" in sk.refuses("suggest", "-s", "old", "--into", "old")
     assert roots.contents() == before
+
+
+def test_a_removed_block_is_no_claim_and_another_workspace_is_warned_of(sk):
+    text = 'resource "terraform_data" "a" { input = "named" }'
+    old = Terraform(sk, "1.15", "old").write(text).init()
+    old("workspace", "new", "prod")
+    old.apply().write("removed {\n from = terraform_data.a\n lifecycle { destroy = false }\n}")
+    Terraform(sk, "1.15", "new").write(text).init()
+    done = sk("suggest", "-s", "old", "--into", "new", "--binary", old.binary)
+    assert "into: new" in done.stdout
+    assert "new: this is the workspace default, and the state is in prod" in done.stderr

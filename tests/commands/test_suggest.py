@@ -281,3 +281,16 @@ def test_states_that_no_one_playbook_suits_are_named(sk):
     done = sk("suggest", "--recursive", "--binary", tf.binary)
     assert 'dev/terraform.tfstate needs terraform_data.a[0] -> terraform_data.a["x"]' in done.stderr
     assert "steps: []\n# The states differ" in done.stdout
+
+
+def test_a_pair_that_no_argument_backs_is_called_a_guess_and_its_output_is_not_synced(sk):
+    text = """
+    resource "random_password" "%s" { length = 20 }
+    resource "terraform_data" "%s" { input = "named" }
+    output "owner" { value = "%s" }
+    """
+    tf = Terraform(sk, "1.15").write(text % ("retired", "a", "vendor")).init().apply()
+    done = sk("suggest", "--binary", tf.write(text % ("admin", "b", "us")).binary)
+    assert "# Guess: random_password.retired with random_password.admin.\n" in done.stdout
+    assert (done.stdout.count("Guess"), "sync_outputs" in done.stdout) == (1, False)
+    assert "1 object had no argument to be told apart by" in done.stderr

@@ -7,8 +7,8 @@ FAULTS = ("500", "429", "dropped", "lost")
 
 
 class Proxy:
-    def __init__(self, upstream):
-        self.upstream = urlsplit(upstream)
+    def __init__(self, upstream, tls=None):
+        self.upstream, self.tls = urlsplit(upstream), tls
         self._under_way = []
         self.reset()
 
@@ -28,7 +28,10 @@ class Proxy:
         return None if fault == "lost" else reply
 
     def _forward(self, request):
-        connection = http.client.HTTPConnection(self.upstream.hostname, self.upstream.port)
+        if self.tls:
+            connection = http.client.HTTPSConnection(self.upstream.netloc, context=self.tls)
+        else:
+            connection = http.client.HTTPConnection(self.upstream.netloc)
         self._under_way.append(connection)
         self.most_at_once = max(self.most_at_once, len(self._under_way))
         try:
@@ -37,6 +40,8 @@ class Proxy:
             reply = connection.getresponse()
             ours = ("content-length", "transfer-encoding", "connection", "date", "server")
             kept = {k: v for k, v in reply.getheaders() if k.lower() not in ours}
+            if request.command == "HEAD":
+                kept["Content-Length"] = reply.getheader("Content-Length", "0")
             return reply.status, reply.read(), kept
         finally:
             self._under_way.remove(connection)

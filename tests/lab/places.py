@@ -12,6 +12,7 @@ from botocore.config import Config
 from lab.gitlab import MAINTAINER, Stored
 from lab.states import CORPUS, serial_of
 
+CLOUDS = ("azure", "gcs", "hcp")
 RIVAL = {
     "ID": "5c1f0d0e-7b7e-4a52-9d0c-2f6f4b1f8a11",
     "Operation": "OperationTypeApply",

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import subprocess
 import sys
 from pathlib import Path
 
@@ -15,13 +16,15 @@ BINARIES = {
     "terragrunt": "terragrunt==1.0.6",
     "seaweedfs": "seaweedfs==4.18",
     "postgresql": "postgresql==18.6",
+    "node": "nodejs==22.22.3",
 }
+AZURITE = "azurite@3.35.0"
 OLD_PROVIDERS = {"aws": "2.70.0", "null": "2.1.2", "random": "2.2.1", "template": "2.2.0"}
 NEW_PROVIDERS = {"null": "3.3.0", "random": "3.9.0", "template": "2.2.0"}
 # 1.3 GB, so only `make test-full` installs it.
 LARGE_PROVIDERS = {"aws": "6.46.0"}
 
-EXECUTABLES = {"tofu": "tofu", "terragrunt": "terragrunt", "seaweedfs": "weed"}
+EXECUTABLES = {"tofu": "tofu", "terragrunt": "terragrunt", "seaweedfs": "weed", "node": "node"}
 REGISTRIES = ("registry.terraform.io", "registry.opentofu.org")
 
 
@@ -51,10 +54,32 @@ async def install(spec):
         ["conda-forge"], [spec], virtual_packages=rattler.VirtualPackage.detect()
     )
     name = spec.partition("==")[0]
-    if name != "postgresql":  # The rest are static, and a provider would pull in a Terraform.
+    # The rest are static, and a provider would pull in a Terraform.
+    if name not in ("postgresql", "nodejs"):
         records = [record for record in records if record.name.normalized == name]
     await rattler.install(records, target, show_progress=False)
     (target / ".complete").touch()
+
+
+def azurite():
+    return ROOT / AZURITE / "node_modules/azurite/dist/src/blob/main.js"
+
+
+def install_azurite():
+    if (ROOT / AZURITE / ".complete").exists():
+        return
+    print(f"installing {AZURITE}", flush=True)
+    env = {**os.environ, "PATH": f"{binary('node').parent}:{os.environ['PATH']}"}
+    quiet = (
+        "--ignore-scripts",
+        "--no-audit",
+        "--no-fund",
+        "--no-update-notifier",
+        "--loglevel=error",
+    )
+    command = [binary("node", "npm"), "install", "--prefix", ROOT / AZURITE, *quiet, AZURITE]
+    subprocess.run(command, env=env, check=True)
+    (ROOT / AZURITE / ".complete").touch()
 
 
 def link(path, target):
@@ -82,6 +107,7 @@ async def install_providers(generation, providers):
 async def main(full):
     for spec in BINARIES.values():
         await install(spec)
+    install_azurite()
     await install_providers("old", OLD_PROVIDERS)
     await install_providers("new", NEW_PROVIDERS | (LARGE_PROVIDERS if full else {}))
 

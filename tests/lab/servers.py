@@ -71,6 +71,22 @@ def seaweedfs(folder):
         yield url
 
 
+def _listens(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+@contextmanager
+def azurite(account, key, authority):
+    command = [programs.binary("node"), programs.azurite(), "--blobHost", "127.0.0.1"]
+    command += ["--blobPort", port := free_port(), "--oauth", "basic", "--silent"]
+    command += ["--cert", authority.file, "--key", authority.key_file]
+    command += ["--inMemoryPersistence", "--disableTelemetry", "--skipApiVersionCheck"]
+    env = {"AZURITE_ACCOUNTS": f"{account}:{key}"}
+    with _child(command, lambda: _listens(port), env, cwd=authority.file.parent):
+        yield f"https://127.0.0.1:{port}"
+
+
 @contextmanager
 def postgresql():
     """It refuses to run as root, and `nobody` may not be able to reach the lab's own copy."""
@@ -119,7 +135,7 @@ class _Handler(BaseHTTPRequestHandler):
         for name, value in {"Content-Length": len(body), **headers}.items():
             self.send_header(name, value)
         self.end_headers()
-        self.wfile.write(body)
+        self.wfile.write(b"" if self.command == "HEAD" else body)
 
     def _chunk(self):
         return self.rfile.read(int(self.rfile.readline(), 16) + 2)[:-2]

@@ -47,6 +47,13 @@ def sealed_environment(home):
         # Until a test starts a server, these lead to a port where nothing listens.
         "AWS_ENDPOINT_URL": "http://127.0.0.1:1",
         "GITLAB_HOST": "http://127.0.0.1:1",
+        "GOOGLE_STORAGE_CUSTOM_ENDPOINT": "http://127.0.0.1:1/storage/v1/",
+        **dict.fromkeys(
+            ("GCE_METADATA_HOST", "GCE_METADATA_ROOT", "GCE_METADATA_IP"), "127.0.0.1:1"
+        ),
+        **dict.fromkeys(("ARM_METADATA_HOST", "TF_CLOUD_HOSTNAME"), "127.0.0.1:1"),
+        "AZURE_AUTHORITY_HOST": "https://127.0.0.1:1",
+        "AZURE_POD_IDENTITY_AUTHORITY_HOST": "http://127.0.0.1:1",
     }
 
 

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from lab.make_state import make_state
+from lab.places import CLOUDS
 from lab.sequences import run_sequences
 from lab.shell import STATEKIT, finish
 from lab.states import ids, serial_of, with_serial
@@ -19,7 +20,7 @@ KILLS = 100
 NAMES = ("aws_iam_user.member", "aws_iam_user.renamed")
 
 
-@pytest.mark.parametrize("kind", ["local", "s3", "seaweedfs", "http", "gitlab"])
+@pytest.mark.parametrize("kind", ["local", "s3", "seaweedfs", "http", "gitlab", *CLOUDS])
 def test_kills_at_random_moments(sk, place_of, kind):
     place, chance, outcomes = place_of(kind), random.Random(1), Counter()
     place.put(original := make_state(300))

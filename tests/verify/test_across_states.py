@@ -198,3 +198,54 @@ def test_a_terragrunt_dependency_is_answered_from_its_candidate(sk, bucket, back
     said = sk.refuses("apply", sk.playbook(SYNC), *states, "--verify", "--yes")
     assert "Terraform would replace terraform_data.user" in said
     assert bucket.place("vpc").get() == before
+
+
+def source_and_user(sk):
+    source = Terraform(sk, "1.15", "source").write(PRODUCER % "old").init().apply()
+    read = local_read("s", '"../source/terraform.tfstate"')
+    user = Terraform(sk, "1.15", "user")
+    user.write(read + USER % "data.terraform_remote_state.s.outputs.name").init().apply()
+    sk.env["STATEKIT_BINARY"] = source.binary
+    return source.write(PRODUCER % "new"), user
+
+
+def test_a_reader_in_the_run_is_verified_with_nothing_to_apply_and_keeps_its_veto(sk):
+    source, user = source_and_user(sk)
+    user.write('output "own" { value = 1 }', "more.tf")
+    sk("apply", sk.playbook(SYNC), "-s", "user", "--yes")
+    both = "apply", "playbook.yaml", "-s", "user", "-s", "source", "--verify", "--yes"
+    assert "terraform_data.user" in sk(*both, code=1).stderr
+    said = sk(*both, "--reader", "user", "--keep-going", code=None).stderr
+    assert "its reader user/terraform.tfstate was not verified" in said
+    assert outputs(source)["name"]["value"] == "old"
+
+
+def test_a_reader_that_would_pass_a_change_on_fails(sk):
+    source, user = source_and_user(sk)
+    source.write(PRODUCER % "old")
+    read = local_read("s", '"../source/terraform.tfstate"')
+    user.write(read + 'output "z" { value = data.terraform_remote_state.s.outputs.name }').apply()
+    source.write(PRODUCER % "new")
+    said = sk(
+        "apply", sk.playbook(SYNC), "-s", "source", "--reader", "user", "--yes", code=1
+    ).stderr
+    assert "would change the outputs z" in said
+    assert outputs(source)["name"]["value"] == "old"
+
+
+def test_a_reader_that_spells_the_state_otherwise_fails_even_if_it_is_planned_first(sk, bucket):
+    roots = Roots(sk, bucket)
+    source = roots.root("source", PRODUCER % "old").apply()
+    read = roots.reads("source", more='defaults = { extra = "x" }')
+    roots.root("user", read.replace("127.0.0.1", "localhost")).apply()
+    source.write(PRODUCER % "new")
+    command = "plan", sk.playbook(SYNC), "-s", "user", "-s", "source", "--verify", "--jobs", "1"
+    assert "read the old outputs of" in sk.refuses(*command)
+
+
+def test_another_state_with_the_same_outputs_is_not_taken_for_the_one_that_changes(sk):
+    _, user = source_and_user(sk)
+    Terraform(sk, "1.15", "twin").write(PRODUCER % "old").init().apply()
+    user.write("".join(local_read(n, f'"../{n}/terraform.tfstate"') for n in ("source", "twin")))
+    user.apply()
+    sk("plan", sk.playbook(SYNC), "-s", "source", "--reader", "user")

@@ -4,11 +4,7 @@ import base64
 import hashlib
 import ssl
 import tempfile
-import time
 from collections.abc import Callable, Mapping
-from contextlib import suppress
-from datetime import UTC, datetime
-from email.utils import parsedate_to_datetime
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -16,15 +12,14 @@ import httpx
 from socksio import SOCKSError
 
 from statekit.backends.base import (
-    RATE_LIMIT_WAIT_SECONDS,
     DeniedError,
     check_size,
     timeout_seconds,
 )
 from statekit.backends.http.options import CERTIFICATES
 from statekit.backends.network import PROXY_OPTIONS, Proxy, proxy_for, trusted_context
+from statekit.backends.retries import Retries
 from statekit.errors import StatekitError
-from statekit.interrupts import pause
 
 MAX_REDIRECTS = 3
 
@@ -36,6 +31,12 @@ class Reply(NamedTuple):
 
 
 class HttpClient:
+    tls_advice = (
+        "For a private CA set TF_HTTP_CLIENT_CA_CERTIFICATE_PEM; for a client certificate, "
+        "TF_HTTP_CLIENT_CERTIFICATE_PEM and TF_HTTP_CLIENT_PRIVATE_KEY_PEM."
+    )
+    follows_other_hosts = False
+
     def __init__(self, options: Mapping[str, Any], headers: Mapping[str, str], advice: str) -> None:
         """`advice` says which credentials to check."""
         self.options, self.headers, self.advice = options, headers, advice
@@ -46,29 +47,30 @@ class HttpClient:
         url: httpx.URL,
         body: bytes | None = None,
         has_landed: Callable[[], bool] | None = None,
+        headers: Mapping[str, str] | None = None,
     ) -> Reply:
         """`has_landed` is asked before a request that may have arrived is sent again."""
-        retries, wait = self._number("retry_max", 2), self._number("retry_wait_min", 1)
-        deadline = time.monotonic() + RATE_LIMIT_WAIT_SECONDS
+        retries = self._retries()
         while True:
-            asked = None
             try:
-                reply = self._follow(method, url, body)
+                reply = self._follow(method, url, body, {**self.headers, **(headers or {})})
             except (httpx.HTTPError, SOCKSError) as error:
-                failure, is_limited = _from_transport(error, url, self._proxy(url)), False
+                failure = _from_transport(error, url, self._proxy(url), self.tls_advice)
+                reply = Reply(0, b"", httpx.Headers())
             else:
-                is_limited, asked = reply.status == 429, _retry_after(reply)
-                if not is_limited and (reply.status < 500 or reply.status == 501):
+                if reply.status != 429 and (reply.status < 500 or reply.status == 501):
                     return self._checked(reply)
-                failure = unexpected(reply, method)
-            if has_landed and not is_limited and has_landed():
+                failure = self._failure(reply, method)
+            if has_landed and reply.status != 429 and has_landed():
                 return Reply(200, b"", httpx.Headers())
-            retries -= not is_limited
-            delay = max(wait, asked or 0, 0.1 * is_limited)
-            if retries < 0 or time.monotonic() + delay > deadline:
-                raise failure
-            pause(delay)
-            wait = min(wait * 2, self._number("retry_wait_max", 30))
+            retries.wait_or_raise(failure, reply.headers, is_limited=reply.status == 429)
+
+    def _retries(self) -> Retries:
+        defaults = {"retry_max": 2, "retry_wait_min": 1, "retry_wait_max": 30}
+        return Retries(*(self._number(name, default) for name, default in defaults.items()))
+
+    def _failure(self, reply: Reply, method: str) -> StatekitError:
+        return unexpected(reply, method)
 
     def _number(self, name: str, default: float) -> float:
         try:
@@ -76,14 +78,22 @@ class HttpClient:
         except ValueError:
             raise StatekitError(f"`{name}` is not a number", "Correct it.") from None
 
-    def _follow(self, method: str, url: httpx.URL, body: bytes | None) -> Reply:
+    def _follow(
+        self, method: str, url: httpx.URL, body: bytes | None, headers: dict[str, str]
+    ) -> Reply:
         for _ in range(MAX_REDIRECTS + 1):
-            reply = self._send(method, url, body)
+            reply = self._send(method, url, body, headers)
             if reply.status not in (301, 302, 303, 307, 308):
                 return reply
             target = url.join(reply.headers.get("location", ""))
             same_origin = (target.scheme, target.netloc) == (url.scheme, url.netloc)
-            if not same_origin or (method != "GET" and reply.status < 307):
+            if (
+                not same_origin
+                and self.follows_other_hosts
+                and (method, target.scheme) == ("GET", "https")
+            ):
+                headers = {}
+            elif not same_origin or (method != "GET" and reply.status < 307):
                 raise StatekitError(
                     f"the server redirects to {target.scheme}://{target.netloc.decode()}"
                     f"{target.path}, and credentials do not follow",
@@ -96,12 +106,10 @@ class HttpClient:
         options = {name: self.options[name] for name in PROXY_OPTIONS if name in self.options}
         return proxy_for(str(url), options, takes_all_proxy=True)
 
-    def _send(self, method: str, url: httpx.URL, body: bytes | None) -> Reply:
-        headers = dict(self.headers)
-        if body is not None:
-            digest = hashlib.md5(body, usedforsecurity=False).digest()
-            headers["Content-Type"] = "application/json"
-            headers["Content-MD5"] = base64.b64encode(digest).decode()
+    def _send(
+        self, method: str, url: httpx.URL, body: bytes | None, headers: dict[str, str]
+    ) -> Reply:
+        headers = headers if body is None else headers | self._body_headers(body)
         proxy = self._proxy(url)
         skips = str(self.options.get("skip_cert_verification")).lower() in ("true", "1")
         client = _client(proxy and proxy.url, skips, *map(self.options.get, CERTIFICATES))
@@ -114,7 +122,14 @@ class HttpClient:
                 check_size(len(received))
             return Reply(response.status_code, bytes(received), response.headers)
 
-    def _checked(self, reply: Reply) -> Reply:
+    def _body_headers(self, body: bytes) -> dict[str, str]:
+        digest = hashlib.md5(body, usedforsecurity=False).digest()
+        return {
+            "Content-Type": "application/json",
+            "Content-MD5": base64.b64encode(digest).decode(),
+        }
+
+    def _check_access(self, reply: Reply) -> None:
         if reply.status == 401:
             problem = "are wrong or have expired" if self.headers else "are missing"
             raise DeniedError(f"the credentials {problem} (HTTP 401)", self.advice)
@@ -124,6 +139,9 @@ class HttpClient:
                 "On GitLab, reading takes Developer; locking and writing take Maintainer, "
                 "the `api` scope, and no protection rule against it.",
             )
+
+    def _checked(self, reply: Reply) -> Reply:
+        self._check_access(reply)
         if reply.status < 300 and reply.body[:200].lstrip().lower()[:5] in (b"<!doc", b"<html"):
             raise StatekitError(
                 "the server answered with an HTML page, such as a login page",
@@ -145,7 +163,9 @@ def unexpected(reply: Reply, method: str) -> StatekitError:
     return kind(f"the server answered {method} with HTTP {reply.status}", hint)
 
 
-def _from_transport(error: Exception, url: httpx.URL, proxy: Proxy | None) -> StatekitError:
+def _from_transport(
+    error: Exception, url: httpx.URL, proxy: Proxy | None, tls_advice: str
+) -> StatekitError:
     host = url.netloc.decode() + (f", through the proxy in {proxy.set_by}," if proxy else "")
     if isinstance(error, httpx.TimeoutException):
         hint = "Check the network, or raise STATEKIT_TIMEOUT."
@@ -155,21 +175,10 @@ def _from_transport(error: Exception, url: httpx.URL, proxy: Proxy | None) -> St
             f"{host} does not speak TLS", "If that is meant, write http:// before it."
         )
     if "SSL" in str(error):
-        hint = "For a private CA set TF_HTTP_CLIENT_CA_CERTIFICATE_PEM; for a client certificate, "
-        hint += "TF_HTTP_CLIENT_CERTIFICATE_PEM and TF_HTTP_CLIENT_PRIVATE_KEY_PEM."
-        return StatekitError(f"the TLS connection to {host} failed: {error}", hint)
+        return StatekitError(f"the TLS connection to {host} failed: {error}", tls_advice)
     if isinstance(error, httpx.LocalProtocolError):  # Its text quotes the header.
         return StatekitError("a credential or a header is not valid in HTTP", "Look for a newline.")
     return StatekitError(f"the connection to {host} failed: {error}", "Check the address.")
-
-
-def _retry_after(reply: Reply) -> float | None:
-    text = reply.headers.get("retry-after", "")
-    if text.isdecimal():
-        return float(text)
-    with suppress(ValueError, TypeError):
-        return float((parsedate_to_datetime(text) - datetime.now(UTC)).total_seconds())
-    return None
 
 
 @lru_cache(maxsize=8)

@@ -45,6 +45,7 @@ class S3Kind(Kind):
     backend_type = "s3"
     schemes = ("s3",)
     naming_settings = ("bucket", "key", "workspace_key_prefix", "region", "endpoint", "endpoints")
+    hint_to_keep_versions = "Run `aws s3api put-bucket-versioning`"
     hint_if_missing = (
         "Check the key and the workspace. End a prefix with / for every state beneath it."
     )

@@ -3,7 +3,7 @@
 from functools import cached_property
 from typing import Any
 
-from statekit.backends.base import Backend, ConflictError
+from statekit.backends.base import Backend, lock_was_broken, written_without_the_lock
 from statekit.backends.lock import Lock, LockInfo
 from statekit.backends.s3 import S3Kind
 from statekit.backends.s3.bucket import CONFLICTS, Bucket, Stored, rejects_condition
@@ -83,7 +83,7 @@ class S3Backend(Backend):
     def write(self, data: bytes, lock: Lock | None) -> None:
         holder = self.lock_holder()
         if lock and (holder is None or holder.id != lock.id):
-            raise ConflictError("the lock was broken while statekit held it", "Run it again.")
+            raise lock_was_broken()
         seen, tags = self._seen, self.bucket.tagging("state_tags")
         condition = {"IfMatch": seen.headers["ETag"]} if seen else {"IfNoneMatch": "*"}
         try:
@@ -94,10 +94,7 @@ class S3Backend(Backend):
                 raise
             if self.read() != data:  # Else a retry met its own first attempt.
                 if not rejects_condition(error) or _etag(self._seen) != _etag(seen):
-                    raise ConflictError(
-                        "someone wrote the state meanwhile, without the lock",
-                        "Check that everyone uses the same kind of lock, and run it again.",
-                    ) from error
+                    raise written_without_the_lock() from error
                 self.bucket.put(self.key, data, seen, **tags)
                 self.write_warning = _UNCONDITIONAL
         if self.digest:

@@ -1,37 +1,30 @@
-"""A store under an S3 prefix, which outlives a CI job and can be shared."""
+"""A store under an S3 prefix."""
+
+from collections.abc import Iterator
 
 from statekit.backends.s3.bucket import Bucket
 from statekit.backends.s3.options import Options
-from statekit.errors import located
+from statekit.backends.storage import PrefixStorage
 
 
-class S3Storage:
+class S3Storage(PrefixStorage):
     def __init__(self, options: Options) -> None:
         self.bucket = Bucket(options)
-        self.prefix = f"{options.get('key', '').strip('/')}/".lstrip("/")
-        self.location = f"s3://{self.bucket.name}/{self.prefix}"
+        super().__init__(f"s3://{self.bucket.name}/", options.get("key", ""))
         self.has_own_encryption_key = "kms_key_id" in options
-        self._where = f"the store {self.location}"
 
-    def put(self, name: str, data: bytes) -> None:
-        kind = "application/zstd" if name.endswith(".zst") else "application/json"
-        with located(self._where):
-            self.bucket.put(self.prefix + name, data, ContentType=kind)
+    def _put(self, key: str, data: bytes) -> None:
+        self.bucket.put(key, data, ContentType=self._content_type(key))
 
-    def put_new(self, name: str, data: bytes) -> bool:
-        with located(self._where):
-            return self.bucket.put_new(self.prefix + name, data)
+    def _put_new(self, key: str, data: bytes) -> bool:
+        return self.bucket.put_new(key, data)
 
-    def get(self, name: str) -> bytes | None:
-        with located(self._where):
-            found = self.bucket.get(self.prefix + name)
-        return None if found is None else found.data
+    def _get(self, key: str) -> bytes | None:
+        found = self.bucket.get(key)
+        return found.data if found else None
 
-    def delete(self, name: str) -> None:
-        with located(self._where):
-            self.bucket.delete(self.prefix + name)
+    def _delete(self, key: str) -> None:
+        self.bucket.delete(key)
 
-    def names(self, folder: str) -> list[str]:
-        with located(self._where):
-            keys = self.bucket.keys(f"{self.prefix}{folder}/")
-            return sorted(key.removeprefix(self.prefix) for key in keys)
+    def _keys(self, prefix: str) -> Iterator[str]:
+        return self.bucket.keys(prefix)

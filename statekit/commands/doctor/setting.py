@@ -26,7 +26,7 @@ _UPPER_BOUNDS = {"<": operator.lt, "<=": operator.le, "=": operator.le, "!=": op
 def check_backend(live: StoredState) -> Iterator[Diagnostic]:
     backend = live.backend
     if holder := backend.lock_holder():
-        hint = f"If its holder is gone, run `statekit unlock --id {holder.id or 'ID'}`."
+        hint = f"If its holder is gone, run `statekit unlock --id {holder.shown_id or 'ID'}`."
         hint = "`statekit unfreeze` ends the freeze." if holder.operation == FREEZE else hint
         yield Diagnostic(f"the state is {holder.describe()}", hint, None, "warning", "locked")
     if backend.digest and backend.digest.is_stale(live.data):
@@ -43,7 +43,7 @@ def check_backend(live: StoredState) -> Iterator[Diagnostic]:
             "unversioned-bucket",
             "warning",
             "the bucket keeps no versions, so a bad write by Terraform cannot be undone",
-            "Run `aws s3api put-bucket-versioning`, and schedule `statekit backup`.",
+            f"{backend.kind.hint_to_keep_versions}, and schedule `statekit backup`.",
         )
 
 

@@ -1,6 +1,5 @@
 """A state's contents, newest first. Only a few are in memory at a time."""
 
-import gc
 from collections.abc import Generator, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
@@ -67,7 +66,7 @@ class Timeline:
 
     def key(self, summary: StateSummary) -> Hashable:
         """Equal for two readings of one content."""
-        if self.backend.keeps_exact_bytes or not summary.content:
+        if not (self.backend.was_ever_pulled and summary.content):
             return summary.sha256
         return summary.content, summary.lineage
 
@@ -103,7 +102,7 @@ class Timeline:
             return
         if versions.are_enabled() is False:
             text = "the bucket does not keep versions, so writes may be missing from the log"
-            self.notes.append(warning(text, "Turn on its versioning."))
+            self.notes.append(warning(text, f"{self.backend.kind.hint_to_keep_versions}."))
         try:
             for last in downloads(versions, self.workers, needed=needed, since=since):
                 is_failure = last.error and not isinstance(last.error, ArchivedError | DeniedError)
@@ -111,7 +110,6 @@ class Timeline:
                 if last.error and failures == MOST_FAILURES_IN_A_ROW:
                     raise last.error
                 yield last
-                gc.collect(0)  # A request leaves cycles, and statekit otherwise seldom collects.
         except StatekitError as error:
             cause = error.diagnostics[0]
             self.notes.append(

@@ -10,10 +10,11 @@ from statekit.commands.suggest import remarks
 from statekit.commands.suggest.matching import Matching
 from statekit.commands.suggest.playbook_text import Suggestion, write_suggestions
 from statekit.commands.suggest.rounds import Refactoring, pair_in_rounds
+from statekit.diff.shapes import reshaping
 from statekit.edit.draft import Draft
 from statekit.errors import Diagnostic, StatekitError, located, some, warning
 from statekit.locate.targets import Selection, Target
-from statekit.migrate.readers import open_roots
+from statekit.migrate.readers import open_roots, other_workspaces
 from statekit.playbook.writer import DraftStep
 from statekit.results import Result
 from statekit.state.codec import new_state
@@ -44,6 +45,7 @@ def suggest(
         raise StatekitError("--into takes one source state", "Suggest for each on its own.")
     if {t.backend.identity for t in targets} & {t.backend.identity for t in destinations.values()}:
         raise StatekitError("--into names the source state itself", "Check its backend's key.")
+    notes += other_workspaces(targets, destinations)
     with ExitStack() as stack:
 
         def open_root(target: Target, like: State | None = None) -> Root:
@@ -59,7 +61,8 @@ def suggest(
 
         sources = _existing(targets, notes)
         refactorings = [
-            Refactoring(open_root(each), Matching(options.identities)) for each in sources
+            Refactoring(open_root(each), Matching(options.identities, bool(destinations)))
+            for each in sources
         ]
         first = refactorings[0]
         first.destinations = {
@@ -108,7 +111,8 @@ def _findings(refactoring: Refactoring) -> Iterator[Diagnostic]:
     roots = refactoring.roots.values()
     for root in roots:
         for found in root.failure.diagnostics if root.failure else ():
-            yield replace(found, where=os.path.relpath(root.scratch.folder or "."))
+            folder = os.path.relpath(root.scratch.folder or ".")
+            yield replace(found, where="this root" if folder == "." else folder)
     if any(root.failure for root in roots):
         return
     yield from map(warning, remarks.other_changes(refactoring.found))
@@ -139,7 +143,13 @@ def _output_steps(refactorings: Sequence[Refactoring]) -> Iterator[DraftStep]:
         if unknown:
             return
         planned = {name: decode_value(output) for name, output in known.items()}
-        are_stale.append(bool(each.found.moves) and planned != outputs_of(state))
+        stored = outputs_of(state)
+        values = (
+            (stored[n].get("value"), planned[n].get("value")) for n in stored.keys() & planned
+        )
+        if remarks.guesses(each.found) and any(a != b and not reshaping(a, b) for a, b in values):
+            return  # That output may be the only sign of a wrong guess.
+        are_stale.append(bool(each.found.moves) and planned != stored)
     if any(are_stale):
         yield DraftStep(
             "sync_outputs", {}, ["The outputs have changed too. This takes a real plan."]

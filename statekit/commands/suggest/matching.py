@@ -45,6 +45,7 @@ class Matching:
     """For one state. Its objects go by the addresses that they have in the real state."""
 
     identities: Mapping[str, str]  # For a type, the one attribute to pair it by.
+    is_a_split: bool = False  # Then another root may take what a `removed` block lets go.
     destroyed: dict[InstanceAddress, Effect] = field(default_factory=dict)
     kept: dict[InstanceAddress, Effect] = field(default_factory=dict)
     new: dict[Goal, Effect] = field(default_factory=dict)
@@ -81,7 +82,8 @@ class Matching:
             if action == "create" and goal not in arrived:
                 self.new[goal] = change.effect
             elif into is None and goal not in arrived:
-                side = self.destroyed if action == "delete" else self.kept
+                is_going = action == "delete" or (action == "forget" and self.is_a_split)
+                side = self.destroyed if is_going else self.kept
                 side[change.moved_from or address] = change.effect
 
     def unpair(self, old: InstanceAddress) -> None:

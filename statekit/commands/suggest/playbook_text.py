@@ -45,10 +45,12 @@ def write_suggestions(
     for each in suggestions:
         prefix = f"{each.location}: " * (len(suggestions) > 1)
         comments += [prefix + text for text in remarks.unpaired_objects(each.found)]
+        comments += [f"{prefix}Guess: {pair}." for pair in remarks.guesses(each.found)]
         findings = [*_findings(each.found), *each.findings]
         errors = [found for found in findings if found.severity == "error"]
         comments += [
-            f"Incomplete: {found.where or each.location}: {found.message}." for found in errors
+            f"Incomplete: {found.where or each.location}: {found.message.rstrip('.?')}."
+            for found in errors
         ]
         result.states.append(
             StateResult(each.location, "failed" if errors else "ok", findings=findings)
@@ -63,6 +65,13 @@ def _findings(found: Matching) -> Iterator[Diagnostic]:
     yield note(f"paired {paired:,} of {plural(len(found.destroyed), 'object')} to be destroyed")
     if found.unpaired()[0]:
         yield warning("some would still be destroyed", "The comments at the end say why.")
+    if guessed := remarks.guesses(found):
+        yield warning(
+            f"{plural(len(guessed), 'object')} had no argument to be told apart by, and went by "
+            "index or by elimination",
+            "A plan may not show a wrong pair, such as two passwords swapped. Check each line "
+            "that begins with Guess.",
+        )
     for text in remarks.contests(found):
         yield Diagnostic(text, "Declare it in one root only, and suggest again.")
     if unused := found.identities.keys() - {address.resource.type for address in found.destroyed}:

@@ -1,6 +1,6 @@
 """Why an object was not paired, and what Terraform would still do."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from itertools import islice
 
@@ -17,6 +17,26 @@ def contests(found: Matching) -> Iterator[str]:
     for old, goals in found.contested.items():
         roots = " and ".join(dict.fromkeys(goal.into or "this root" for goal in goals))
         yield f"{roots} both claim {old}, so it is not moved"
+
+
+def guesses(found: Matching) -> list[str]:
+    """Pairs that change a name or a key, although no argument singles the object out."""
+    marks = {goal: (goal.address.resource.type, found.facts(goal)) for goal in found.moves.values()}
+    uses = Counter(marks.values())
+
+    def is_named(goal: Goal) -> bool:
+        return any(isinstance(value, str) and len(value) > 1 for _, value in marks[goal][1])
+
+    def own_part(address: InstanceAddress) -> object:
+        keys = [key for _, key in address.resource.module if key is not None]
+        return keys, address.resource.local, address.key
+
+    return [
+        f"{old} with {goal}"
+        for old, goal in found.moves.items()
+        if own_part(old) != own_part(goal.address)
+        if uses[marks[goal]] > 1 or not is_named(goal)
+    ]
 
 
 def unpaired_objects(found: Matching) -> Iterator[str]:
@@ -42,7 +62,8 @@ def unpaired_objects(found: Matching) -> Iterator[str]:
                 f"If they are one object, pass --identity {old.resource.type}=ATTRIBUTE."
             )
         else:
-            yield f"Not paired: {old} will be destroyed."
+            fate = "forgotten" if found.destroyed[old].action == "forget" else "destroyed"
+            yield f"Not paired: {old} will be {fate}."
 
 
 def _differences(old: Effect, new: Effect) -> list[str]:

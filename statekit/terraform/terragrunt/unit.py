@@ -24,7 +24,9 @@ from statekit.terraform.workdir import Workdir, is_configuration_file, mentions
 _FOR_TERRAGRUNT = (
     *("s3_bucket_tags", "dynamodb_table_tags", "accesslogging_", "bucket_sse_", "skip_bucket_"),
     *("skip_accesslogging_", "disable_", "enable_lock_table_"),
+    *("gcs_bucket_labels", "enable_bucket_policy_only"),
 )
+_FOR_ITS_GCS_BUCKET = ("project", "location")
 
 
 class Unit:
@@ -108,6 +110,8 @@ class Unit:
         if remote and not remote.get("generate"):
             settings = (remote.get("config") or {}).items()
             given = {name: v for name, v in settings if not name.startswith(_FOR_TERRAGRUNT)}
+            if remote.get("backend") == "gcs":
+                given = {name: v for name, v in given.items() if name not in _FOR_ITS_GCS_BUCKET}
         given |= arguments.backend_settings(rendered.arguments("init"), copy)
         at_init = Workdir(copy, rendered.variables("init"))
         program = None
