@@ -199,7 +199,7 @@ def versions(
     locations: StateArguments = None,
     limit: Annotated[int, flag("--limit", "How many. Default: 50.", metavar="N", min=1)] = 50,
 ) -> int:
-    """List the versions that S3 or GitLab kept, each with its writer.
+    """List the versions that the backend kept, each with its writer.
 
     Example: statekit versions gitlab://acme/infra/prod
     """

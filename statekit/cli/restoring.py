@@ -27,7 +27,7 @@ def rollback(
         argument("[ID]", "A run, a backup, a snapshot or @SERIAL. Default: the last write."),
     ] = None,
     to_version: Annotated[
-        str | None, flag("--to-version", "A version that S3 or GitLab kept.", metavar="VERSION")
+        str | None, flag("--to-version", "A version that the backend kept.", metavar="VERSION")
     ] = None,
     tag: Annotated[str | None, flag("--tag", "Every run with this tag.", metavar="TAG")] = None,
     force: Annotated[

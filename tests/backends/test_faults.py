@@ -10,10 +10,17 @@ from lab.places import CLOUDS
 from lab.states import BEFORE, REKEY_PLAYBOOK, same_but_for_serial, serial_of, with_serial
 
 pytestmark = pytest.mark.slow
+MILD = "500", "429", "dropped"  # The request never arrives.
 
 
-@pytest.mark.parametrize("kind", ["s3", "gitlab", *CLOUDS])
-@pytest.mark.parametrize("fault", [*FAULTS, "outage"])
+@pytest.mark.parametrize(
+    ("kind", "fault"),
+    [
+        pytest.param(kind, fault, marks=[pytest.mark.full] * (kind in CLOUDS and fault in MILD))
+        for kind in ("s3", "gitlab", *CLOUDS)
+        for fault in (*FAULTS, "outage")
+    ],
+)
 def test_a_fault_at_any_request_leaves_the_state_before_or_after(sk, proxied, kind, fault):
     """One spoilt request is retried. In an outage that one lands, and no later one does."""
     place, proxy = proxied(kind)

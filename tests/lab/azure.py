@@ -110,6 +110,9 @@ class AzurePlace:
         self.blob.set_blob_metadata({}, lease=RIVAL["ID"])
         BlobLeaseClient(self.blob, RIVAL["ID"]).release()
 
+    def break_lease(self):
+        BlobLeaseClient(self.blob).break_lease(0)
+
     def is_locked(self):
         return self.blob.get_blob_properties().lease.status == "locked"
 

@@ -117,6 +117,14 @@ def test_a_later_format_is_refused_and_not_misread(sk, release):
     assert "newer statekit" in sk.refuses("apply", "--plan", "saved.plan", "--yes")
 
 
+def test_a_local_run_imports_no_library_of_a_cloud(sk, sample):
+    run = "-X", "importtime", "-m", "statekit", "apply", REKEY_PLAYBOOK, "--yes"
+    imported = sk.run(sys.executable, *run).stderr
+    assert "statekit.backends.azure" in imported
+    for name in ("azure", "google", "msal", "requests", "botocore", "httpx"):
+        assert f" {name}" not in imported
+
+
 def test_help_imports_no_heavy_library(sk):
     imported = sk.run(sys.executable, "-X", "importtime", "-m", "statekit", "--help").stderr
     assert "statekit.cli" in imported

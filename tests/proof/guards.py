@@ -28,7 +28,6 @@ GUARDS = [
     ("elif draft.is_touched:", "elif False:", "edit_that_was_not_recorded"),
     ("if any(planned.sources != reviewed[planned.backend.identity].sources for planned in writes):", "if False:", "once_its_source_has_changed"),
     ("if stale := [*self._stale_readings(scratch, plan), *self._stale_units(scratch, sources)]:", "if stale := []:", "never_verified_in_silence"),
-    ("self.needs[source].add(number)", "pass", "planned_against_the_candidate and JSON"),
     # Restoring single objects.
     ("if not self.replaces:", "if False:", "replaced_only_on_request"),
     ("in objects.held_elsewhere(list(arriving)).items():", "in {}.items():", "object_at_another_address"),
@@ -76,6 +75,14 @@ GUARDS = [
     ("if not self.path.exists() or _version(self.path.stat()) != self._seen:", "if False:", "rewritten_or_replaced"),
     ("_write_at(descriptor, TORN_MARK, 0)", "pass", "killed_at_any_step_ends_exactly"),
     ('if "other" in places:', "if False:", "writes_nothing_over_a_stranger"),
+    ('            "etag": old.etag,\n            "match_condition": MatchConditions.IfNotModified,\n', "", "under_our_own_lease"),
+    ("if lock and not ((holder := self.lock_holder()) and holder.id == lock.id):", "if False:", "forced_open and gcs"),
+    ("self._seen, ifGenerationMatch=generation", "self._seen", "between_our_read_and_our_write"),
+    ("if lock is None or not self._is_held_as(workspace, lock.id):", "if False:", "shares_our_token"),
+    ('if (self._latest(workspace) or {}).get("id") != seen:', "if False:", "version_that_came_between"),
+    ("if lock.id == holder.service_id and _is_locked_by_a_run(workspace):", "if False:", "lock_of_a_run"),
+    ("self.candidates.require_no_stale_reader(live.backend)", "pass", "even_if_it_is_planned_first"),
+    ("self._hold_back(number, sources[number], sources)", "pass", "keeps_its_veto"),
     # Prune.
     ("if marker.process.is_alive() is not False\n", "if False\n", "prune_spares_the_blobs"),
     ("while any(set(p.blobs) & blobs.keys() for p in self._running_prunes()):", "while False:", "prune_is_about_to_delete"),

@@ -1,0 +1,169 @@
+"""What Azure, Google Cloud Storage and HCP Terraform must all do, beyond the contract."""
+
+import subprocess
+import sys
+import threading
+
+import pytest
+
+from lab.places import CLOUDS
+from lab.shell import ROOT
+from lab.states import BEFORE, REKEY_PLAYBOOK, same_but_for_serial, with_serial
+from lab.terraform import Terraform
+
+pytestmark = pytest.mark.slow
+RELEASE_0_1 = "e6dba25"
+THING = 'resource "terraform_data" "%s" { input = "%s" }\n'
+# A variable that statekit does not follow, and that changes nothing for Terraform here.
+UNSUPPORTED = {
+    "azure": ("ARM_MSI_ENDPOINT", "http://127.0.0.1:1", "msi_endpoint"),
+    "gcs": ("GOOGLE_BACKEND_UNIVERSE_DOMAIN", "lab.test", "universe_domain"),
+}
+
+
+def root(sk, place, folder, text):
+    tf = Terraform(sk, "1.15", folder).write(place.backend_block("1.15"), "backend.tf")
+    sk.env["STATEKIT_BINARY"] = tf.binary
+    return tf.write(text).init()
+
+
+def test_a_module_moves_from_s3_to_azure(sk, place_of):
+    sk.write("net/main.tf", THING % ("vpc", "10.0.0.0/16"))
+    module = 'module "net" { source = "../net" }\n'
+    old = root(sk, place_of("s3"), "old", module + THING % ("app", "a")).apply()
+    new = root(sk, place_of("azure"), "new", module)
+    old.write(THING % ("app", "a"))
+    book = sk.playbook("move: {from: module.net, to: module.net, into: new, create: true}")
+    assert sk("apply", book, "-s", "old", "--verify", "--yes").stdout.count("verified") == 2
+    assert (old.plan(), new.plan(), sk.addresses("new")) == (
+        0,
+        0,
+        ["module.net.terraform_data.vpc"],
+    )
+
+
+def test_a_state_is_copied_from_hcp_to_gcs(sk, place_of):
+    source, target = place_of("hcp"), place_of("gcs")
+    old = root(sk, source, "old", THING % ("app", "a")).apply()
+    sk("copy", source.location, target.location, "--yes")
+    assert target.get() == source.get()
+    assert (old.plan(), root(sk, target, "new", THING % ("app", "a")).plan()) == (0, 0)
+
+
+def release_0_1(sk):
+    archive = subprocess.check_output(["git", "archive", RELEASE_0_1], cwd=ROOT)
+    (folder := sk.folder.parent / "release").mkdir()
+    subprocess.run(["tar", "x"], input=archive, cwd=folder, check=True)
+    return lambda *words: sk.run(
+        sys.executable, "-m", "statekit", *words, env={"PYTHONPATH": folder}
+    )
+
+
+@pytest.mark.parametrize(
+    ("kind", "by"),
+    [
+        *((kind, "the fallback") for kind in UNSUPPORTED),
+        *(pytest.param(kind, "release 0.1", marks=pytest.mark.full) for kind in CLOUDS),
+    ],
+)
+def test_what_was_applied_by_pull_and_push_is_not_pending_and_rolls_back(sk, place_of, kind, by):
+    place = place_of(kind)
+    tf = root(sk, place, "app", THING % ("a", "x")).apply()
+    sk.playbook("move: {from: terraform_data.a, to: terraform_data.b}", name="migrations/1.yaml")
+    command = "apply", "migrations", "-s", "app", "--yes", "--allow-unlocked"
+    if by == "release 0.1":
+        release_0_1(sk)(*command)
+    else:
+        variable, value, option = UNSUPPORTED[kind]
+        assert f"cannot follow `{option}`" in sk(*command, env={variable: value}).stderr
+    assert sk.addresses(place.location) == ["terraform_data.b"]
+    for location in ("app", place.location):
+        assert sk.one("plan", "migrations", "-s", location)["status"] == "unchanged"
+    sk("rollback", sk.one("history", place.location)["runs"][0]["run"], "--yes")
+    assert tf.plan() == 0
+    sk("apply", "migrations", "-s", place.location, "--yes")
+    assert len(sk.one("history", "app")["runs"]) == 3
+
+
+@pytest.mark.parametrize("kind", ["azure", "gcs"])
+def test_a_fleet_and_a_store_under_prefixes(sk, place_of, kind):
+    first = place_of(kind)
+    maker, start = (
+        first.container if kind == "azure" else first.server,
+        first.location.removesuffix(first.name),
+    )
+    places = [maker.place(f"live/{n} é#/default.tfstate") for n in range(4)]
+    for number, place in enumerate([*places, first]):
+        place.put(with_serial(BEFORE, number + 1))
+    sk.env["STATEKIT_STORE"] = f"{start}statekit/"
+    done = sk.json("apply", REKEY_PLAYBOOK, "-s", f"{start}live/", "--yes")
+    assert [same_but_for_serial(p.get(), BEFORE) for p in (*places, first)] == [False] * 4 + [True]
+    sk("snapshots", "verify")
+    sk("rollback", done["run"], "--yes")
+    assert all(same_but_for_serial(place.get(), BEFORE) for place in places)
+
+
+@pytest.mark.parametrize("kind", ["azure", "gcs"])
+def test_workspaces_are_found_where_terraform_keeps_them(sk, place_of, kind):
+    tf = root(sk, place_of(kind), "app", THING % ("a", "x"))
+    tf("workspace", "new", "blue")
+    tf.apply()
+    assert sk.addresses("app") == ["terraform_data.a"]
+    found = sk.json("list", "--recursive")["states"]
+    assert ["blue" in each["location"] for each in found] == [False, True]
+
+
+@pytest.mark.parametrize("kind", CLOUDS)
+def test_log_and_restore_reach_a_kept_version(sk, place_of, kind):
+    place = place_of(kind)
+    place.put(with_serial(BEFORE, 1))
+    place.put(with_serial(BEFORE.replace(b'"single"', b'"other"'), 2))
+    assert "1 moved" in sk("log", "-s", place.location).stdout
+    assert sk("pull", f"{place.location}?serial=1").stdout.encode() == with_serial(BEFORE, 1)
+    sk("rm", "random_id.other", "-s", place.location, "--yes")
+    sk("restore", "random_id.single", "--from", "@1", "-s", place.location, "--yes")
+    assert "random_id.single" in sk.addresses(place.location)
+
+
+@pytest.mark.parametrize("kind", CLOUDS)
+def test_throttling_and_a_hang_are_named_and_are_not_no_state(sk, proxied, kind):
+    place, proxy = proxied(kind)
+    place.put(BEFORE)
+    proxy.reset(lambda *_: (429, b"", {"Retry-After": "86400"}))
+    assert "is throttling requests" in sk.refuses("list", place.location)
+    over = threading.Event()
+    proxy.reset(lambda *_: over.wait() and "dropped")
+    try:
+        assert "in time" in sk.refuses("list", place.location, env={"STATEKIT_TIMEOUT": "0.2"})
+    finally:
+        over.set()
+
+
+@pytest.mark.parametrize("kind", CLOUDS)
+def test_a_lock_that_was_forced_open_stops_the_write(sk, place_of, kind):
+    place = place_of(kind)
+    place.put(BEFORE)
+    with sk.at_prompt("apply", REKEY_PLAYBOOK, "-s", place.location, code=1):
+        if kind == "azure":
+            place.break_lease()
+        else:
+            place.unlock()
+        place.lock()
+    assert (place.get(), place.is_locked()) == (BEFORE, True)
+
+
+@pytest.mark.parametrize("kind", CLOUDS)
+def test_no_credential_reaches_the_output_or_the_store(sk, place_of, kind):
+    """Each of the lab's keys, tokens and signatures holds the word LEAK."""
+    place = place_of(kind)
+    place.put(BEFORE)
+    secret = sk.env.pop("ARM_ACCESS_KEY", None) or sk.env.pop(
+        "GOOGLE_OAUTH_ACCESS_TOKEN", "LEAK-admin"
+    )
+    option = {"azure": "access_key", "gcs": "access_token", "hcp": "token"}[kind]
+    location = f"{place.location}?{option}={secret}"
+    said = sk("apply", REKEY_PLAYBOOK, "-s", location, "--yes").text
+    said += sk("versions", location, "--json").text + sk("history", location).text
+    said += sk.refuses("list", location + "BBBB") + sk.refuses("list", location + "&version=1")
+    said += "".join(path.read_text() for path in sk.store.rglob("*.json"))
+    assert ("LEAK" in said, secret in said) == (False, False)

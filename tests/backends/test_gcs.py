@@ -1,0 +1,96 @@
+"""What is particular to Google Cloud Storage."""
+
+import base64
+import json
+
+import pytest
+
+from lab.gcs import REFRESH_TOKEN, VIEWER
+from lab.states import BEFORE, REKEY_PLAYBOOK, with_serial
+from lab.terraform import Terraform
+
+APPLY = "apply", REKEY_PLAYBOOK, "--yes", "-s"
+KEY, OTHER_KEY = (base64.b64encode(letter * 32).decode() for letter in (b"k", b"o"))
+
+
+@pytest.fixture
+def place(google):
+    place = google.place()
+    place.put(BEFORE)
+    return place
+
+
+@pytest.mark.slow
+def test_a_customers_key_is_needed_and_kept(sk, google):
+    place, text = google.place(), 'resource "terraform_data" "%s" {}'
+    sk.write("key", f"{KEY}\n")
+    tf = Terraform(sk, "1.15").write(
+        place.backend_block("1.15", 'encryption_key = "key"'), "backend.tf"
+    )
+    tf.write(text % "a").init().apply()
+    sk("mv", "terraform_data.a", "terraform_data.b", "--yes")
+    assert tf.write(text % "b").plan() == 0
+    assert "a key that is not set" in sk.refuses("list", place.location)
+    assert "another key" in sk.refuses(
+        "list", place.location, env={"GOOGLE_ENCRYPTION_KEY": OTHER_KEY}
+    )
+
+
+def test_a_write_keeps_the_kms_key_and_the_metadata(sk, google, place):
+    fields = {
+        "kmsKeyName": "projects/p/cryptoKeys/k/cryptoKeyVersions/1",
+        "metadata": {"owner": "shop"},
+    }
+    place.put(BEFORE, **fields)
+    sk(*APPLY, place.location)
+    assert place.get() != BEFORE
+    assert fields.items() <= google.find(place.name).items()
+
+
+def user(refresh_token):
+    names = {"client_id": "client", "client_secret": "LEAK", "refresh_token": refresh_token}
+    return json.dumps({"type": "authorized_user", **names})
+
+
+def test_credentials_come_in_terraforms_order(sk, google, place, routes, serve, authority):
+    url = serve(google, authority.for_servers)
+    routes |= dict.fromkeys(("oauth2.googleapis.com", "iamcredentials.googleapis.com"), url)
+    good, expired = user(REFRESH_TOKEN), user("LEAK-expired")
+    sk("list", place.location, env={"GOOGLE_CREDENTIALS": expired})
+    sk(*APPLY, place.location, env={"GOOGLE_IMPERSONATE_SERVICE_ACCOUNT": "deploy@lab.test"})
+    sk.env["GOOGLE_OAUTH_ACCESS_TOKEN"] = None
+    sk(
+        "list",
+        place.location,
+        env={"GOOGLE_BACKEND_CREDENTIALS": good, "GOOGLE_CREDENTIALS": expired},
+    )
+    for credentials, expected in (
+        (expired, "wrong or have expired"),
+        ("LEAK", "neither valid JSON"),
+    ):
+        said = sk.refuses("list", place.location, env={"GOOGLE_CREDENTIALS": credentials})
+        assert (expected in said, "LEAK" in said) == (True, False), said
+    sk.write("../home/.config/gcloud/application_default_credentials.json", good)
+    sk("list", place.location)
+
+
+def test_each_refusal_says_which_it_is(sk, place):
+    for token, expected in (("LEAK-old", "wrong or have expired"), (VIEWER, "role is too low")):
+        assert expected in sk.refuses(
+            *APPLY, place.location, env={"GOOGLE_OAUTH_ACCESS_TOKEN": token}
+        )
+    assert "the bucket absent does not exist" in sk.refuses("list", "gs://absent/default.tfstate")
+    assert (place.get(), place.is_locked()) == (BEFORE, False)
+
+
+def test_a_rival_that_writes_between_our_read_and_our_write_is_not_overwritten(sk, proxied):
+    place, proxy = proxied("gcs")
+    place.put(BEFORE)
+
+    def write_first(number, request):
+        if request.command == "POST" and b'"resources"' in request.body:
+            place.put(with_serial(BEFORE, 50))
+
+    proxy.reset(write_first)
+    assert "without the lock" in sk.refuses(*APPLY, place.location)
+    assert (place.get(), place.is_locked()) == (with_serial(BEFORE, 50), False)
