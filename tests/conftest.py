@@ -4,7 +4,7 @@ from contextlib import ExitStack
 import pytest
 from hypothesis import settings
 
-from lab import azure, gcs, hcp, servers
+from lab import azurite, gcs, hcp, servers
 from lab.estate import Estate
 from lab.faults import Proxy
 from lab.gitlab import MAINTAINER, GitLab, PlainHttp
@@ -90,7 +90,7 @@ def gitlab(sk, serve):
 @pytest.fixture(scope="session")
 def authority(tmp_path_factory):
     googles = "oauth2.googleapis.com", "iamcredentials.googleapis.com"
-    return Authority(tmp_path_factory.mktemp("authority"), azure.HOST, *googles)
+    return Authority(tmp_path_factory.mktemp("authority"), azurite.HOST, *googles)
 
 
 @pytest.fixture
@@ -103,16 +103,16 @@ def routes(sk, authority):
 
 @pytest.fixture(scope="session")
 def azurite_url(authority):
-    with servers.azurite(azure.ACCOUNT, azure.KEY, authority) as url:
+    with servers.azurite(azurite.ACCOUNT, azurite.KEY, authority) as url:
         yield url
 
 
 @pytest.fixture
 def container(sk, serve, routes, authority, azurite_url):
-    host = serve(cloud := azure.Cloud(), authority.for_servers).removeprefix("https://")
-    routes[azure.HOST] = azurite_url
-    sk.env |= {"ARM_METADATA_HOST": host, "ARM_ACCESS_KEY": azure.KEY, "ARM_USE_CLI": "false"}
-    made = azure.Container(azurite_url, authority.file, host)
+    host = serve(cloud := azurite.Cloud(), authority.for_servers).removeprefix("https://")
+    routes[azurite.HOST] = azurite_url
+    sk.env |= {"ARM_METADATA_HOST": host, "ARM_ACCESS_KEY": azurite.KEY, "ARM_USE_CLI": "false"}
+    made = azurite.Container(azurite_url, authority.file, host)
     made.cloud = cloud
     return made
 
@@ -189,7 +189,7 @@ def proxied(request, sk, serve, place_of):
         if kind == "azure":
             authority, routes = map(request.getfixturevalue, ("authority", "routes"))
             proxy.tls = authority.for_clients
-            routes[azure.HOST] = serve(proxy, authority.for_servers)
+            routes[azurite.HOST] = serve(proxy, authority.for_servers)
         elif kind == "gcs":
             sk.env["GOOGLE_STORAGE_CUSTOM_ENDPOINT"] = f"{serve(proxy)}/storage/v1/"
         elif kind == "gitlab":

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from statekit.backends.base import Backend
 from statekit.backends.lock import FREEZE, Lock, LockInfo
 from statekit.errors import LockedError, StatekitError, note
+from statekit.locate.adoption import is_native_record_of
 from statekit.locate.locator import reference_to
 from statekit.locate.targets import Selection, Target
 from statekit.results import Result, StateResult
@@ -115,6 +116,10 @@ def unfreeze(services: Services, selection: Selection) -> Result:
 
 
 def _end_freeze(store: Store, backend: Backend, record: Freeze) -> bool:
+    if backend.former_identity and not is_native_record_of(record.state, backend):
+        raise StatekitError(
+            f"this folder's freeze is on {record.state.location}", "Name that state instead."
+        )
     if claim := store.claims.get(backend.identity):
         raise LockedError(
             f"run {claim.run} is working on this frozen state",

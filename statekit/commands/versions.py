@@ -33,7 +33,8 @@ def versions(services: Services, selection: Selection, limit: int) -> Result:
             StoredState(backend, current).require()
         result = Listing(backend.location, details={"versions": rows})
         if kept.are_enabled() is False:
-            result.findings.append(warning("the bucket does not keep versions", "Turn them on."))
+            hint = f"{backend.kind.hint_to_keep_versions}."
+            result.findings.append(warning("the bucket does not keep versions", hint))
         if len(rows) == limit:
             result.findings.append(note(f"these are the newest {limit}", "--limit shows more."))
         return result

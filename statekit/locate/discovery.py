@@ -85,9 +85,15 @@ class Discovery:
             text = f"left out {plural(len(others), 'object')} in which there is no state"
             self.notes.append(note(text, where=without_secrets(place.location)))
         states = [each for each in listed if each.name not in others]
-        inheriting = [each.backend for each in states if each.backend.kind.former_prefixes]
-        self.workers.map(self.locator.with_history, inheriting, "Looking for states")
+        if any(each.backend.kind.former_prefixes for each in states):
+            return self.workers.map(self._with_history, states, "Looking for states")
         return states
+
+    def _with_history(self, listed: Listed) -> Listed:
+        try:
+            return listed._replace(backend=self.locator.with_history(listed.backend))
+        except StatekitError as error:
+            return listed._replace(backend=unreachable(listed.backend.location, error))
 
     def _in_tree(self, place: Place) -> list[Backend]:
         root = Path(place.location)

@@ -15,13 +15,14 @@ from statekit.backends.kinds import (
     kind_of_configuration,
     kind_of_location,
     kind_of_reference,
+    named_by,
     unsupported_option,
     without_secret_options,
 )
 from statekit.backends.readonly import Earlier, ReadOnly, at_version, unreachable
 from statekit.backends.urls import scheme_of, without_option, without_secrets
 from statekit.errors import Diagnostic, StatekitError, warning
-from statekit.locate.adoption import Adoption
+from statekit.locate.adoption import Adoption, is_native_record_of, was_pulled
 from statekit.locate.serials import SERIAL, at_serial
 from statekit.store.events import Event, require_snapshot
 from statekit.store.records import StateRef
@@ -194,6 +195,8 @@ class Locator:
         else:
             backend = pulled
             backend.notice = _fallback_warning(option, backend) if option else None
+            if option:
+                self._adoption.by_the_fallback(backend, named_by(config, workspace))
             backend.is_decrypted_on_read = (unit or Workdir(folder)).encrypts_state()
         backend.folder, backend.workspace = str(folder.resolve()), workspace
         return backend
@@ -226,9 +229,14 @@ class Locator:
             return None
         with suppress(StatekitError):
             backend = self.open_folder(Path(ref.folder), ref.workspace)
+            if isinstance(backend, PullPushBackend):
+                backend.program = backend.program or ref.reference.get("binary")
+            elif was_pulled(ref) and ref.identity.startswith(backend.kind.former_prefixes):
+                if not any(map(self.store.record_names, (ref.identity, backend.identity))):
+                    backend.former_identity = ref.identity  # A saved plan, and no history yet.
+            elif backend.former_identity and not is_native_record_of(ref, backend):
+                return None  # The folder has been initialised for another state.
             if backend.identity == ref.identity:
-                if isinstance(backend, PullPushBackend):
-                    backend.program = backend.program or ref.reference["binary"]
                 return backend
         return None
 

@@ -42,10 +42,18 @@ class PullPushBackend(Backend):
 
     @property
     def identity(self) -> str:
-        return f"{self.backend_type}:{self.path}:{self.workspace}"
+        return self.former_identity or f"{self.backend_type}:{self.path}:{self.workspace}"
 
     def reference(self) -> dict[str, Any]:
         return {"kind": "pullpush", "binary": self.program}
+
+    def check_writable(self) -> None:
+        if self.former_identity:  # Its records compare bytes, which a pull does not give.
+            raise StatekitError(
+                "this state's history is of native runs, which `state push` cannot continue",
+                "Remove what causes the fallback, or name the state by its URL. Otherwise use "
+                "another --store, and record its playbooks there with `apply --mark-applied`.",
+            )
 
     def _run(self, *arguments: str) -> bytes:
         if is_unit(self.path):

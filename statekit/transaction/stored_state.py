@@ -148,7 +148,7 @@ class StoredState:
             serial = msgspec.json.decode(fields.get("serial", b"null"), type=int | None)
             lineage = msgspec.json.decode(fields.get("lineage", b"null"), type=str | None)
         is_encrypted = bool(self.encryption) if content else self.is_undecrypted
-        is_exact = bool(self.backend.former_identity) or None
+        is_exact = bool(self.backend.former_identity and self.backend.keeps_exact_bytes) or None
         return StateSummary(
             self._sha256, len(self.data), serial, lineage, content, is_encrypted, is_exact
         )

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from azure.storage.blob import ContentSettings, generate_container_sas
 
-from lab.azure import ACCOUNT, KEY, OIDC_TOKEN, SECRET
+from lab.azurite import ACCOUNT, KEY, OIDC_TOKEN, SECRET
 from lab.states import BEFORE, REKEY_PLAYBOOK, with_serial
 
 pytestmark = pytest.mark.slow
@@ -99,3 +99,11 @@ def test_a_write_under_our_own_lease_is_not_overwritten(sk, place):
         )
     assert "without the lock" in asking.text
     assert place.get() == with_serial(BEFORE, 50)
+
+
+def test_a_lease_whose_record_is_denied_is_given_back(sk, proxied):
+    place, proxy = proxied("azure")
+    place.put(BEFORE)
+    proxy.reset(lambda _, request: (403, b"") if "comp=metadata" in request.path else None)
+    assert "role is too low" in sk.refuses(*APPLY, place.location)
+    assert not place.is_locked()

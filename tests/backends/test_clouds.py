@@ -19,6 +19,7 @@ UNSUPPORTED = {
     "azure": ("ARM_MSI_ENDPOINT", "http://127.0.0.1:1", "msi_endpoint"),
     "gcs": ("GOOGLE_BACKEND_UNIVERSE_DOMAIN", "lab.test", "universe_domain"),
 }
+FALLBACK = dict([UNSUPPORTED["gcs"][:2]])
 
 
 def root(sk, place, folder, text):
@@ -167,3 +168,76 @@ def test_no_credential_reaches_the_output_or_the_store(sk, place_of, kind):
     said += sk.refuses("list", location + "BBBB") + sk.refuses("list", location + "&version=1")
     said += "".join(path.read_text() for path in sk.store.rglob("*.json"))
     assert ("LEAK" in said, secret in said) == (False, False)
+
+
+def pulled_migration(sk, google):
+    place = google.place("dev/default.tfstate")
+    tf = root(sk, place, "app", THING % ("a", "x")).apply()
+    sk.playbook("remove: {address: terraform_data.a}", name="migrations/1.yaml")
+    sk("apply", "migrations", "-s", "app", "--yes", "--allow-unlocked", env=FALLBACK)
+    return place, tf.apply()
+
+
+def is_pending(sk, location, **options):
+    command = "plan", "migrations", "-s", location
+    return sk.one(*command, **options)["status"] != "unchanged"
+
+
+def test_the_fallback_knows_what_was_applied_natively(sk, google):
+    tf = root(sk, google.place(), "app", THING % ("a", "x")).apply()
+    sk.playbook("remove: {address: terraform_data.a}", name="migrations/1.yaml")
+    sk("apply", "migrations", "-s", "app", "--yes")
+    tf.apply()
+    assert not is_pending(sk, "app", env=FALLBACK)
+    remove = "rm", "terraform_data.a", "-s", "app", "--yes", "--allow-unlocked"
+    assert "history is of native runs" in sk.refuses(*remove, env=FALLBACK)
+    sk("backup", "app", env=FALLBACK)
+    assert (tf.plan(), is_pending(sk, "app")) == (0, False)
+
+
+def test_a_folder_that_is_initialised_for_another_state_leaves_its_history_behind(sk, google):
+    dev, tf = pulled_migration(sk, google)
+    run = sk.json("mv", "terraform_data.a", "terraform_data.b", "-s", "app", "--yes")["run"]
+    sk("freeze", "app", "--reason", "dev")
+    tf.init("-reconfigure", "-backend-config=prefix=prod").apply()
+    assert "knows of no freeze" in sk("unfreeze", "app", "--yes").text
+    sk("apply", "migrations", "-s", "app", "--yes")
+    sk("unfreeze", dev.location, "--yes")
+    sk("rollback", run, "--yes")
+    assert (sk.addresses("app"), sk.addresses(dev.location)) == ([], ["terraform_data.a"])
+    assert not is_pending(sk, dev.location)
+
+
+def test_a_backup_damage_or_an_unreadable_neighbour_does_not_hide_the_history(sk, google):
+    dev, tf = pulled_migration(sk, google)
+    away = tf.path.rename(sk.folder / "away")
+    assert "may have this state's history" in sk("backup", dev.location).stderr
+    away.rename(tf.path)
+    assert not is_pending(sk, dev.location)
+    google.place("locked/default.tfstate").put(BEFORE, customerEncryption={"keySha256": "x"})
+    found = sk.json("list", dev.location.removesuffix(dev.name), code=4)["states"]
+    assert [each["status"] for each in found] == ["ok", "failed"]
+    dev.put(b"{")
+    assert sk.one("history", dev.location)["runs"][0]["outcome"] == "written"
+
+
+def test_a_plan_that_was_saved_by_pull_and_push_is_applied_natively(sk, google):
+    root(sk, google.place(), "app", THING % ("a", "x")).apply()
+    book = sk.playbook("remove: {address: terraform_data.a}")
+    sk("plan", book, "-s", "app", "--out", "saved", env=FALLBACK)
+    sk("apply", "--plan", "saved", "--yes")
+    assert sk.addresses("app") == []
+
+
+def test_two_states_that_share_a_folders_history_are_not_taken_for_each_other(sk, google):
+    dev, tf = pulled_migration(sk, google)
+    to_prod = "-reconfigure", "-backend-config=prefix=prod"
+    tf.init(*to_prod).apply()
+    sk("backup", "app", env=FALLBACK)
+    tf.init("-reconfigure")
+    run = sk.json("mv", "terraform_data.a", "terraform_data.b", "-s", "app", "--yes")["run"]
+    sk("freeze", "app", "--reason", "dev")
+    tf.init(*to_prod)
+    assert f"freeze is on {dev.location}" in sk.refuses("unfreeze", "app", "--yes")
+    sk("rollback", run, "--yes", "--during-freeze")
+    assert sk.addresses(dev.location) == ["terraform_data.a"]

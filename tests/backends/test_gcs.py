@@ -94,3 +94,9 @@ def test_a_rival_that_writes_between_our_read_and_our_write_is_not_overwritten(s
     proxy.reset(write_first)
     assert "without the lock" in sk.refuses(*APPLY, place.location)
     assert (place.get(), place.is_locked()) == (with_serial(BEFORE, 50), False)
+
+
+def test_an_exported_key_reaches_neither_a_plain_state_nor_the_store(sk, google, place):
+    env = {"GOOGLE_ENCRYPTION_KEY": KEY, "STATEKIT_STORE": "gs://shop-state/statekit/"}
+    sk(*APPLY, place.location, env=env)
+    assert not any("customerEncryption" in fields for fields in google.versions)

@@ -100,8 +100,23 @@ def test_the_lock_of_a_run_is_never_freed_and_anothers_takes_an_admin(sk, organi
     assert not place.is_locked()
 
 
-def test_a_service_that_keeps_the_reason_to_itself(sk, organization, place):
-    organization.gives_the_reason = False
+def test_an_unlock_is_waited_for_and_a_refused_one_is_reported(sk, organization, place):
+    busy = [(503, b"")] * 4
+    organization.proxy.reset(lambda _, r: r.path.endswith("unlock") and busy and busy.pop())
+    sk(*APPLY, place.location)
+    assert not place.is_locked()
+    organization.proxy.reset(lambda _, r: r.path.endswith("unlock") and (409, b""))
+    assert "may still be held" in sk("rollback", "-s", place.location, "--yes", code=4).stderr
+    assert "refused to free" in sk.refuses("unlock", place.location, "--id", "shop/app", "--yes")
+
+
+@pytest.mark.parametrize(
+    "shown",
+    [lambda _: {}, lambda _: {"locked-reason": None}, lambda r: {"locked-reason": r and r[:80]}],
+    ids=["absent", "null", "shortened"],
+)
+def test_a_service_that_keeps_the_reason_to_itself(sk, organization, place, shown):
+    organization.shown_reason = shown
     sk(*APPLY, place.location)
     sk("rollback", "-s", place.location, "--yes")
     assert (len(place.workspace.versions), place.is_locked()) == (3, False)

@@ -170,7 +170,8 @@ def test_one_playbook_of_rules_holds_for_three_environments(sk):
     states = [word for name in sizes for word in ("-s", name)]
     done = sk("suggest", *states)
     print(done.text)
-    assert "warning" not in done.stderr
+    assert done.stderr.count("warning") == done.stderr.count("had no argument to be told") == 3
+    assert re.findall(r"Guess: \S+\.(\w+)\.\w+\[", done.stdout) == ["random_password"] * 12
     assert "keys:" not in done.stdout
     assert "pairs:" not in done.stdout
     assert "{{ attributes.triggers.zone }}/{{ own.triggers.port }}" in done.stdout

@@ -66,7 +66,8 @@ def _page(records, query):
 
 class Hcp:
     def __init__(self):
-        self.workspaces, self.versions, self.gives_the_reason = {}, {}, True
+        self.workspaces, self.versions = {}, {}
+        self.shown_reason = lambda reason: {"locked-reason": reason}
         self._numbers, self._guard = itertools.count(1), threading.RLock()
 
     def add_version(self, workspace, serial, lineage, data):
@@ -163,7 +164,7 @@ class _Call:
             "tag-names": workspace.tags,
             "permissions": {"can-read-state-versions": self.token != OUTSIDER},
         }
-        attributes |= {"locked-reason": workspace.reason} if self.server.gives_the_reason else {}
+        attributes |= self.server.shown_reason(workspace.reason)
         related = {"locked-by": {"data": workspace.owner}} if workspace.owner else {}
         record = {"type": "workspaces", "id": f"ws-{workspace.name}"}
         return {**record, "attributes": attributes, "relationships": related}

@@ -83,6 +83,9 @@ GUARDS = [
     ("if lock.id == holder.service_id and _is_locked_by_a_run(workspace):", "if False:", "lock_of_a_run"),
     ("self.candidates.require_no_stale_reader(live.backend)", "pass", "even_if_it_is_planned_first"),
     ("self._hold_back(number, sources[number], sources)", "pass", "keeps_its_veto"),
+    ("if self.former_identity:  # Its records compare", "if False:  # Its records compare", "fallback_knows"),
+    ("elif backend.former_identity and not is_native_record_of(ref, backend):", "elif False:", "share_a_folders_history"),
+    ("if backend.former_identity and not is_native_record_of(record.state, backend):", "if False:", "share_a_folders_history"),
     # Prune.
     ("if marker.process.is_alive() is not False\n", "if False\n", "prune_spares_the_blobs"),
     ("while any(set(p.blobs) & blobs.keys() for p in self._running_prunes()):", "while False:", "prune_is_about_to_delete"),

@@ -53,6 +53,7 @@ OPTIONS = OptionTable(
         "ado_pipeline_service_connection_id": (
             "ARM_ADO_PIPELINE_SERVICE_CONNECTION_ID",
             "ARM_OIDC_AZURE_SERVICE_CONNECTION_ID",
+            "AZURESUBSCRIPTION_SERVICE_CONNECTION_ID",
         ),
     },
 )

@@ -122,6 +122,9 @@ def _value(options: Settings, name: str) -> str:
         found.add(os.environ.get(_FROM_AKS.get(name, ""), ""))
         if name == "oidc_token" and (path := os.environ.get("AZURE_FEDERATED_TOKEN_FILE")):
             found.add(read_secret(path, "AZURE_FEDERATED_TOKEN_FILE"))
+    elif name == "oidc_token" and found == {""}:  # OpenTofu's default.
+        path = os.environ.get("AZURE_FEDERATED_TOKEN_FILE")
+        found.add(read_secret(path, "AZURE_FEDERATED_TOKEN_FILE") if path else "")
     if len(found - {""}) > 1:
         raise DeniedError(f"`{name}` is given twice, with different values", "Remove one of them.")
     return max(found)

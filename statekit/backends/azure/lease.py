@@ -13,7 +13,7 @@ from azure.storage.blob import BlobLeaseClient, BlobProperties, ContentSettings
 from statekit.backends.azure.container import ABSENT, Container
 from statekit.backends.base import DeniedError
 from statekit.backends.lock import LockInfo
-from statekit.errors import LockedError
+from statekit.errors import LockedError, StatekitError
 
 RECORD = "terraformlockid"
 NOT_OUR_LEASE = (
@@ -47,8 +47,11 @@ class Lease:
             if not self._acquire(info.id):
                 raise self._refusal()
         record = replace(info, path=f"{self.container.name}/{self.name}").to_json()
-        if not self._set_record(info.id, self.container.properties(self.name), record):
-            raise self._refusal()
+        try:
+            if not self._set_record(info.id, self.container.properties(self.name), record):
+                raise self._refusal()
+        except DeniedError as error:  # Which would say that nothing was taken.
+            raise StatekitError.of(error.diagnostics) from None
 
     def _acquire(self, lease_id: str) -> bool:
         """It succeeds for the holder's own ID too, so a retry does no harm."""
@@ -97,12 +100,14 @@ class Lease:
             return False
         if self._made_the_blob and not found.size and self._delete(lease_id, found):
             return True
-        if not self._set_record(lease_id, found, None):
-            return False
-        self.container.call(
+        was_ours = False
+        with suppress(DeniedError):  # A record without its lease stops nobody.
+            if not (was_ours := self._set_record(lease_id, found, None)):
+                return False
+        answer = self.container.call(
             self.name, lambda blob: BlobLeaseClient(blob, lease_id).release(), unless=NOT_OUR_LEASE
         )
-        return True
+        return was_ours or answer is not False
 
     def _delete(self, lease_id: str, found: BlobProperties) -> bool:
         """A run that wrote nothing leaves no empty blob, if its role lets it delete one."""

@@ -101,9 +101,9 @@ class Bucket:
         return self._request("POST", url, 412, body=body, headers=headers).status != 412
 
     def put_encrypted(self, name: str, data: bytes, like: Mapping[str, Any], **query: Any) -> bool:
-        """As the options ask, or else as `like` is, whose metadata it keeps too."""
+        """As `like` is, with its metadata. An object that has no customer's key gets none."""
         old_key = like.get("kmsKeyName", "").partition("/cryptoKeyVersions/")[0]
-        headers = self._key_headers()
+        headers = self._key_headers_for(like) if "generation" in like else self._key_headers()
         key = None if headers else self.options.get("kms_encryption_key") or old_key or None
         kept = {field: like[field] for field in (*_KEPT, *_KEPT_TOO) if field in like}
         return self.put(name, data, kept, headers, kmsKeyName=key, **query)

@@ -10,6 +10,8 @@ from statekit.backends.storage import PrefixStorage
 class GcsStorage(PrefixStorage):
     def __init__(self, options: Settings) -> None:
         self.bucket = Bucket(options)
+        if "encryption_key" not in options:  # The variable holds the key of some state.
+            self.bucket.options.pop("encryption_key", None)
         super().__init__(f"gs://{self.bucket.name}/", options["name"])
         self.has_own_encryption_key = bool(
             self.bucket.options.keys() & {"encryption_key", "kms_encryption_key"}

@@ -49,9 +49,10 @@ class Api:
         token = (self.options.get("token") or token_for(self.host)).strip()
         headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/vnd.api+json"}
         data = None if body is None else json.dumps(body).encode()
-        reply = self.client.request(
-            method, url.copy_merge_params(query) if query else url, data, headers=headers
-        )
+        url = url.copy_merge_params(query) if query else url
+        # An unlock gets 503 for as long as the newest version is still being processed.
+        waits_on = (429, 503) if path.endswith("unlock") else (429,)
+        reply = self.client.request(method, url, data, headers=headers, waits_on=waits_on)
         if reply.status < 300 or reply.status in expected:
             return reply
         if reply.status == 401:

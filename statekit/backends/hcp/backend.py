@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import re
 from dataclasses import replace
 from typing import Any
 from urllib.parse import quote
@@ -20,8 +21,9 @@ from statekit.backends.hcp.api import Api, Record, too_low
 from statekit.backends.hcp.versions import HcpVersions, cannot_read
 from statekit.backends.kind import Settings
 from statekit.backends.lock import Lock, LockInfo
-from statekit.errors import Diagnostic, LockedError, warning
+from statekit.errors import Diagnostic, LockedError, StatekitError, warning
 
+_RECORD_START = re.compile(r'\{"ID":"([\w-]+)"')
 _RUN_ADVICE = (
     "Wait for that run, or pass --lock-timeout 5m. Discarding or cancelling it frees the lock."
 )
@@ -142,19 +144,22 @@ class HcpBackend(ServiceBackend):
         )
         owner = _owner(workspace)
         who = f"the {owner.get('type', '').removesuffix('s')} {owner.get('id')}" if owner else ""
-        return found if found.id else replace(found, who=who, info=reason)
+        if found.id:
+            return found
+        shortened = _RECORD_START.match(reason)
+        return replace(found, id=shortened[1] if shortened else "", who=who, info=reason)
 
     def _is_held_as(self, workspace: Record, lock_id: str) -> bool:
         """Where the service does not give the reason back, any lock but a run's may be ours."""
         holder = self._holder(workspace)
         if holder is None or _is_locked_by_a_run(workspace):
             return False
-        return holder.id == lock_id or "locked-reason" not in workspace["attributes"]
+        return holder.id == lock_id or not workspace["attributes"].get("locked-reason")
 
     def unlock(self, lock: Lock) -> None:
         """Anything with the same token could free the lock, so its holder is checked first."""
-        if self._is_held_as(self._workspace(), lock.id):
-            self._free("unlock")
+        if self._is_held_as(workspace := self._workspace(), lock.id) and not self._free("unlock"):
+            self._require_freed(self._holder(workspace))
 
     def force_unlock(self, lock: Lock) -> bool:
         workspace = self._workspace()
@@ -171,7 +176,12 @@ class HcpBackend(ServiceBackend):
             return False
         if not self._free("unlock") and (now := self.lock_holder()) and now == holder:
             self._free("force-unlock")  # It is another user's.
+            self._require_freed(holder)
         return True
+
+    def _require_freed(self, holder: LockInfo | None) -> None:
+        if holder and self.lock_holder() == holder:
+            raise StatekitError("the service refused to free the lock", "Try again later.")
 
     def _free(self, action: str) -> bool:
         """False if the workspace is not locked, or not by this token."""

@@ -4,7 +4,7 @@ import base64
 import hashlib
 import ssl
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -48,6 +48,7 @@ class HttpClient:
         body: bytes | None = None,
         has_landed: Callable[[], bool] | None = None,
         headers: Mapping[str, str] | None = None,
+        waits_on: Container[int] = (429,),
     ) -> Reply:
         """`has_landed` is asked before a request that may have arrived is sent again."""
         retries = self._retries()
@@ -63,7 +64,7 @@ class HttpClient:
                 failure = self._failure(reply, method)
             if has_landed and reply.status != 429 and has_landed():
                 return Reply(200, b"", httpx.Headers())
-            retries.wait_or_raise(failure, reply.headers, is_limited=reply.status == 429)
+            retries.wait_or_raise(failure, reply.headers, is_limited=reply.status in waits_on)
 
     def _retries(self) -> Retries:
         defaults = {"retry_max": 2, "retry_wait_min": 1, "retry_wait_max": 30}
