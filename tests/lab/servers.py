@@ -158,7 +158,8 @@ def serving(application, tls=None):
     with _Server(("127.0.0.1", 0), _Handler) as server:
         server.application = application
         if tls:
-            server.socket = tls.wrap_socket(server.socket, server_side=True)
+            # Each connection shakes hands on its own thread, so that none holds up the rest.
+            server.socket = tls.wrap_socket(server.socket, True, do_handshake_on_connect=False)
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:
             yield f"{'https' if tls else 'http'}://127.0.0.1:{server.server_port}"
