@@ -1,7 +1,9 @@
-"""`make docs`: the command reference and the README's picture, both from the real program."""
+"""`make docs`: the command reference, the README's picture and the output that the pages show,
+all from the real program. With pages as arguments, it rewrites only their output."""
 
 import io
 import re
+import sys
 import tempfile
 from pathlib import Path
 
@@ -9,6 +11,7 @@ import typer
 from rich.console import Console
 from rich.text import Text
 
+from lab.examples import PAGES, with_real_output
 from lab.shell import ROOT, Shell, sealed_environment
 from lab.states import BEFORE, REKEY_PLAYBOOK
 from statekit.cli import build_app
@@ -101,5 +104,8 @@ def picture():
 
 
 if __name__ == "__main__":
-    (ROOT / "docs/commands.md").write_text(reference())
-    (ROOT / "docs/apply.svg").write_text(picture())
+    if not sys.argv[1:]:
+        (ROOT / "docs/commands.md").write_text(reference())
+        (ROOT / "docs/apply.svg").write_text(picture())
+    for page in map(Path, sys.argv[1:] or PAGES):
+        page.write_text(with_real_output(page.read_text()))

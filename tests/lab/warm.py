@@ -37,21 +37,28 @@ def _server():
     return path, server, folder
 
 
-def run(arguments, cwd, env, dies=False):
-    """With `dies`, it is `dying.py` that runs."""
+def run_on(streams, arguments, cwd, env, dies=False):
+    """Gives the exit code. With `dies`, it is `dying.py` that runs."""
     with _starting:
         path, *_ = _server()
     request = json.dumps([arguments, str(cwd), env, dies]).encode() + b"\n"
+    with socket.socket(socket.AF_UNIX) as connection:
+        connection.settimeout(900)
+        connection.connect(path)
+        socket.send_fds(connection, [b" "], streams)
+        connection.sendall(request)
+        return int(connection.recv(8))
+
+
+def run(arguments, cwd, env, dies=False):
     with (
-        socket.socket(socket.AF_UNIX) as connection,
+        open(os.devnull) as stdin,
         tempfile.TemporaryFile("w+", errors="replace") as stdout,
         tempfile.TemporaryFile("w+", errors="replace") as stderr,
     ):
-        connection.settimeout(900)
-        connection.connect(path)
-        socket.send_fds(connection, [b" "], [stdout.fileno(), stderr.fileno()])
-        connection.sendall(request)
-        code = int(connection.recv(8))
+        code = run_on(
+            [each.fileno() for each in (stdin, stdout, stderr)], arguments, cwd, env, dies
+        )
         stdout.seek(0)
         stderr.seek(0)
         return subprocess.CompletedProcess(arguments, code, stdout.read(), stderr.read())
@@ -85,7 +92,7 @@ def _serve(listener):
                 continue
             listener.close()
             signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-            streams = socket.recv_fds(connection, 1, 2)[1]
+            streams = socket.recv_fds(connection, 1, 3)[1]
             with connection.makefile() as lines:
                 request = json.loads(lines.readline())
             if (child := os.fork()) == 0:
@@ -105,12 +112,14 @@ def _main():
     _read_aws_models()
     gc.freeze()
     streams, arguments, cwd, env, dies = _serve(socket.socket(fileno=int(sys.argv[1])))
-    for number, stream in enumerate([os.open(os.devnull, os.O_RDONLY), *streams]):
+    for number, stream in enumerate(streams):
         os.dup2(stream, number)
         os.close(stream)
     os.chdir(cwd)
     os.environ.clear()
     os.environ.update(env)
+    if "LAB_HOSTNAME" in env:  # Its length decides where a screen's lines break.
+        socket.gethostname = lambda: env["LAB_HOSTNAME"]
     tempfile.tempdir, sys.argv = None, ["statekit", *arguments]
     try:
         (dying if dies else cli).main()
