@@ -28,6 +28,8 @@ def __getattr__(name: str) -> object:
     from importlib import import_module
 
     for module in ("errors", "results", "api") if name in __all__ else ():
+        if module == "api":
+            import_module("statekit.errors").refuse_windows()
         if found := getattr(import_module(f"statekit.{module}"), name, None):
             return found
     raise AttributeError(f"module 'statekit' has no attribute {name!r}")

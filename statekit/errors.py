@@ -1,5 +1,6 @@
 """Diagnostics, and the exceptions that carry them."""
 
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -96,6 +97,15 @@ class Problems:
     def raise_any(self) -> None:
         if self.found:
             raise StatekitError.of(self.found)
+
+
+def refuse_windows() -> None:
+    """Terraform's file locks, and our handling of signals, are those of POSIX."""
+    if sys.platform == "win32":
+        raise StatekitError(
+            "statekit does not run on Windows itself",
+            "Run it in WSL (Windows Subsystem for Linux). `wsl --install` sets that up.",
+        )
 
 
 def did_you_mean(word: str, choices: Iterable[str], most: int = 1) -> str | None:

@@ -1,6 +1,8 @@
 """What every command returns. The JSON output is these, field for field."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from types import MappingProxyType
 from typing import Any, Literal
 
 from statekit.errors import Diagnostic
@@ -9,6 +11,7 @@ Action = Literal[
     "move", "add", "remove", "update", "import", "replace_provider", "upgrade", "downgrade"
 ]
 Status = Literal["ok", "changed", "unchanged", "failed", "skipped"]
+Sizes = Mapping[str, int]  # The number of instances in modules and resources, by address.
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,8 +49,14 @@ class StateResult:
     findings: list[Diagnostic] = field(default_factory=list)
 
 
+class Compared(StateResult):
+    """`sizes` only shapes the text, so it is no field of the public result."""
+
+    sizes: Sizes = MappingProxyType({})
+
+
 @dataclass(slots=True)
-class Listing(StateResult):
+class Listing(Compared):
     """The result of a command that reads: `details` joins the state's JSON object."""
 
     details: dict[str, Any] = field(default_factory=dict)

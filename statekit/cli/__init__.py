@@ -3,46 +3,65 @@
 import gc
 import sys
 from collections.abc import Callable
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import typer
 
 from statekit.cli import authoring, by_hand, editing, reading, restoring, storing
-from statekit.cli.console import Console
-from statekit.cli.options import Common
+from statekit.cli.habits import as_statekit_spells_them, with_two_dashes
+from statekit.cli.help import GroupedCommands
+from statekit.cli.report import Report
 from statekit.cli.streams import guard_streams
-from statekit.cli.wiring import INTERRUPTED, refuse_one_dash, register
-from statekit.errors import StatekitError
+from statekit.cli.wiring import INTERRUPTED, register
+from statekit.errors import StatekitError, refuse_windows
 from statekit.interrupts import treat_signals_as_ctrl_c
 
 Command = Callable[..., object]
-COMMANDS: list[Command] = [
-    *(storing.backup, editing.plan, editing.apply, restoring.rollback),
-    *(editing.mv, editing.rm, editing.replace_provider, editing.untaint),
-    *(editing.upgrade, editing.downgrade, by_hand.edit, by_hand.push),
-    *(reading.log, editing.restore),
-    *(restoring.revert, restoring.recover, restoring.copy, storing.history, reading.versions),
-    *(reading.list_, reading.show, reading.pull, reading.diff, reading.validate, reading.doctor),
-    *(restoring.freeze, restoring.unfreeze, restoring.unlock),
-    *(reading.graph, authoring.suggest, authoring.playbooks),
-]
-GROUPS: dict[str, tuple[str, list[Command]]] = {
-    "snapshots": (
-        "List, check and delete what the store holds.\n\nExample: statekit snapshots list",
-        [storing.list_, storing.verify, storing.prune, storing.delete],
-    ),
-    "convert": (
-        "Bring over tfmigrate's and old Terragrunt's files.\n\n"
-        "Example: statekit convert tfmigrate migrations/",
-        [authoring.tfmigrate, authoring.terragrunt],
-    ),
+
+
+class Subcommands(NamedTuple):
+    name: str
+    help: str
+    commands: list[Command]
+
+
+_SNAPSHOTS = Subcommands(
+    "snapshots",
+    "List, check and delete what the store holds.\n\nExample: statekit snapshots list",
+    [storing.list_, storing.verify, storing.prune, storing.delete],
+)
+_CONVERT = Subcommands(
+    "convert",
+    "Bring over tfmigrate's and old Terragrunt's files.\n\n"
+    "Example: statekit convert tfmigrate migrations/",
+    [authoring.tfmigrate, authoring.terragrunt],
+)
+# By task, as `--help` lists them.
+COMMANDS: dict[str, list[Command | Subcommands]] = {
+    "The main job": [storing.backup, editing.plan, editing.apply, restoring.rollback],
+    "Look at a state": [
+        *(reading.list_, reading.show, reading.diff, reading.graph),
+        *(reading.doctor, reading.validate, reading.pull),
+    ],
+    "Make one change, with no playbook": [
+        *(editing.mv, editing.rm, editing.untaint, editing.replace_provider),
+        *(editing.upgrade, editing.downgrade, by_hand.edit, by_hand.push, restoring.copy),
+    ],
+    "Get a playbook": [authoring.suggest, authoring.playbooks, _CONVERT],
+    "See what happened, and go back": [
+        *(reading.log, storing.history, reading.versions),
+        *(editing.restore, restoring.revert, restoring.recover, _SNAPSHOTS),
+    ],
+    "Handle locks": [restoring.freeze, restoring.unfreeze, restoring.unlock],
 }
 _HELP = """Reviewed, reversible surgery on Terraform and OpenTofu state.
 
 Example: statekit backup && statekit apply rekey.yaml
 
-Exit codes: 0 done; 1 refused, nothing written; 2 changes found (--detailed-exitcode);
-3 locked; 4 partly done."""
+\b
+`statekit COMMAND --help` explains a command and its flags.
+Exit codes: 0 done; 1 refused, and nothing written; 2 changes found (only
+with --detailed-exitcode); 3 locked; 4 partly done."""
 
 
 def _print_version(is_asked: bool) -> None:
@@ -61,45 +80,49 @@ def _root(
     pass
 
 
-def _name(command: Command) -> str:
+def _name(command: Command | Subcommands) -> str:
+    if isinstance(command, Subcommands):
+        return command.name
     return command.__name__.rstrip("_").replace("_", "-")
 
 
 def build_app(only: str | None = None) -> typer.Typer:
     """With `only`, the other commands are left out: building them all takes a while."""
-    known = {*map(_name, COMMANDS), *GROUPS}
-    wanted = {only} if only in known else known
+    known = {_name(each): (task, each) for task, members in COMMANDS.items() for each in members}
     app = typer.Typer(
         help=_HELP,
+        cls=GroupedCommands,
         callback=_root,
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
         rich_markup_mode=None,  # The brackets in an address are not markup.
     )
-    for command in (command for command in COMMANDS if _name(command) in wanted):
-        register(app, _name(command), command)
-    for name, (text, commands) in GROUPS.items():
-        if name in wanted:
-            app.add_typer(group := typer.Typer(help=text), name=name)
-            for command in commands:
-                register(group, _name(command), command)
+    for name, (task, command) in known.items():
+        if only in known and name != only:
+            continue
+        if isinstance(command, Subcommands):
+            app.add_typer(group := typer.Typer(help=command.help), name=name, rich_help_panel=task)
+            for member in command.commands:
+                register(group, _name(member), member)
+        else:
+            register(app, name, command, task)
     return app
 
 
 def main() -> None:
     # A large state is millions of objects with no cycles, which the collector would rescan.
     gc.set_threshold(1_000_000, 50, 100)
-    treat_signals_as_ctrl_c()
-    guard_streams()
-    arguments = sys.argv[1:] or ["--help"]
-    if arguments[0] == "replace-provider":  # The legacy source -/aws is no flag.
-        arguments = [f"provider.{a[2:]}" if a.startswith("-/") else a for a in arguments]
     try:
+        refuse_windows()
+        treat_signals_as_ctrl_c()
+        guard_streams()
+        arguments = as_statekit_spells_them(sys.argv[1:])
         command = typer.main.get_command(build_app(arguments[0]))
-        refuse_one_dash(command, arguments)
+        arguments = with_two_dashes(command, arguments)
         code = command.main(arguments, prog_name="statekit", standalone_mode=False)
     except StatekitError as error:
-        code = Console(arguments[0], Common()).fail(error)
+        Report(is_verbose=False).warn(error.diagnostics)
+        code = error.exit_code
     except typer.TyperException as error:  # A usage error. Its own code, 2, means "changes" here.
         error.show()  # type: ignore[attr-defined]
         code = 1

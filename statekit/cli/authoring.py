@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from statekit.cli.console import Console, write
+from statekit.cli.console import Console
 from statekit.cli.options import (
     Arguments,
     DryRun,
@@ -16,9 +16,11 @@ from statekit.cli.options import (
     argument,
     flag,
 )
+from statekit.cli.report import write
 from statekit.errors import StatekitError, did_you_mean, plural
 from statekit.results import Result
 from statekit.views.style import Pen
+from statekit.views.table import table_lines
 
 if TYPE_CHECKING:
     from statekit.commands.convert.files import Conversion
@@ -49,7 +51,9 @@ def suggest(
         Texts, flag("--identity", "Pair a type by this attribute alone.", metavar="TYPE=ATTRIBUTE")
     ] = None,
 ) -> int:
-    """Print a playbook that pairs what a plan would destroy with what it would create.
+    """Write a playbook from a Terraform plan.
+
+    It pairs what the plan would destroy with what it would create, and prints the moves.
 
     Example: statekit suggest --into ../network --into ../data > split.yaml
     """
@@ -91,7 +95,7 @@ def playbooks(
         rows.append({"name": each, "vars": variables, "description": document.data["name"]})
     if console.format == Format.json:
         return console.report(Result(), playbooks=rows)
-    write(Pen.for_stream(sys.stdout).table(rows), sys.stdout)
+    write(table_lines(rows, console.text.pen(sys.stdout)), sys.stdout)
     return 0
 
 
@@ -140,7 +144,7 @@ def terragrunt(
         write((pen(line.expandtabs(), colours.get(line[:1])) for line in conversion.diff()), stream)
         console.warn(conversion.notes)
     if conversion.files and not dry_run:
-        if not (yes or console.ask()):
+        if not (yes or console.ask(f"{path}: {plural(len(conversion.files), 'file')} to write.")):
             raise StatekitError("cancelled, and nothing was changed")
         conversion.write()
     return _report_files(console, conversion, is_written=not dry_run)

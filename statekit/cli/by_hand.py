@@ -60,7 +60,9 @@ def push(
     ] = False,
     other_lineage: Annotated[bool, flag("--other-lineage", "Even over a different state.")] = False,
 ) -> int:
-    """Write a file as the state, unless it is stale or would forget objects.
+    """Write a file as the state.
+
+    It refuses a file that is stale, or that would forget objects.
 
     Example: statekit push errored.tfstate
     """
@@ -80,7 +82,9 @@ def edit(
     ] = None,
     force: Annotated[bool, flag("--force", "Even if another state holds what it adds.")] = False,
 ) -> int:
-    """Change a state in $VISUAL or $EDITOR, review the diff, and write it.
+    """Change a state in your editor, review it, and write it.
+
+    The editor is $VISUAL or $EDITOR.
 
     Example: statekit edit 'aws_instance.web[0]'
     """

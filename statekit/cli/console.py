@@ -2,10 +2,11 @@
 
 import sys
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, TextIO
+from typing import TYPE_CHECKING
 
 from statekit.cli.options import Common, Format, States, Texts, Writing
 from statekit.cli.progress import Meter
+from statekit.cli.report import Report, write
 from statekit.cli.streams import is_closed_pipe, output_failure
 from statekit.errors import Diagnostic, StatekitError, warning
 from statekit.results import Result
@@ -15,24 +16,22 @@ if TYPE_CHECKING:
     from statekit.transaction.context import Run, Services, WriteOptions
 
 _ONLY_FOR = {Format.hcl: "plan", Format.mermaid: "graph", Format.dot: "graph"}
+_QUESTION = "Go ahead? Only `yes` is accepted: "
 
 
-def write(lines: Iterable[str], stream: TextIO) -> None:
-    stream.write("".join(f"{line}\n" for line in lines))
-    stream.flush()
+def _can_ask() -> bool:
+    return bool(sys.stdin and sys.stdin.isatty())
 
 
 class Console:
     def __init__(self, command: str, options: Common) -> None:
         self.command, self.options = command, options
         self.format = Format.json if options.json else options.format
-        self.findings_are_results = False  # Then warnings and errors go to standard output too.
-        self.shows_only_hits = False  # Then the text leaves out the states that have none.
+        self.text = Report(is_verbose=options.verbose)
         self.was_only_asking = False  # When it was interrupted.
         self.has_lasting_effect = False  # Then its output is only a report, and may be lost.
         self._run: str | None = None
-        self._has_previewed = False
-        self._said: set[tuple[str | None, Diagnostic]] = set()
+        self._is_plan = False
 
     def check_format(self) -> None:
         if (owner := _ONLY_FOR.get(self.format, self.command)) != self.command:
@@ -57,7 +56,7 @@ class Console:
         """For a command that locks a state or files a record."""
         from statekit.transaction.context import Run, WriteOptions
 
-        self.has_lasting_effect = not dry_run
+        self.has_lasting_effect, self._is_plan = not dry_run, dry_run
         options = WriteOptions(
             dry_run,
             writing.lock_timeout or 0,
@@ -69,20 +68,20 @@ class Console:
         return self.services(states, yes=writing.yes), options, Run(self.command, tags or ())
 
     def _confirm(self, result: Result, is_approved: bool) -> bool:
-        from statekit.views.text import closing
+        from statekit.views.totals import closing, what_is_asked
 
+        stream = sys.stdout if self.format == Format.text else sys.stderr
         if not is_approved or (self.format == Format.text and result.changed):
-            stream = sys.stdout if self.format == Format.text else sys.stderr
-            self._show_states(result, stream)
-            self._has_previewed = True
-            if result.changed and not is_approved:
-                write(["", closing(result, "Plan", is_done=False) or ""], stream)
-        return is_approved or self.ask()
+            self.text.show_states(result, stream)
+            self.text.has_previewed = True
+        if result.changed and not (is_approved or _can_ask()):
+            write(["", closing(result, "Plan", is_done=False) or ""], stream)
+        return is_approved or self.ask(what_is_asked(result))
 
-    def ask(self) -> bool:
+    def ask(self, summary: str) -> bool:
         from statekit.transaction.context import DeclinedError
 
-        if not (sys.stdin and sys.stdin.isatty()):
+        if not _can_ask():
             raise DeclinedError(
                 "there is no terminal to ask on, so nothing was changed", "Pass --yes to go ahead."
             )
@@ -91,7 +90,11 @@ class Console:
                 f"the plan could not be shown, so nothing was changed: {failure.strerror}",
                 "Run it again with its output on the terminal.",
             )
-        print("\nGo ahead? Only `yes` is accepted: ", end="", file=sys.stderr, flush=True)
+        pen, room = self.text.pen(sys.stderr), len(f" {_QUESTION}yes")
+        lines = pen.wrap(summary)
+        fits = pen.width is None or len(lines[-1]) + room <= pen.width
+        print("", *lines, sep="\n", end=" " if fits else "\n", file=sys.stderr)
+        print(_QUESTION, end="", file=sys.stderr, flush=True)
         try:
             return sys.stdin.readline().strip().lower() == "yes"
         except KeyboardInterrupt:
@@ -101,46 +104,23 @@ class Console:
 
     def offer_editor(self, errors: Sequence[Diagnostic]) -> bool:
         """Whether the user wants to correct what was refused."""
-        from statekit.views.text import diagnostic_lines
+        from statekit.views.diagnostics import diagnostic_lines
 
-        if not (sys.stdin and sys.stdin.isatty()):
+        if not _can_ask():
             return False
-        write(diagnostic_lines(errors, Pen.for_stream(sys.stderr)), sys.stderr)
+        write(diagnostic_lines(errors, self.text.pen(sys.stderr)), sys.stderr)
         print("\nOpen the editor again? [Y/n] ", end="", file=sys.stderr, flush=True)
-        self._has_previewed = False
+        self.text.has_previewed = False
         answer = sys.stdin.readline()  # Empty only at the end of the input.
         return bool(answer) and answer.strip().lower() in ("", "y", "yes")
 
-    def _unsaid(self, place: str | None, found: Iterable[Diagnostic]) -> list[Diagnostic]:
-        new = [each for each in dict.fromkeys(found) if (place, each) not in self._said]
-        self._said.update((place, each) for each in new)
-        return new
-
     def warn(self, found: Iterable[Diagnostic], place: str | None = None) -> None:
-        from statekit.views.text import diagnostic_lines
-
-        lines = diagnostic_lines(self._unsaid(place, found), Pen.for_stream(sys.stderr), place)
-        write(lines, sys.stderr)
+        self.text.warn(found, place)
 
     def warn_of(self, result: Result, *severities: str) -> None:
         for state in result.states:
             self.warn((f for f in state.findings if f.severity in severities), state.location)
         self.warn(found for found in result.diagnostics if found.severity in severities)
-
-    def _show_states(self, result: Result, stream: TextIO) -> None:
-        from statekit.results import StateResult
-        from statekit.views.text import state_lines
-
-        pen = Pen.for_stream(stream)
-        for state in result.states:
-            here = (f for f in state.findings if f.severity == "info" or self.findings_are_results)
-            shown = StateResult(state.location) if self._has_previewed else state
-            lines = state_lines(shown, self._unsaid(state.location, here), pen)
-            is_alone = len(result.states) == 1 and not (self._has_previewed or self.shows_only_hits)
-            if lines or (is_alone and state.status != "failed"):
-                write([pen(state.location, "bold"), *lines], stream)
-            self.warn(state.findings, state.location)
-        self.warn(result.diagnostics)
 
     def report(self, result: Result, closing: Sequence[str | None] = (), **extra: object) -> int:
         """`extra` joins the JSON envelope."""
@@ -152,26 +132,15 @@ class Console:
         elif self.format == Format.markdown:
             from statekit.views.markdown import to_markdown
 
-            write([to_markdown(result, f"statekit {self.command}", lines)], sys.stdout)
+            title, pen = f"statekit {self.command}", Pen(is_verbose=self.options.verbose)
+            write([to_markdown(result, title, lines, pen, is_plan=self._is_plan)], sys.stdout)
         else:
-            self._report_as_text(result, lines)
+            self.text.show(result, lines, is_plan=self._is_plan)
         self.warn_of(result, "error")
         return result.exit_code
 
-    def _report_as_text(self, result: Result, closing: list[str]) -> None:
-        from statekit.views.text import summary_rows, tally
-
-        pen = Pen.for_stream(sys.stdout)
-        self._show_states(result, sys.stdout)
-        is_fleet = len(result.states) > 1 and not self.shows_only_hits
-        if is_fleet or (self.findings_are_results and not result.exit_code):
-            write(["", *pen.table(summary_rows(result))], sys.stdout)
-            closing = [tally(result), *closing] if is_fleet else closing
-        if closing:
-            write(["", *map(pen, closing)], sys.stdout)
-
     def report_write(self, options: "WriteOptions", result: Result, detailed: bool = False) -> int:
-        from statekit.views.text import closing
+        from statekit.views.totals import closing
 
         verb = "Plan" if options.dry_run else "Done"
         lines = [closing(result, verb, is_done=not options.dry_run)]

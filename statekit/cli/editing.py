@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from statekit.cli.console import Console, write
+from statekit.cli.console import Console
 from statekit.cli.options import (
     Detailed,
     DryRun,
@@ -20,6 +20,7 @@ from statekit.cli.options import (
     argument,
     flag,
 )
+from statekit.cli.report import write
 from statekit.errors import StatekitError
 
 if TYPE_CHECKING:
@@ -64,7 +65,9 @@ def plan(
     detailed_exitcode: Detailed = False,
     keep_going: Annotated[bool, flag("--keep-going", "Exit 4, not 1, if only some fail.")] = False,
 ) -> int:
-    """Show what a playbook would change. Takes no lock and writes no state.
+    """Show what a playbook would change.
+
+    It takes no lock and writes no state.
 
     Example: statekit plan rekey.yaml --state envs/prod --verify
     """
@@ -115,8 +118,11 @@ def apply(
         bool, flag("--mark-applied", "Record it as applied, and run nothing.")
     ] = False,
     tag: Tags = None,
+    dry_run: DryRun = False,
 ) -> int:
-    """Show what a playbook changes, ask, and write it as one transaction.
+    """Show a playbook's changes, ask, and write them.
+
+    Either every step is written, or none is.
 
     Example: statekit apply rekey.yaml --state envs/prod --verify
     """
@@ -124,7 +130,7 @@ def apply(
 
     if (playbook is None) == (plan is None):
         raise StatekitError("apply takes either a playbook or --plan FILE", "Give one of them.")
-    services, options, run = console.start(states, writing, tags=tag)
+    services, options, run = console.start(states, writing, dry_run=dry_run, tags=tag)
     if plan:
         from statekit.migrate.saved_plan import apply_saved
 
@@ -142,7 +148,7 @@ def apply(
     if mark_applied:
         from statekit.migrate import marking
 
-        return console.report(marking.mark_applied(services, run, bound))
+        return console.report(marking.mark_applied(services, run, bound, dry_run=dry_run))
     return console.report_write(options, run_request(services, options, run, bound))
 
 
@@ -194,7 +200,9 @@ def rm(
     patterns: Annotated[list[str], argument("PATTERN...", "Addresses or patterns.")],
     step: OneStep,
 ) -> int:
-    """Forget instances or outputs. The real objects are not destroyed.
+    """Forget instances or outputs.
+
+    The real objects are not destroyed.
 
     Example: statekit rm 'aws_route53_record.legacy_*' --dry-run
     """
@@ -214,9 +222,11 @@ def restore(
     ] = False,
     other_lineage: Annotated[bool, flag("--other-lineage", "Even from a different state.")] = False,
 ) -> int:
-    """Bring back instances or outputs from an earlier content, and keep all else.
+    """Bring back some resources, and keep all else.
 
-    Example: statekit restore module.db --from @41
+    It takes instances or outputs from an earlier serial, a snapshot, a version or a file.
+
+    Example: statekit restore module.db --from @40
     """
     flags = {"replace": str(replace), "other_lineage": str(other_lineage)}
     return step.run(console, "restore", {"address": patterns, "from": source, **flags}, showing)
@@ -268,7 +278,9 @@ def upgrade(
         Texts, flag("--provider", "A legacy provider's source. May repeat.", metavar="NAME=SOURCE")
     ] = None,
 ) -> int:
-    """Bring a state, even from 0.11, to a later Terraform or to OpenTofu in one step.
+    """Bring a state to a later Terraform, or to OpenTofu.
+
+    It takes one step, even from 0.11.
 
     Example: statekit upgrade --to 1.x --dir . --binary terraform --verify
     """
@@ -285,7 +297,9 @@ def downgrade(
     ],
     step: OneStep,
 ) -> int:
-    """Make a state readable by an earlier Terraform, or by Terraform after OpenTofu.
+    """Make a state readable by an earlier Terraform.
+
+    It also takes a state from OpenTofu back to Terraform.
 
     Example: statekit downgrade --to 0.12
     """

@@ -68,7 +68,7 @@ class Scope(StrEnum):
 
 Texts = list[str] | None
 StateArguments = Annotated[Texts, argument("[STATE]...", "Files, folders or URLs. Default: .")]
-Yes = Annotated[bool, flag("--yes", "Do not ask.", "--auto-approve")]
+Yes = Annotated[bool, flag("--yes", "Go ahead without asking.", "-y", "--auto-approve")]
 DryRun = Annotated[bool, flag("--dry-run", "Show what would happen, and stop.")]
 Detailed = Annotated[bool, flag("--detailed-exitcode", "Exit 2 if there are changes.")]
 Tags = Annotated[Texts, flag("--tag", "A label to find this run by. May repeat.", metavar="TAG")]
@@ -96,6 +96,9 @@ class Common:
         ),
     ] = Format.text
     json: Annotated[bool, flag("--json", "Short for --format json.")] = False
+    verbose: Annotated[
+        bool, flag("--verbose", "Shorten nothing: every address, column and value in full.")
+    ] = False
     store: Annotated[
         str | None,
         flag("--store", "The store: a folder or a prefix. Or STATEKIT_STORE.", metavar="PLACE"),

@@ -5,7 +5,8 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated
 
-from statekit.cli.console import Console, write
+from statekit.cli.console import Console
+from statekit.cli.habits import refuse_addresses_as_states
 from statekit.cli.options import (
     Detailed,
     Exclude,
@@ -29,6 +30,7 @@ from statekit.cli.options import (
     flag,
     parse_time,
 )
+from statekit.cli.report import write
 from statekit.errors import note, plural
 from statekit.results import Listing, Result, StateResult
 from statekit.views.style import Pen, printable
@@ -49,6 +51,7 @@ def list_(
     """
     from statekit.commands.list_addresses import list_addresses
 
+    refuse_addresses_as_states(locations or ())
     search = searching.search()
     result = list_addresses(
         console.services(states), states.selection(locations), match or (), search
@@ -63,7 +66,11 @@ def list_(
     if console.format != Format.text or not isinstance(state, Listing):
         return console.report(result)
     write(state.details["addresses"], sys.stdout)  # And nothing else, for pipes.
-    console.warn([*result.diagnostics, note(f"read {state.location}")])
+    if match and not state.details["addresses"]:
+        result.diagnostics.append(note(f"nothing in {state.location} matches"))
+    elif state.location not in (locations or states.state or ()):
+        result.diagnostics.append(note(f"read {state.location}"))
+    console.warn(result.diagnostics)
     return 0
 
 
@@ -76,14 +83,14 @@ def show(
     ] = None,
     show_secrets: ShowSecrets = False,
 ) -> int:
-    """Show an instance's attributes and fields, or an output, with secrets masked.
+    """Show an instance or an output, with secrets masked.
 
     Example: statekit show 'module.network.aws_subnet.private[0]'
     """
     from statekit.commands.show import show
 
     services, search = console.services(states), searching.search()
-    console.shows_only_hits = bool(search)
+    console.text.shows_only_hits = bool(search)
     return console.report(
         show(services, states.selection(), address, search, with_secrets=show_secrets)
     )
@@ -102,7 +109,9 @@ def log(
     ] = None,
     limit: Limit = None,
 ) -> int:
-    """Show what each write changed, Terraform's too, newest first.
+    """Show what each write changed, Terraform's too.
+
+    The newest write comes first.
 
     Example: statekit log module.db --since 7d
     """
@@ -151,12 +160,14 @@ def diff(
     exclude: Exclude = None,
     jobs: Jobs = 8,
 ) -> int:
-    """Compare two states, or all under two prefixes. An object that moved is one move.
+    """Compare two states, or all under two prefixes.
+
+    An object that moved is shown as one move.
 
     Example: statekit diff @41 envs/prod
     """
     from statekit.commands.diff import DiffOptions, diff
-    from statekit.views.text import closing
+    from statekit.views.totals import closing
 
     states = States(state, recursive, include, exclude, jobs=jobs)
     options = DiffOptions(showing.values(), everything)
@@ -176,7 +187,9 @@ def graph(
         int, flag("--depth", "Levels of modules. Default: 1.", metavar="N", min=1, max=200)
     ] = 1,
 ) -> int:
-    """Show how a state's modules depend on each other, or which state of a fleet reads which.
+    """Show how modules, or states, depend on each other.
+
+    For one state it shows the modules. For a fleet it shows which state reads which.
 
     Example: statekit graph envs/prod --format mermaid
     """
@@ -199,7 +212,9 @@ def versions(
     locations: StateArguments = None,
     limit: Annotated[int, flag("--limit", "How many. Default: 50.", metavar="N", min=1)] = 50,
 ) -> int:
-    """List the versions that the backend kept, each with its writer.
+    """List the versions that the backend kept.
+
+    Each comes with the Terraform release that wrote it.
 
     Example: statekit versions gitlab://acme/infra/prod
     """
@@ -237,7 +252,9 @@ def doctor(
         bool, flag("--during-freeze", "Let --fix work through a freeze.")
     ] = False,
 ) -> int:
-    """Say what is wrong with a state before Terraform does. Exits 1 only for an error.
+    """Say what is wrong with a state before Terraform does.
+
+    It exits with 1 only for an error, and not for a warning.
 
     Example: statekit doctor s3://acme-state/
     """
@@ -245,7 +262,7 @@ def doctor(
 
     writing = Writing(yes, lock_timeout, during_freeze=during_freeze)
     services, options, run = console.start(states, writing, dry_run=not fix)
-    console.findings_are_results = True
+    console.text.findings_are_results = True
     result = examine(
         services, options, run, states.selection(locations), terraform.terraform_options(), fix=fix
     )

@@ -36,7 +36,9 @@ def rollback(
     other_lineage: Annotated[bool, flag("--other-lineage", "Even over a different state.")] = False,
     dry_run: DryRun = False,
 ) -> int:
-    """Put an earlier state back, as a new version with a higher serial.
+    """Undo a run, or put an earlier state back.
+
+    The earlier state is written as a new version, with a higher serial.
 
     Example: statekit rollback 20260301-142210-9f3a1c
     """
@@ -56,7 +58,9 @@ def revert(
     writing: Writing,
     dry_run: DryRun = False,
 ) -> int:
-    """Undo a run's moves and provider changes, keeping what Terraform wrote since.
+    """Undo a run, and keep what Terraform wrote since.
+
+    It can undo moves and provider changes.
 
     Example: statekit revert 20260301-142210-9f3a1c
     """
@@ -94,7 +98,9 @@ def copy(
     force: Annotated[bool, flag("--force", "Replace a state, after taking a snapshot.")] = False,
     dry_run: DryRun = False,
 ) -> int:
-    """Copy a state, or all under a prefix, to another place or backend.
+    """Copy a state to another place or backend.
+
+    Given two prefixes, it copies every state under the first.
 
     Example: statekit copy 's3://acme-state/app.tfstate' gitlab://acme/infra/app
     """

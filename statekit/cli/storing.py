@@ -27,7 +27,9 @@ AnyStates = Annotated[
 def backup(
     console: Console, states: States, locations: StateArguments = None, tag: Tags = None
 ) -> int:
-    """Store a state's exact bytes, even if it is damaged or encrypted.
+    """Store a copy of a state.
+
+    The copy has the exact bytes, even if the state is damaged or encrypted.
 
     Example: statekit backup s3://acme-state/prod/ --tag before-upgrade
     """
@@ -52,7 +54,9 @@ def history(
     ] = None,
     limit: Limit = None,
 ) -> int:
-    """List the runs and backups of a state, newest first, or show what one run changed.
+    """List statekit's runs, or show what one changed.
+
+    The list has a state's runs and backups, newest first.
 
     Example: statekit history envs/prod
     """
@@ -106,7 +110,9 @@ def prune(
     yes: Yes = False,
     dry_run: DryRun = False,
 ) -> int:
-    """Delete the snapshots that no rule keeps. A state's newest sound one stays.
+    """Delete the snapshots that no rule keeps.
+
+    A state's newest sound snapshot always stays.
 
     Example: statekit snapshots prune --keep-last 10 --keep-within 30d
     """

@@ -8,13 +8,14 @@ from typing import Any
 import typer
 
 from statekit.cli.console import Console
+from statekit.cli.help import GroupedFlags
 from statekit.cli.options import Common
 from statekit.errors import StatekitError
 
 INTERRUPTED = 130
 
 
-def register(app: typer.Typer, name: str, function: Callable[..., Any]) -> None:
+def register(app: typer.Typer, name: str, function: Callable[..., Any], task: str = "") -> None:
     """The function takes a Console first, and returns the exit code."""
     _, *own = inspect.signature(function).parameters.values()
     groups: dict[str, Any] = {p.name: p.annotation for p in own if is_dataclass(p.annotation)}
@@ -51,17 +52,7 @@ def register(app: typer.Typer, name: str, function: Callable[..., Any]) -> None:
     command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     text = inspect.cleandoc(function.__doc__ or "")
     unwrapped = text.replace("Example:", "\b\nExample:")
-    app.command(name, help=unwrapped, short_help=text.partition("\n")[0])(command)
-
-
-def refuse_one_dash(command: Any, arguments: list[str]) -> None:
-    """Terraform's `-state=x` would otherwise be read as `-s tate=x`."""
-    for word in arguments:
-        command = getattr(command, "commands", {}).get(word, command)
-    takes_value = {n: not p.is_flag for p in command.params for n in p.opts if n.startswith("-")}
-    for before, word in zip(["", *arguments], arguments, strict=False):
-        if before == "--":
-            return
-        name = word.partition("=")[0]
-        if f"-{name}" in {*takes_value, "--help"} and not takes_value.get(before):
-            raise StatekitError(f"{name} has one dash", f"statekit's flags take two: -{name}")
+    summary = text.partition("\n")[0]
+    app.command(name, cls=GroupedFlags, help=unwrapped, short_help=summary, rich_help_panel=task)(
+        command
+    )

@@ -9,10 +9,11 @@ from statekit.backends.base import Backend
 from statekit.backends.kinds import is_prefix
 from statekit.diff.compare import compare
 from statekit.diff.secrets import Values
+from statekit.diff.sizes import sizes_of_sources
 from statekit.errors import StatekitError, located, note, warning
 from statekit.locate.locator import lacks_its_state
 from statekit.locate.targets import Selection, Target, state_in_hand
-from statekit.results import Result, StateResult
+from statekit.results import Compared, Result, StateResult
 from statekit.state.codec import new_state
 from statekit.state.model import State
 from statekit.transaction.context import Notes, Services
@@ -53,8 +54,9 @@ def _read(backend: Backend) -> StoredState:
 def _compared(old: StoredState, new: StoredState, options: DiffOptions) -> StateResult:
     before, after = old.state, new.state
     changes = compare(before, after, options.values, with_bookkeeping=options.with_bookkeeping)
-    result = StateResult(new.backend.location, "changed" if changes else "unchanged")
+    result = Compared(new.backend.location, "changed" if changes else "unchanged")
     result.serial, result.changes = after.serial, changes
+    result.sizes = sizes_of_sources(before, changes)
     if before.lineage != after.lineage:
         result.findings.append(note("the two states have different lineages"))
     return result

@@ -3,20 +3,30 @@
 import os
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 from statekit.backends.base import Backend
 from statekit.diff.compare import compare
 from statekit.diff.secrets import Values
+from statekit.diff.sizes import sizes_of_sources
 from statekit.errors import Diagnostic, StatekitError, note
 from statekit.locate.targets import Selection, Target
 from statekit.results import Change, Listing, Result, StateResult
 from statekit.state import codec
 from statekit.state.encryption import decrypt
+from statekit.state.model import State
 from statekit.store.effects import is_undone
 from statekit.store.events import NO_HISTORY, Event, read_events
 from statekit.store.history import StateHistory
-from statekit.store.records import RUN_RECORD_KINDS, InEffect, RecordName, RunOutcome, state_key
+from statekit.store.records import (
+    RUN_RECORD_KINDS,
+    InEffect,
+    RecordName,
+    RunOutcome,
+    StateSummary,
+    state_key,
+)
 from statekit.store.store import RUN_ID
 from statekit.transaction.context import Services
 from statekit.transaction.outcomes import for_each_selected
@@ -74,6 +84,7 @@ def history_of_run(services: Services, selection: Selection, run: str, values: V
         if event.write.after and event.outcome != RunOutcome.UNWRITTEN:
             result.status, result.changes = "changed", recorded_changes(event)
             _add_attributes(services, event, values, result)
+            _add_sizes(services, event, result)
         return result
 
     states = services.workers.map(work, events, "Reading")
@@ -91,15 +102,22 @@ def recorded_changes(event: Event) -> list[Change]:
     ]
 
 
+def _stored(services: Services, content: StateSummary) -> State:
+    return codec.load(decrypt(services.store.read_blob(content.sha256 or ""))[0])
+
+
+def _add_sizes(services: Services, event: Event, result: Listing) -> None:
+    if any(change.action == "move" for change in result.changes):
+        with suppress(StatekitError):  # Without the snapshot, the moves just take more lines.
+            result.sizes = sizes_of_sources(_stored(services, event.write.before), result.changes)
+
+
 def _add_attributes(services: Services, event: Event, values: Values, result: StateResult) -> None:
     """A record holds only addresses, so what an update changed comes from the snapshots."""
     if all(change.action != "update" for change in result.changes):
         return
     try:
-        old, new = (
-            codec.load(decrypt(services.store.read_blob(side.sha256 or ""))[0])
-            for side in (event.write.before, event.result)
-        )
+        old, new = (_stored(services, side) for side in (event.write.before, event.result))
     except StatekitError as error:
         cause = "its snapshot was deleted" if event.is_pruned else error.diagnostics[0].message
         result.findings.append(note(f"the attributes that it changed cannot be shown: {cause}"))

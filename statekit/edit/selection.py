@@ -15,8 +15,6 @@ from statekit.errors import Problems, StatekitError, did_you_mean, some
 from statekit.state.model import Instance, State
 from statekit.state.objects import Object, objects_of
 
-MOST_FAILURES = 10
-
 
 @dataclass(frozen=True, slots=True)
 class Filter:
@@ -100,8 +98,6 @@ def edit_each(
             refuse_pending_import(draft, match.address)
             if instance := edit(match):
                 edited[match.address] = instance
-        if len(problems.found) >= MOST_FAILURES:  # What fails for one usually fails for all.
-            break
     problems.raise_any()
     for address, instance in edited.items():
         draft.update(address, instance)

@@ -16,15 +16,17 @@ from statekit.transaction.recording import file_mark
 from statekit.transaction.stored_state import CurrentState, StoredState
 
 
-def mark_applied(services: Services, run: Run, bound: BoundRequest) -> Result:
+def mark_applied(services: Services, run: Run, bound: BoundRequest, *, dry_run: bool) -> Result:
     """Takes no lock, since locking would create a state that does not exist yet."""
     run.notes += [*bound.warnings(), *services.store.warnings()]
     run.batch = bound.batch
-    work = partial(_mark, services.store, run, bound)
+    work = partial(_mark, services.store, run, bound, dry_run)
     return for_each(services.workers, bound.targets, work, "Marking", run.notes)
 
 
-def _mark(store: Store, run: Run, bound: BoundRequest, target: Target) -> StateResult:
+def _mark(
+    store: Store, run: Run, bound: BoundRequest, dry_run: bool, target: Target
+) -> StateResult:
     history = StateHistory.of(store, target.backend.identity)
     live = CurrentState(StoredState.read(target.backend), history)
     done = set(live.in_effect.applied)
@@ -33,8 +35,10 @@ def _mark(store: Store, run: Run, bound: BoundRequest, target: Target) -> StateR
     asked = (Applied(b.name or "", b.fingerprint) for b in bound.playbooks[live.backend.identity])
     planned = PlannedWrite.unchanged(live)
     planned.playbooks = [playbook for playbook in asked if playbook not in done]
-    if planned.playbooks:
+    if planned.playbooks and not dry_run:
         file_mark(store, run, planned, history)
     names = some(playbook.name for playbook in planned.playbooks) or "nothing new"
-    planned.result.findings.append(note(f"marked as applied: {names}"))
+    planned.result.findings.append(
+        note(f"{'would mark' if dry_run else 'marked'} as applied: {names}")
+    )
     return planned.result

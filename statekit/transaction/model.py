@@ -10,7 +10,7 @@ from statekit.backends.base import Backend
 from statekit.edit.draft import Draft
 from statekit.errors import Diagnostic, located
 from statekit.locate.targets import Target
-from statekit.results import StateResult
+from statekit.results import Compared
 from statekit.state.encryption import Encryption
 from statekit.state.identity import Identity, Tracked
 from statekit.state.model import State
@@ -52,7 +52,7 @@ class Pushed:
 @dataclass
 class PlannedWrite:
     backend: Backend
-    result: StateResult
+    result: Compared
     before: StateSummary
     after: StateSummary | None = None  # None leaves the state alone.
     fetch: Callable[[], bytes] = bytes
@@ -87,7 +87,7 @@ class PlannedWrite:
 
     @classmethod
     def unchanged(cls, live: StoredState) -> "PlannedWrite":
-        result = StateResult(live.backend.location, "unchanged", serial=live.summary.serial)
+        result = Compared(live.backend.location, "unchanged", serial=live.summary.serial)
         return cls(live.backend, result, live.summary)
 
     def write(

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from statekit.diff.sizes import sizes_of_sources
 from statekit.errors import StatekitError
 from statekit.transaction.conservation import check_conservation
 from statekit.transaction.model import PlannedWrite, Transaction
@@ -19,6 +20,7 @@ def plan_writes(
     try:
         check_conservation(states, writes)
         readers.take(states, writes)
+        _measure_moves(states, writes)
     finally:
         for planned in writes:
             planned.release_states()
@@ -31,6 +33,13 @@ def plan_writes(
     if not transaction.is_forced:
         _refuse_objections(transaction, writes)
     return writes
+
+
+def _measure_moves(states: list[CurrentState], writes: list[PlannedWrite]) -> None:
+    by_identity = {live.backend.identity: live for live in states}
+    for planned in (each for each in writes if each.result.changes):
+        if before := by_identity[planned.backend.identity].sound_state:
+            planned.result.sizes = sizes_of_sources(before, planned.result.changes)
 
 
 def check_partners_again(

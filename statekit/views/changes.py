@@ -1,121 +1,102 @@
-"""The before/after diff: grouped by module, one line a change, and a closing count."""
+"""The before/after diff of one state. What forgets or changes an object comes last, and in full."""
 
-import re
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple, assert_never
+from collections import defaultdict
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Sequence
+from typing import TypeVar
 
-from statekit.address.tokens import QUOTED
-from statekit.results import Action, AttributeChange, Change
+from statekit.address.parts import Parts
+from statekit.errors import plural
+from statekit.results import Change, Sizes
+from statekit.views.attributes import attribute_lines
+from statekit.views.moves import move_lines
 from statekit.views.style import Pen
+from statekit.views.totals import action_of, wording
 
-_MODULE_STEP = re.compile(rf"module\.([^.\[]+)(?:\[(?:[0-9]+|{QUOTED})\])?\.")
-
-
-class _Wording(NamedTuple):
-    rank: int  # Its place in the closing count.
-    label: str
-    colour: str
-    planned: str
-    done: str
+_Key = TypeVar("_Key", bound=Hashable)
 
 
-def _wording(action: Action) -> _Wording:
-    match action:
-        case "upgrade":
-            return _Wording(0, "upgrade", "magenta", "state to upgrade", "state upgraded")
-        case "downgrade":
-            return _Wording(0, "downgrade", "magenta", "state to downgrade", "state downgraded")
-        case "move":
-            return _Wording(1, "move", "cyan", "to move", "moved")
-        case "import":
-            return _Wording(2, "import", "green", "to import", "imported")
-        case "add":
-            return _Wording(3, "add", "green", "to add", "added")
-        case "update":
-            return _Wording(4, "update", "yellow", "to update", "updated")
-        case "remove":
-            return _Wording(5, "remove", "red", "to remove", "removed")
-        case "replace_provider":
-            words = "to give another provider", "given another provider"
-            return _Wording(6, "provider", "magenta", *words)
-        case _:
-            assert_never(action)
+def change_lines(
+    changes: Sequence[Change], sizes: Sizes, pen: Pen, shown_states: Container[str] = ()
+) -> Iterator[str]:
+    """A move from one of the `shown_states` is listed there, so here it is only counted."""
+    by_action = _grouped(changes, action_of)
+    for action in sorted(by_action, key=wording):
+        match action:
+            case "upgrade" | "downgrade":
+                for change in by_action[action]:
+                    yield from _lines(change, _transition(change, pen), pen)
+            case "move":
+                yield from _moves(by_action[action], sizes, pen, shown_states)
+            case "replace_provider":
+                for alike in _grouped(by_action[action], lambda c: (c.source, c.target)).values():
+                    yield from _provider_lines(alike, pen)
+            case _:
+                yield from _by_module(by_action[action], pen, _lines)
 
 
-def change_lines(changes: Sequence[Change], pen: Pen) -> Iterator[str]:
-    by_module: defaultdict[str, list[Change]] = defaultdict(list)
-    providers: defaultdict[tuple[str | None, str | None], list[str]] = defaultdict(list)
+def _grouped(changes: Iterable[Change], key: Callable[[Change], _Key]) -> dict[_Key, list[Change]]:
+    groups: defaultdict[_Key, list[Change]] = defaultdict(list)
     for change in changes:
-        if change.action == "replace_provider":
-            providers[change.source, change.target].append(change.address or "")
+        groups[key(change)].append(change)
+    return groups
+
+
+def _moves(
+    moves: list[Change], sizes: Sizes, pen: Pen, shown_states: Container[str]
+) -> Iterator[str]:
+    routes = _grouped(moves, lambda move: (move.from_state, move.to_state))
+    for (source, target), members in sorted(routes.items(), key=lambda route: any(route[0])):
+        if source and source in shown_states:
+            remark = f"({plural(len(members), 'move')}, listed under that state)"
+            yield f"{pen('from', 'cyan')} {pen(source)}   {pen(remark, 'dim')}"
+            continue
+        if other := source or target:
+            yield f"{pen('from' if source else 'into', 'cyan')} {pen(other)}"
+        if pen.is_verbose:
+            lines = (line for move in members for line in _lines(move, _arrow(move, pen), pen))
+            yield from (f"  {line}" if other else line for line in lines)
         else:
-            by_module[_module_of(change)].append(change)
-    for module, members in sorted(by_module.items()):
-        if module:
-            yield f"  {pen(module, 'dim')}"
-        for change in members:
-            yield from _lines(change, "    " if module else "  ", pen)
-    for (source, target), addresses in providers.items():
-        yield from _lines(Change("replace_provider", None, source, target), "  ", pen)
-        yield from (f"      {pen(address)}" for address in sorted(addresses))
+            folded = move_lines(members, {} if source else sizes, pen)
+            yield from (f"  {line}" if other else line for line in folded)
 
 
-def _module_of(change: Change) -> str:
-    address = (change.target if change.from_state else change.source) or change.address or ""
-    # Not parsed whole: a state may hold a resource whose name no address can spell.
-    names, position = [], 0
-    while step := _MODULE_STEP.match(address, position):
-        names.append(f"module.{step[1]}")
-        position = step.end()
-    return ".".join(names)
+def _arrow(change: Change, pen: Pen) -> str:
+    return f"{pen(change.source)} -> {pen(change.target, wording(change.action).colour)}"
 
 
-def _lines(change: Change, indent: str, pen: Pen) -> Iterator[str]:
-    _, label, colour, _, _ = _wording(change.action)
-    text = (
-        pen(change.address)
-        if change.address
-        else f"{pen(change.source)} -> {pen(change.target, colour)}"
-    )
-    remarks = {
-        f"from {change.from_state}": change.from_state,
-        f"into {change.to_state}": change.to_state,
-        "pending: apply or --verify runs it": change.pending,
-    }
-    remark = "".join(f"  {pen(f'({words})', 'dim')}" for words, holds in remarks.items() if holds)
-    yield f"{indent}{pen(label.ljust(6), colour)}  {text}{remark}"
-    for found in change.attributes:
-        yield from (f"{indent}    {line}" for line in _attribute_lines(found, pen))
+def _transition(change: Change, pen: Pen) -> str:
+    if change.source == change.target:  # Only the content changes, such as a provider's address.
+        return f"within {pen(change.source)}"
+    return _arrow(change, pen)
 
 
-def _attribute_lines(change: AttributeChange, pen: Pen) -> Iterator[str]:
-    if change.within is None:
-        yield _attribute(change, pen)
-    elif not change.within:
-        yield f"{pen(change.path)}  {pen('(only white space changed)', 'dim')}"
+def _provider_lines(changes: list[Change], pen: Pen) -> Iterator[str]:
+    first = changes[0]
+    label, old, new = pen("provider", "magenta"), pen(first.source), pen(first.target, "magenta")
+    if pen.width and len(f"provider  {first.source} -> {first.target}") > pen.width:
+        yield from (f"{label}  {old}", f"       -> {new}")
     else:
-        yield f"{pen(change.path)}  {pen('(as JSON)', 'dim')}"
-        for inner in change.within:
-            yield from (f"  {line}" for line in _attribute_lines(inner, pen))
+        yield f"{label}  {old} -> {new}"
+    in_order = sorted(changes, key=lambda change: change.address or "")
+    yield from (f"    {line}" for line in _by_module(in_order, pen, lambda _, name, pen: [name]))
 
 
-def _attribute(change: AttributeChange, pen: Pen) -> str:
-    if change.before is None and change.after is None:
-        return pen(change.path)
-    if change.before == change.after and change.path == "id":
-        return f"id: {pen(change.after)}"
-    before, after = (side or "(absent)" for side in (change.before, change.after))
-    return f"{pen(change.path)}: {pen(before, 'red')} -> {pen(after, 'green')}"
-
-
-def count(changes: Iterable[Change], *, is_done: bool, with_arrivals: bool = False) -> str:
-    """A move between two states stands in both, and counts only where it leaves, unless asked."""
-    counts = Counter[Action](
-        change.action for change in changes if with_arrivals or not change.from_state
+def _by_module(
+    changes: list[Change], pen: Pen, lines_of: Callable[[Change, str, Pen], Iterable[str]]
+) -> Iterator[str]:
+    modules = _grouped(
+        changes, lambda c: "" if pen.is_verbose else Parts.of(c.address or "").module
     )
-    parts = [
-        f"{number:,} {words.done if is_done else words.planned}"
-        for words, number in sorted((_wording(action), number) for action, number in counts.items())
-    ]
-    return ", ".join(p if p.startswith("1 ") else p.replace(" state ", " states ") for p in parts)
+    for module, members in sorted(modules.items(), key=lambda item: bool(item[0])):
+        if module:
+            yield pen(module, "dim")
+        for change in members:
+            name = pen((change.address or "")[len(module) + 1 if module else 0 :])
+            yield from (f"  {line}" if module else line for line in lines_of(change, name, pen))
+
+
+def _lines(change: Change, subject: str, pen: Pen) -> Iterator[str]:
+    words = wording(action_of(change))
+    remark = f"  {pen('(pending: apply or --verify runs it)', 'dim')}" if change.pending else ""
+    yield f"{pen(words.label.ljust(6), words.colour)}  {subject}{remark}"
+    yield from (f"    {line}" for line in attribute_lines(change.attributes, pen))

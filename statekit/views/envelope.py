@@ -70,7 +70,8 @@ def _change(change: Change) -> dict[str, Any]:
 
 def _log_entry(row: dict[str, Any]) -> dict[str, Any]:
     always = {"serial": row["serial"], "time": row["time"]}  # Null where they are not known.
-    return always | _present(**row) | {"changes": [_change(change) for change in row["changes"]]}
+    changes = [_change(change) for change in row["changes"]]
+    return always | _present(**row | {"changes": changes, "sizes": None})
 
 
 def _state(state: StateResult) -> dict[str, Any]:

@@ -4,8 +4,9 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from statekit.views.changes import change_lines, count
+from statekit.views.changes import change_lines
 from statekit.views.style import Pen
+from statekit.views.totals import count
 
 _INDENT = "    "
 
@@ -17,12 +18,17 @@ def log_lines(rows: list[dict[str, Any]], pen: Pen, *, with_changes: bool) -> It
         time = f"by {row['time']}" if row["time_is_first_seen"] else row["time"]
         writer = row["terraform_version"] and f"v{row['terraform_version'].removeprefix('v')}"
         counts = count(row["changes"], is_done=True, with_arrivals=True) or "no changes"
-        outcome = pen(row["problem"], "red") if row["problem"] else counts
-        parts = [pen(_serial(row).ljust(width), "bold"), *(pen(p) for p in (time, writer) if p)]
-        yield "  ".join([*parts, outcome])
-        yield from (_INDENT + pen(line, "dim") for line in _remarks(row, uses[row["serial"]] > 1))
+        serial, rest = _serial(row).ljust(width), "".join(f"  {p}" for p in (time, writer) if p)
+        outcome = pen.wrap(row["problem"] or counts, _INDENT, after=len(serial + rest) + 2)
+        first, *more = (pen(line, "red" if row["problem"] else None) for line in outcome)
+        yield from (f"{pen(serial, 'bold')}{pen(rest)}  {first}", *more)
+        inner = pen.indented(len(_INDENT))
+        for remark in _remarks(row, uses[row["serial"]] > 1):
+            yield from (_INDENT + pen(line, "dim") for line in inner.wrap(remark))
         if with_changes:
-            yield from (f"  {line}" for line in change_lines(row["changes"], pen))
+            yield from (
+                _INDENT + line for line in change_lines(row["changes"], row["sizes"], inner)
+            )
 
 
 def _serial(row: dict[str, Any]) -> str:

@@ -5,45 +5,55 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from statekit.errors import plural
-from statekit.results import Result, StateResult
-from statekit.views.changes import count
-from statekit.views.style import Pen, as_entities, cell_text
-from statekit.views.text import diagnostic_lines, state_lines, summary_rows, tally
+from statekit.results import Result
+from statekit.views.diagnostics import diagnostic_lines
+from statekit.views.style import Pen, as_entities
+from statekit.views.table import cell_text, filled_columns
+from statekit.views.text import Section, sections
+from statekit.views.totals import count, summary_rows, tally
 
 # GitLab takes a million characters in a comment. Bytes are counted, with room to spare.
 MAX_BYTES = 900_000
 MAX_TABLE_ROWS = 200
 MAX_ARROWS = 30
-_PLAIN = Pen()
 
 
-def to_markdown(result: Result, title: str, closing: Iterable[str]) -> str:
+def to_markdown(
+    result: Result, title: str, closing: Iterable[str], pen: Pen, *, is_plan: bool
+) -> str:
     parts = [f"### {title}", *map(_inline, closing)]
     if result.diagnostics:
-        parts.append(_fenced(diagnostic_lines(result.diagnostics, _PLAIN), MAX_BYTES // 10))
+        parts.append(_fenced(diagnostic_lines(result.diagnostics, pen), MAX_BYTES // 10))
     if len(result.states) > 1:
-        parts += [tally(result), _table(result)]
+        parts += [tally(result, is_plan=is_plan), _table(summary_rows(result, is_plan=is_plan))]
     parts += _picture(result)
-    sections = [(s, state_lines(s, s.findings, _PLAIN)) for s in result.states]
-    # What failed comes first, so that it is never what gets cut.
-    sections = sorted((s for s in sections if s[1]), key=lambda s: s[0].status != "failed")
+    shown = [each for each in sections(result.states, lambda s: s.findings, pen) if each.lines]
+    shown.sort(key=lambda section: section.states[0].status != "failed")
+    texts: dict[int, str] = {}
     room = MAX_BYTES - sum(len(part.encode()) + 2 for part in parts)
-    for number, (state, lines) in enumerate(sections):
+    # What failed and what can do harm get their room first, so that they are the last to be cut.
+    urgency = [(each.states[0].status != "failed", -each.harm) for each in shown]
+    for number in sorted(range(len(shown)), key=urgency.__getitem__):
         if room < 4_000:
-            parts.append(f"Cut here: {plural(len(sections) - number, 'more state')}.")
             break
-        share = max(room // (len(sections) - number), 2_000)
-        parts.append(_section(state, lines, share, is_open=len(sections) == 1))
-        room -= len(parts[-1].encode()) + 2
+        share = max(room // (len(shown) - len(texts)), 2_000)
+        texts[number] = _section(shown[number], share, pen, is_open=len(shown) == 1)
+        room -= len(texts[number].encode()) + 2
+    parts += [texts[number] for number in sorted(texts)]
+    if cut := sum(len(each.states) for number, each in enumerate(shown) if number not in texts):
+        parts.append(f"Cut here: {plural(cut, 'more state')}.")
     return "\n\n".join(parts)
 
 
-def _section(state: StateResult, lines: list[str], room: int, *, is_open: bool) -> str:
-    outcome = count(state.changes, is_done=state.snapshot is not None) or state.status
+def _section(section: Section, room: int, pen: Pen, *, is_open: bool) -> str:
+    state, *others = section.states
+    is_done = state.snapshot is not None
+    outcome = count(state.changes, is_done=is_done, with_arrivals=True) or state.status
     opening = "<details open>" if is_open or state.status == "failed" else "<details>"
-    summary = f"{opening}<summary>{_code(state.location)}: {outcome}</summary>"
-    body = _fenced((line.removeprefix("  ") for line in lines), room - len(summary.encode()) - 100)
-    return f"{summary}\n\n{body}\n\n</details>"
+    subject = f"Each of {len(section.states):,} states" if others else _code(state.location)
+    summary = f"{opening}<summary>{subject}: {outcome}</summary>"
+    lines = [*section.heading(pen), *(f"  {x}" for x in section.lines)] if others else section.lines
+    return f"{summary}\n\n{_fenced(lines, room - len(summary.encode()) - 100)}\n\n</details>"
 
 
 def _fenced(lines: Iterable[str], room: int) -> str:
@@ -68,9 +78,9 @@ def _inline(line: str) -> str:
     return as_entities(words) + (_code(found + command) if found else "")
 
 
-def _table(result: Result) -> str:
-    rows = sorted(summary_rows(result), key=lambda row: row["status"] in ("ok", "unchanged"))
-    names = [name for name in rows[0] if any(row[name] is not None for row in rows)]
+def _table(rows: list[dict[str, object]]) -> str:
+    rows = sorted(rows, key=lambda row: row["status"] in ("ok", "unchanged"))
+    names = filled_columns(rows)
     lines = [[name.replace("_", " ") for name in names], ["---"] * len(names)]
     for row in rows[:MAX_TABLE_ROWS]:
         lines.append([(_code if n == "state" else as_entities)(cell_text(row[n])) for n in names])

@@ -1,47 +1,88 @@
-"""A result as lines for a terminal."""
+"""The states of a result as lines. States with the same changes are shown once."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from itertools import groupby
-from typing import Any
+from collections.abc import Callable, Container, Iterator, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import msgspec
 
-from statekit.errors import Diagnostic, plural
-from statekit.results import Listing, Result, StateResult
+from statekit.errors import Diagnostic
+from statekit.results import Change, Compared, Listing, StateResult
 from statekit.state.text import encode
-from statekit.views.changes import change_lines, count
+from statekit.views.changes import change_lines
+from statekit.views.diagnostics import diagnostic_lines
 from statekit.views.graph import graph_lines
 from statekit.views.log import log_lines
 from statekit.views.style import Pen
+from statekit.views.table import table_lines
+from statekit.views.totals import wording
 
-MAX_DIAGNOSTICS = 50  # For one state. The JSON output has them all.
-_COLOURS = {"error": "red", "warning": "yellow", "info": "dim"}
 _UNSHOWN_COLUMNS = ("sha256",)
 
 
-def diagnostic_lines(
-    found: Sequence[Diagnostic], pen: Pen, place: str | None = None
+class Section(NamedTuple):
+    states: list[StateResult]
+    lines: list[str]  # Beneath their heading, and not yet indented.
+
+    @property
+    def harm(self) -> int:
+        """0 unless it forgets or changes an object."""
+        actions = {change.action for change in self.states[0].changes}
+        harmful = actions & {"replace_provider", "update", "remove"}
+        return max((wording(action).rank for action in harmful), default=0)
+
+    def heading(self, pen: Pen) -> list[str]:
+        names = [state.location for state in self.states]
+        lines = [pen(n, "bold") for n in names] if self.harm else pen.listed(names, "state", "bold")
+        if len(names) > 1:
+            lines.append(pen(f"  Each of these {len(names):,} states has the same changes:", "dim"))
+        return lines
+
+
+def sections(
+    states: Sequence[StateResult],
+    findings_of: Callable[[StateResult], Sequence[Diagnostic]],
+    pen: Pen,
+) -> list[Section]:
+    """Those that forget or change an object come last."""
+    found: dict[object, Section] = {}
+    senders = {s.location for s in states if any(change.to_state for change in s.changes)}
+    for number, (state, changes) in enumerate(zip(states, _with_ids(states), strict=True)):
+        lines = list(_state_lines(state, changes, findings_of(state), pen, senders))
+        is_shared = changes and not pen.is_verbose
+        key = (state.status, *lines, *changes) if is_shared else number
+        found.setdefault(key, Section([], lines)).states.append(state)
+    return sorted(found.values(), key=lambda section: section.harm)
+
+
+def _with_ids(states: Sequence[StateResult]) -> Iterator[list[Change]]:
+    """A move between states is listed where it leaves, but its ID is known where it arrives."""
+    ids = {
+        (change.from_state, change.source): change.attributes
+        for state in states
+        for change in state.changes
+        if change.from_state
+    }
+    for state in states:
+        yield [
+            replace(c, attributes=ids.get((state.location, c.source), ())) if c.to_state else c
+            for c in state.changes
+        ]
+
+
+def _state_lines(
+    state: StateResult,
+    changes: list[Change],
+    findings: Sequence[Diagnostic],
+    pen: Pen,
+    senders: Container[str],
 ) -> Iterator[str]:
-    """Advice that several share is given once, after them."""
-    for hint, group in groupby(found[:MAX_DIAGNOSTICS], key=lambda each: each.hint):
-        for each in group:
-            label = "note" if each.severity == "info" else each.severity
-            where = "".join(f"{part}: " for part in dict.fromkeys((place, each.where)) if part)
-            code = f" [{each.code}]" if each.code else ""
-            yield f"{pen(label + code + ':', _COLOURS[each.severity])} {pen(where + each.message)}"
-        yield from (f"  {pen(line)}" for line in (hint or "").splitlines())
-    if len(found) > MAX_DIAGNOSTICS:
-        yield f"... and {len(found) - MAX_DIAGNOSTICS:,} more; --json lists them all."
-
-
-def state_lines(state: StateResult, findings: Sequence[Diagnostic], pen: Pen) -> list[str]:
-    """Beneath the state's heading."""
-    lines = []
     if isinstance(state, Listing):
-        lines += [f"  {line}" for name in state.details for line in _detail_lines(state, name, pen)]
-    lines += change_lines(state.changes, pen)
-    return lines + [f"  {line}" for line in diagnostic_lines(findings, pen)]
+        yield from (line for name in state.details for line in _detail_lines(state, name, pen))
+    yield from diagnostic_lines(findings, pen)
+    yield from change_lines(
+        changes, state.sizes if isinstance(state, Compared) else {}, pen, senders
+    )
 
 
 def _detail_lines(state: Listing, name: str, pen: Pen) -> Iterator[str]:
@@ -60,8 +101,8 @@ def _detail_lines(state: Listing, name: str, pen: Pen) -> Iterator[str]:
     elif name == "nodes":
         yield from graph_lines(rows, state.details["edges"], pen)
     elif name not in ("inventory", "edges"):  # The inventory is part of the summary table.
-        yield from pen.table(
-            [{k: v for k, v in row.items() if k not in _UNSHOWN_COLUMNS} for row in rows]
+        yield from table_lines(
+            [{k: v for k, v in row.items() if k not in _UNSHOWN_COLUMNS} for row in rows], pen
         )
 
 
@@ -77,39 +118,3 @@ def _object_lines(found: dict[str, Any], pen: Pen) -> Iterator[str]:
 
 def _json_lines(value: Any, pen: Pen) -> Iterator[str]:
     return map(pen, msgspec.json.format(encode(value)).decode().split("\n"))
-
-
-def summary_rows(result: Result) -> list[dict[str, object]]:
-    return [
-        {
-            "state": state.location,
-            "status": state.status,
-            "changes": len(state.changes) or None,
-            "serial": state.serial,
-            "snapshot": state.snapshot,
-            **_inventory(state),
-        }
-        for state in result.states
-    ]
-
-
-def _inventory(state: StateResult) -> dict[str, object]:
-    found = state.details.get("inventory", {}) if isinstance(state, Listing) else {}
-    names = ("format", "terraform_version", "instances", "size", "providers")
-    return {name: found.get(name) for name in names}
-
-
-def tally(result: Result) -> str:
-    statuses = Counter(state.status for state in result.states)
-    parts = ", ".join(f"{number:,} {status}" for status, number in statuses.items())
-    return f"{plural(len(result.states), 'state')}: {parts}."
-
-
-def closing(result: Result, verb: str, *, is_done: bool) -> str | None:
-    """`verb` is Plan, Applied and the like."""
-    changed = [state for state in result.states if state.status == "changed"]
-    if not changed:
-        return None if result.exit_code else "No changes."
-    counted = count((change for state in changed for change in state.changes), is_done=is_done)
-    whole = f"{plural(len(changed), 'state')} {'written' if is_done else 'to write'}"
-    return f"{verb}: {counted or whole}."

@@ -19,9 +19,8 @@ MAX_CYCLES = 20
 def finding(
     code: str, severity: Severity, message: str, hint: str, addresses: Iterable[object] = ()
 ) -> Diagnostic:
-    """The message names the first few addresses, at `{}`; the finding holds them all."""
     names = tuple(dict.fromkeys(map(str, addresses)))
-    return Diagnostic(message.replace("{}", some(names, 5), 1), hint, None, severity, code, names)
+    return Diagnostic(message, hint, None, severity, code, names)
 
 
 def readable_providers(state: State) -> dict[InstanceAddress, Provider]:
@@ -39,7 +38,7 @@ def check_providers(providers: dict[InstanceAddress, Provider]) -> Iterator[Diag
         yield finding(
             "legacy-provider",
             "error",
-            f"Terraform 0.14 and later refuse the old address of {names}, in {{}}",
+            f"Terraform 0.14 and later refuse the old provider address of {names}",
             "Run `statekit upgrade --to 1.x`.",
             (address.resource for address in legacy),
         )
@@ -47,7 +46,7 @@ def check_providers(providers: dict[InstanceAddress, Provider]) -> Iterator[Diag
         yield finding(
             "tofu-only",
             "info",
-            "Terraform would silently drop what uses OpenTofu's provider for_each: {}",
+            "Terraform would silently drop these, which use OpenTofu's provider for_each",
             "Run only OpenTofu on this state.",
             (address.resource for address in keyed),
         )
@@ -72,16 +71,22 @@ class Marks:
     def findings(self) -> Iterator[Diagnostic]:
         if self.tainted:
             hint = f"If it is sound, run `statekit untaint {shlex.quote(str(self.tainted[0]))}`."
-            yield finding("tainted", "warning", "the next apply replaces {}", hint, self.tainted)
+            yield finding(
+                "tainted",
+                "warning",
+                "the next apply will replace these instances",
+                hint,
+                self.tainted,
+            )
         if self.deposed:
-            message = "a failed replacement left an old object under {}"
+            message = "a failed replacement left an old object behind"
             hint = (
-                "Run `terraform apply`, which destroys them. To forget them instead, use a "
+                "Run `terraform apply`, which destroys it. To forget it instead, use a "
                 "`remove` step with `deposed: all`."
             )
             yield finding("deposed", "warning", message, hint, self.deposed)
         if self.flat:
-            message = "some of today's providers reject the flat attributes of {}"
+            message = "some providers reject these flat attributes"
             hint = "Run `statekit upgrade --to 1.x --dir FOLDER --binary terraform`."
             yield finding("flat-attributes", "warning", message, hint, self.flat)
 
@@ -99,8 +104,9 @@ def check_keys(state: State) -> Iterator[Diagnostic]:
         yield finding(
             "mixed-keys",
             "warning",
-            "keys of more than one kind in {}: Terraform will destroy all but one kind",
-            "Finish the change with a `rekey` step or `statekit mv`.",
+            "these have keys of more than one kind",
+            "Terraform will destroy all but one kind. Finish the change with a `rekey` step or "
+            "`statekit mv`.",
             mixed,
         )
 
@@ -118,8 +124,9 @@ def check_dependencies(state: State) -> Iterator[Diagnostic]:
         yield finding(
             "invalid-state",
             "warning",
-            f"Terraform 1.15 refuses the dependency {some(strange, 5)}, in {{}}",
-            "If a later Terraform wrote it, all is well. If not, an `unset` step takes it out.",
+            "Terraform 1.15 refuses a dependency of these",
+            f"It is {some(strange, 5)}. If a later Terraform wrote it, all is well. If not, an "
+            "`unset` step takes it out.",
             (name for name, needs in graph.items() if needs.intersection(strange)),
         )
     resolved = {name: {names[t] for t in needs if t in names} for name, needs in graph.items()}
@@ -130,16 +137,18 @@ def check_dependencies(state: State) -> Iterator[Diagnostic]:
         yield finding(
             "dangling-dependency",
             "info",
-            f"the state does not hold {gone}, named as a dependency by {{}}",
-            "It is harmless. The next `terraform apply` rewrites it, and so can an `unset` step.",
+            "these depend on something that is gone",
+            f"The state does not hold {gone}. That is harmless: the next `terraform apply` "
+            "rewrites the dependency, and so can an `unset` step.",
             dangling,
         )
     for members in _cycles({name: needs - {name} for name, needs in resolved.items()}):
         yield finding(
             "dependency-cycle",
             "error",
-            "{} depend on each other in a cycle, which blocks their destruction",
-            "Break it with an `unset` step that names one of them under `dependencies`.",
+            "these depend on each other in a cycle",
+            "Terraform cannot destroy them. Break the cycle with an `unset` step that names one "
+            "of them under `dependencies`.",
             members,
         )
 

@@ -118,10 +118,11 @@ class _Examination:
             *marks.findings(),
         ]
         if too_new:
-            message = "a newer provider than the selected one wrote {}, so Terraform will refuse"
+            message = "a newer provider than yours wrote these"
             hint = (
-                "Select the newer provider, or use a `reimport` step. If the attributes fit the "
-                "older schema, a `set` step can lower `schema_version` under `fields`."
+                "Terraform will refuse them. Select the newer provider, or use a `reimport` step. "
+                "If the attributes fit the older schema, a `set` step can lower `schema_version` "
+                "under `fields`."
             )
             result.findings.append(finding("schema-too-new", "error", message, hint, too_new))
         used = set(providers.values())

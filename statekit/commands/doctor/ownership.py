@@ -79,7 +79,7 @@ def duplicates_within(held: Sequence[Holding]) -> Iterator[Diagnostic]:
         owners[mark].append(address)
     for addresses in (found for found in owners.values() if len(found) > 1):
         yield finding(
-            "duplicate-object", "warning", "{} manage the same real object", _ADVICE, addresses
+            "duplicate-object", "warning", "these manage the same real object", _ADVICE, addresses
         )
 
 
@@ -97,6 +97,7 @@ def duplicates_across(held: dict[str, list[Holding]]) -> Iterator[tuple[str, Dia
             other = locations[locations[0] == location]
             theirs = some((found[other] for found in objects), 5)
             more = f" and {plural(len(locations) - 2, 'more state')}" if len(locations) > 2 else ""
-            message = f"{{}} and {theirs} (in {other}{more}) manage the same real object"
+            message = "another state manages the same real objects"
+            hint = f"In {other}{more}, they are {theirs}. {_ADVICE}"
             ours = (found[location] for found in objects)
-            yield location, finding("duplicate-object", "warning", message, _ADVICE, ours)
+            yield location, finding("duplicate-object", "warning", message, hint, ours)

@@ -17,6 +17,7 @@ from statekit.commands.log.following import Follower
 from statekit.commands.log.masking import masked_again
 from statekit.commands.log.timeline import Timeline
 from statekit.diff.secrets import SecretFinder, Values
+from statekit.diff.sizes import sizes_of_sources
 from statekit.errors import Diagnostic, StatekitError, note, some, warning
 from statekit.locate.targets import Selection, Target
 from statekit.results import Change, Listing, Result, StateResult
@@ -153,6 +154,7 @@ def _row(entry: Entry, changes: list[Change]) -> Row:
         "other_lineage": entry.has_other_lineage or None,
         "gap": entry.has_gap or None,
         "problem": content.problem and content.problem.message,
+        "sizes": sizes_of_sources(entry.older, entry.changes) if entry.older else {},
         **_changes(changes),
     }
 

@@ -1,0 +1,65 @@
+"""Errors, warnings and notes as lines. One that repeats for many instances is said once."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+from statekit.address.parts import KEY
+from statekit.errors import Diagnostic
+from statekit.views.style import Pen
+
+MOST_DIAGNOSTICS = 50  # For one state.
+FEWEST_FOLDED = 4
+_COLOURS = {"error": "red", "warning": "yellow", "info": "dim"}
+# A resource's type has an underscore, which tells it from a file's name or an attribute's path.
+_INSTANCE = re.compile(
+    rf"(?<![\w./-])(?:module\.[\w-]+(?:{KEY})?\.)*(?:data\.)?[^\W_]+_[\w-]+\.[\w-]+(?:{KEY})?"
+)
+
+
+def diagnostic_lines(
+    found: Sequence[Diagnostic], pen: Pen, place: str | None = None
+) -> Iterator[str]:
+    """Advice that several share is given once, after them."""
+    groups = [[each] for each in found] if pen.is_verbose else _alike(found)
+    shown = groups if pen.is_verbose else groups[:MOST_DIAGNOSTICS]
+    for hint, neighbours in groupby(shown, key=lambda group: group[0].hint):
+        for first, *others in neighbours:
+            yield from _statement(first, pen, place)
+            if others:
+                yield f"  The same holds for {len(others):,} more:"
+                names = [_instance_in(each) or "" for each in others]
+                yield from (f"    {line}" for line in pen.listed(names, "instance"))
+        for advice in (hint or "").splitlines():
+            yield from (f"  {line}" for line in pen.indented(2).wrap(advice))
+    if rest := sum(map(len, groups[len(shown) :])):
+        yield pen.more(rest, "message")
+
+
+def _statement(found: Diagnostic, pen: Pen, place: str | None) -> Iterator[str]:
+    kind = "note" if found.severity == "info" else found.severity
+    label = f"{kind} [{found.code}]:" if found.code else f"{kind}:"
+    where = "".join(f"{part}: " for part in dict.fromkeys((place, found.where)) if part)
+    first, *rest = pen.wrap(where + found.message, "  ", after=len(label) + 1)
+    yield from (f"{pen(label, _COLOURS[found.severity])} {first}", *rest)
+    if found.addresses and found.addresses[0] not in found.message:
+        yield from (f"    {line}" for line in pen.listed(found.addresses, "address"))
+
+
+def _instance_in(found: Diagnostic) -> str | None:
+    named = _INSTANCE.search(f"{found.where} {found.message}")
+    return named[0] if named else None
+
+
+def _alike(found: Sequence[Diagnostic]) -> list[list[Diagnostic]]:
+    """Those that differ only in the instances that they name."""
+    if len(found) < FEWEST_FOLDED:
+        return [[each] for each in found]
+    kinds: defaultdict[object, list[Diagnostic]] = defaultdict(list)
+    for each in found:
+        is_about_one = len(each.addresses) <= 1 and _instance_in(each)
+        kinds[(each.severity, _INSTANCE.sub("", str(each))) if is_about_one else each].append(each)
+    many = [group for group in kinds.values() if len(group) >= FEWEST_FOLDED]
+    folded = {each: group if each is group[0] else [] for group in many for each in group}
+    return [group for each in found if (group := folded.get(each, [each]))]
