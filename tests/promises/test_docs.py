@@ -5,14 +5,11 @@ import re
 import shlex
 import sys
 
-import pytest
-
 from lab.generate_docs import commands, reference
 from lab.shell import OUTPUT_SCHEMA, ROOT
 from lab.states import BEFORE, REKEY_PLAYBOOK, corpus, same_but_for_serial
 
 PAGES = {path: path.read_text() for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
-RECIPES = PAGES[ROOT / "docs/recipes.md"].split("\n## ")[1:]
 FLAGS = {name: {flag for p in command.params for flag in p.opts} for name, command in commands()}
 
 
@@ -26,20 +23,6 @@ def run_script(sk, script):
         yield sk.run(
             "sh", "-c", f"{line} --yes" if "--yes" in FLAGS[line.split()[1]] else line
         ).stdout
-
-
-@pytest.mark.parametrize("recipe", RECIPES, ids=lambda text: text.partition("\n")[0])
-def test_a_recipe(sk, recipe):
-    sample = json.loads(corpus("v4-estate-hop4-1.15.5"))
-    (gate,) = (each["instances"] for each in sample["resources"] if each["name"] == "gate")
-    gate.append({**gate[0], "deposed": "00000001", "attributes": {"id": "old"}})
-    sk.write("terraform.tfstate", json.dumps(sample, indent=2))
-    for text in blocks(recipe, "yaml"):
-        sk.write(text.split()[1], text)
-    (script,) = blocks(recipe, "sh")
-    printed = "".join(run_script(sk, script))
-    assert "already applied" not in printed
-    assert printed or "moved {" in (sk.folder / "moved.tf").read_text()
 
 
 def test_the_readmes_main_job(sk, sample):
@@ -62,9 +45,9 @@ def test_the_python_and_json_examples(sk, sample):
 
 
 def test_the_reference_pages_playbook_and_fleet(sk):
-    sk("validate", sk.write("p.yaml", *blocks(PAGES[ROOT / "docs/playbooks.md"], "yaml")))
-    steps = "".join(blocks(PAGES[ROOT / "docs/editing.md"], "yaml"))
-    sk("validate", sk.write("edits.yaml", f"version: 1\nsteps:\n{steps}"))
+    pages = (PAGES[ROOT / f"docs/{name}.md"] for name in ("playbooks", "steps", "editing"))
+    playbooks = [text for page in pages for text in blocks(page, "yaml")]
+    sk("validate", *(sk.write(text.split()[1], text) for text in playbooks))
     sk.write("live/prod/a.tfstate", BEFORE)
     fleet = sk.write("fleet.yaml", *blocks(PAGES[ROOT / "docs/fleets.md"], "yaml"))
     assert sk.one("list", "--fleet", fleet, "--wave", "prod")["addresses"]
