@@ -31,7 +31,8 @@ def _freeze(store: Store, reason: str, timeout: float, target: Target) -> StateR
     if backend.lock_ends_with_process:
         raise StatekitError(
             "a local state cannot be frozen",
-            "A local lock ends when the process that took it ends.",
+            "A local lock ends with the process that took it. Run `statekit backup` instead, and "
+            "keep others from running Terraform in that folder.",
         )
     if not backend.exists():
         raise missing(backend)

@@ -10,6 +10,12 @@ _NOUNS = (
     r"|(private|secret|api|access|auth|master|primary|secondary|shared|account|client|license"
     r"|encryption|signing|customer|jwt|hmac|instrumentation)_?key"
 )
+# Each of those nouns, and each pattern below, holds one of these.
+_TELLTALES = (
+    *(b"pass", b"secret", b"token", b"credential", b"plaintext", b"connection", b"kube"),
+    *(b"pwd", b"psk", b"key", b"authorization", b"@"),
+)
+_REACH = 800  # No pattern below spans more characters, unless it is padded with spaces.
 _FORMS = r"wo|raw|pem|openssh|pkcs8|json|data|b64|base64|hash|value|v?[0-9]+"
 _VARIANTS = r"base|prod|production|prd|live|stag(e|ing)|stg|dev|test|qa|uat|old|new|ro|rw"
 # The end of a name decides: `master_password` is a secret, `password_length` is not.
@@ -105,11 +111,32 @@ def _is_authorization(name: str) -> bool:
 
 def shows_a_secret(text: str) -> bool:
     """A private key, a URL with a password, or a script or a document that sets a secret."""
-    if _PRIVATE_KEY.search(text) or _URL_PASSWORD.search(text):
+    return any(_shows_one_in(text, *span) for span in _suspect_spans(text))
+
+
+def _suspect_spans(text: str) -> list[tuple[int, int]]:
+    """The patterns are slow, so in a long text they read only what is near a telltale word."""
+    if len(text) <= _REACH:
+        return [(0, len(text))]
+    lowered, blocks = text.encode("ascii", "replace").lower(), set[int]()
+    for word in _TELLTALES:
+        found = lowered.find(word)
+        while found >= 0:
+            blocks.add(block := found // _REACH)
+            found = lowered.find(word, (block + 1) * _REACH)
+    spans: list[tuple[int, int]] = []
+    for block in sorted(blocks):
+        start, end = max(block - 1, 0) * _REACH, (block + 2) * _REACH
+        spans.append((spans.pop()[0] if spans and spans[-1][1] >= start else start, end))
+    return spans
+
+
+def _shows_one_in(text: str, start: int, end: int) -> bool:
+    if _PRIVATE_KEY.search(text, start, end) or _URL_PASSWORD.search(text, start, end):
         return True
-    if any(has_secret_name(pair["name"]) for each in _PAIRS for pair in each.finditer(text)):
-        return True
-    return any(_sets_a_secret(found) for each in _ASSIGNMENTS for found in each.finditer(text))
+    pairs = (found for each in _PAIRS for found in each.finditer(text, start, end))
+    assignments = (found for each in _ASSIGNMENTS for found in each.finditer(text, start, end))
+    return any(has_secret_name(p["name"]) for p in pairs) or any(map(_sets_a_secret, assignments))
 
 
 def _sets_a_secret(found: re.Match[str]) -> bool:

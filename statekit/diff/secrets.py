@@ -47,6 +47,7 @@ _SECRET_BY_TYPE = {
 # Shorter secrets would hide unrelated values, so they are masked only where they are known.
 _SHORTEST_COPY = 4
 _SHORTEST_INSIDE_TEXT = 8
+_FEW = 100  # Up to this many secrets, a search for each is quicker than one pass for them all.
 
 
 @lru_cache(maxsize=1024)
@@ -134,6 +135,8 @@ class Secrets:
     def found_in(self, text: str) -> bool:
         if text in self._values or not self._lengths:
             return text in self._values
+        if len(self._values) <= _FEW:
+            return any(v in text for v in self._values if len(v) >= _SHORTEST_INSIDE_TEXT)
         return any(
             text[start : start + length] in self._values
             for start in range(len(text) - _SHORTEST_INSIDE_TEXT + 1)

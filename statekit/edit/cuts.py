@@ -27,7 +27,8 @@ def report_cuts(source: Draft, destinations: Sequence[Draft]) -> None:
         draft.warn(
             f"cut dependency: {dependant} depends on {some(sorted(names), MOST_NAMED)}, "
             f"now in {other.location}",
-            "Terraform no longer orders them. Pass what it needs through an output.",
+            "Terraform cannot order resources across states. Pass the values that it needs "
+            "through an output of the other state.",
         )
 
 
@@ -51,6 +52,6 @@ def report_outputs_left(draft: Draft, group: Sequence[Draft]) -> None:
     if has_given and not draft.syncs_outputs and (names := draft.state.stored_outputs()):
         draft.warn(
             f"these outputs stay behind: {some((f'output.{n}' for n in names), MOST_NAMED)}",
-            "One that describes a moved object is served as it is until the next apply. A "
-            "`sync_outputs` step brings them up to date in the same write.",
+            "If one of them describes a moved object, it keeps its old value until the next "
+            "apply. A `sync_outputs` step brings them up to date in the same write.",
         )

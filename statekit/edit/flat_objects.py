@@ -108,7 +108,8 @@ class _Converter:
     def report(self, scope: Scope) -> None:
         draft = scope.draft
         if self.count:
-            draft.note(f"{plural(self.count, 'object')} typed from the provider schemas")
+            objects = plural(self.count, "object")
+            draft.note(f"the providers' schemas gave types to the flat attributes of {objects}")
         if self.behind:
             draft.note(
                 f"only the provider can bring {some(self.behind)} to its newer schema version, so "

@@ -27,7 +27,8 @@ def check_schema_versions(scope: Scope, addresses: Collection[InstanceAddress]) 
     if not draft.configuration_source.will_verify:
         draft.warn(
             f"no real plan has shown that the provider can read {some(addresses, 3)}",
-            "A schema version belongs to its type, and a wrong one breaks the plan. Add --verify.",
+            "Each resource type has its own schema versions, and Terraform cannot plan with a "
+            "wrong one. Add --verify to check it.",
             scope.where,
         )
 

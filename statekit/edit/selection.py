@@ -1,5 +1,6 @@
 """Choosing instances: a pattern, narrowed by `exclude` and `where`."""
 
+import shlex
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from heapq import nlargest
@@ -85,7 +86,15 @@ class Filter:
             raise StatekitError(
                 f"`exclude` and `where` leave nothing of {pattern}", f"Check them.{expected}"
             )
-        raise StatekitError(f"nothing matches {pattern}{there}", nearest(state, pattern) + expected)
+        hint = nearest(state, pattern)
+        if source:
+            hint = (
+                "If it was removed, name the serial before the write that removed it, which "
+                f"`statekit log {shlex.quote(str(pattern))}` shows. {hint}"
+            )
+        elif any(map(pattern.covers, scope.draft.requested)):
+            hint = "Imports run last, so apply the playbook that imports it first, on its own."
+        raise StatekitError(f"nothing matches {pattern}{there}", hint + expected)
 
 
 def edit_each(

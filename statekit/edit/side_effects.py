@@ -29,7 +29,7 @@ def warn_of_side_effects(draft: Draft) -> None:
             "Keep that provider block until the next apply, or use replace_provider with `module`.",
         )
     if needed and (missing := needed - set(map(str, draft.before.providers()))):
-        draft.warn(f"its configuration now needs {some(sorted(missing))}")
+        draft.warn(f"the configuration of this state now needs {some(sorted(missing))}")
 
 
 def _mixed_keys(draft: Draft) -> Iterator[str]:

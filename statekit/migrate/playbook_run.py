@@ -284,7 +284,8 @@ class PlaybookRun:
     def _note_playbooks(self, planned: PlannedWrite, due: Pending) -> None:
         planned.result.findings[:0] = due.notes
         if self.request.is_series and due.playbooks:
-            planned.result.findings.append(note(f"runs {some(b.name for b in due.playbooks)}"))
+            names = some(playbook.name for playbook in due.playbooks)
+            planned.result.findings.append(note(f"this runs {names}"))
         if planned.after or self.request.is_series:
             planned.playbooks = [Applied(b.name, b.fingerprint) for b in due.playbooks if b.name]
         if due.applied_in and not due.playbooks:

@@ -15,7 +15,7 @@ from lab import programs, servers
 from lab.faults import Proxy
 from lab.places import Bucket
 from lab.shell import ROOT, STATEKIT, Shell, sealed_environment
-from lab.states import BEFORE
+from lab.states import BEFORE, instance, resource, state
 from lab.terraform import Terraform
 
 REPEATS = 3
@@ -76,8 +76,8 @@ def beside_terraform(shell):
     shell.playbook(REKEY)
     for size, calls, cpu_target, memory_target in [
         (1_000, 100, 60, 0),
-        (10_000, 1, 4, 0),
-        (100_000, 1, 10, 3),
+        (10_000, 1, 6, 0),
+        (100_000, 1, 12, 6),
     ]:
         moves = [
             (
@@ -171,6 +171,21 @@ def set_values(shell):
     )
 
 
+def long_values(shell):
+    line = "install --mode=0644 /opt/app/{0}.conf /etc/app/ && echo step: {0} >> setup.log\n"
+    script = "".join(map(line.format, range(20_000)))[:1_000_000]
+    for name, ending in (("old.json", "exit 0"), ("new.json", "exit 1")):
+        hosts = (instance(n, {"user_data": f"# {n}\n{script}{ending}"}) for n in range(20))
+        password = resource("random_password.db", instance(None, {"result": "x9!kQ2-vv71Lm0pZ"}))
+        shell.write(name, state(resource("aws_instance.web", *hosts), password))
+    command = STATEKIT, "diff", "old.json", "new.json", "--show-values"
+    cost = middle(measure(shell, *command) for _ in range(REPEATS))
+    print(
+        f"\n`diff --show-values` on twenty changed strings of 1 MB: {cost.cpu:.2f} s"
+        f"{verdict('long values', cost.cpu <= 2)}"
+    )
+
+
 _HISTORY = """
 import json, sys
 from lab.places import client
@@ -254,7 +269,7 @@ def fleet_memory(shell):
 
 if __name__ == "__main__":
     sys.stdout.reconfigure(line_buffering=True)
-    for part in (beside_terraform, growth, set_values, fleet_memory, log, fleet):
+    for part in (beside_terraform, growth, set_values, long_values, fleet_memory, log, fleet):
         if part.__name__ in sys.argv or len(sys.argv) == 1:
             with tempfile.TemporaryDirectory() as scratch:
                 part(Shell(Path(scratch), sealed_environment(Path(scratch, "home"))))

@@ -52,7 +52,9 @@ def convert(root: Path, shared: Sequence[str]) -> Conversion:
         raise StatekitError(f"no {OLD_FILE} has a `terragrunt` block", "Check the path.", str(root))
     if old := [file.source for file in conversion.files if file.path.suffix == ".hcl"]:
         hint = "Terraform loads them by itself, and fails on their `terragrunt` block."
-        conversion.notes.append(warning(f"once satisfied, delete {some(old)}", hint))
+        conversion.notes.append(
+            warning(f"when you have checked the new files, delete {some(old)}", hint)
+        )
     return conversion
 
 
@@ -129,7 +131,7 @@ class _Unit:
         return "\n\n".join(filter(None, parts)) + "\n"
 
     def _flag(self, node: "Node", problem: str) -> None:
-        self.notes.append(warning(f"needs a person: {problem}", where=self.file.where(node)))
+        self.notes.append(warning(f"check this by hand: {problem}", where=self.file.where(node)))
 
     def _setting(self, item: "Node") -> None:
         name = self.file.name(item)

@@ -37,7 +37,7 @@ def way_back(
         return
     words = ["statekit", "restore", *what, "--from", f"@{serial}", *flags]
     yield note(
-        f"@{serial} is the last content that has {some(what)}",
+        f"@{serial} is the last serial that has {some(what)}",
         f"To bring it back: {shlex.join(words)}\nAdd --verify to see whether it still exists.",
     )
 

@@ -138,6 +138,8 @@ def _plan(
         refuse_other_lineage(live, old)
     restored = _restored(store, point, source, live)
     planned = plan_restore(live, source, restored, options.values)
+    if planned.after:
+        planned.result.findings.insert(0, note(_what_it_does(point, old.serial, live)))
     kept = {each.name for each in restored.in_effect.playbooks}
     if planned.after and (gone := {each.name for each in live.in_effect.playbooks} - kept):
         text = f"these playbooks no longer count as applied: {some(sorted(gone))}"
@@ -147,6 +149,12 @@ def _plan(
         text = f"run {newest} wrote this state later, and the snapshot lacks its changes"
         planned.result.findings.append(warning(text, "`statekit history` shows later snapshots."))
     return planned
+
+
+def _what_it_does(point: RestorePoint, serial: int, live: CurrentState) -> str:
+    runs = some(f"{event.record.run} ({event.record.command})" for event in point.undoes)
+    text = f"this undoes run {runs}" if runs else f"this puts back the state of serial {serial}"
+    return text if live.sound_state else f"{text}, over a state that is missing or damaged"
 
 
 def _restored(
