@@ -10,7 +10,7 @@ from statekit.address.tokens import QUOTED
 
 KEY = rf"\[(?:[0-9]+|{QUOTED})\]"
 _STEP = re.compile(rf"(module\.[^.\[]+)({KEY})?")
-_ADDRESS = re.compile(rf"((?:module\.[^.\[]+(?:{KEY})?\.)*)(.*?)({KEY})?", re.DOTALL)
+_ADDRESS = re.compile(rf"((?:module\.[^.\[]+(?:{KEY})?\.)*)([^\[]*|.*?)({KEY})?", re.DOTALL)
 
 
 class Parts(NamedTuple):

@@ -1,14 +1,16 @@
 """Which proxy a request takes, and which certificates it trusts, by Terraform's rules."""
 
 import os
-import ssl
 from collections.abc import Mapping
 from contextlib import suppress
 from ipaddress import ip_address, ip_network
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import urlsplit
 
 from statekit.errors import StatekitError
+
+if TYPE_CHECKING:
+    import ssl
 
 PROXY_OPTIONS = ("http_proxy", "https_proxy", "no_proxy")
 _SCHEMES = ("http", "https", "socks5", "socks5h")
@@ -19,8 +21,10 @@ class Proxy(NamedTuple):
     set_by: str
 
 
-def trusted_context() -> ssl.SSLContext:
+def trusted_context() -> "ssl.SSLContext":
     """The system's authorities, and the public ones for a container that has none."""
+    import ssl
+
     import certifi
     import truststore
 

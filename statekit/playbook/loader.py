@@ -1,7 +1,6 @@
 """Finding and reading playbooks: a file, a folder of them, or a ready one by name."""
 
 from collections.abc import Iterable, Sequence
-from importlib.resources import files
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -41,7 +40,7 @@ def read_ready(name: str) -> Document:
 
 def ready_playbooks() -> dict[str, str]:
     """The text of each, by name."""
-    found = sorted(files("statekit").joinpath("playbooks").iterdir(), key=lambda file: file.name)
+    found = sorted((Path(__file__).parents[1] / "playbooks").iterdir())
     return {
         file.name.removesuffix(".yaml"): file.read_text("utf-8")
         for file in found

@@ -3,25 +3,31 @@
 import json
 from collections.abc import Iterator
 from functools import cache
-from importlib.resources import files
-from typing import Any
-
-from jsonschema import Draft202012Validator, ValidationError
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from statekit.errors import Diagnostic, StatekitError, did_you_mean
+from statekit.playbook.conforming import conforms
 from statekit.playbook.document import Document, Place
+
+if TYPE_CHECKING:
+    from jsonschema import ValidationError
 
 _KINDS = {"object": "a map", "array": "a list", "string": "text"}
 
 
 @cache
-def _validator(name: str) -> Draft202012Validator:
-    text = files("statekit").joinpath("schemas", f"{name}.schema.json").read_text("utf-8")
-    return Draft202012Validator(json.loads(text))
+def _schema(name: str) -> Any:
+    text = (Path(__file__).parents[1] / "schemas" / f"{name}.schema.json").read_text("utf-8")
+    return json.loads(text)
 
 
 def check_schema(document: Document, name: str) -> None:
-    errors = list(_validator(name).iter_errors(document.data))
+    if conforms(document.data, _schema(name)):
+        return
+    from jsonschema import Draft202012Validator
+
+    errors = list(Draft202012Validator(_schema(name)).iter_errors(document.data))
     # A misspelt key also leaves the right one missing: say it once.
     misspelt = {tuple(e.absolute_path) for e in errors if e.validator == "additionalProperties"}
     found = [
@@ -34,7 +40,7 @@ def check_schema(document: Document, name: str) -> None:
         raise StatekitError.of(problem for _, problem in sorted(found, key=lambda item: item[0]))
 
 
-def _explain(error: ValidationError, kind: str) -> Iterator[tuple[Place, str, str]]:
+def _explain(error: "ValidationError", kind: str) -> Iterator[tuple[Place, str, str]]:
     place: Place = tuple(error.absolute_path)
     schema: Any = error.schema
     wanted: Any = error.validator_value

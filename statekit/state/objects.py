@@ -1,8 +1,9 @@
 """The decoded view of an instance's objects and of a state's outputs, alike in both formats."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from typing import Any
+
+from msgspec import Struct
 
 from statekit.address.paths import Path
 from statekit.state.flat import unflatten
@@ -16,8 +17,7 @@ _NOT_OTHER_FIELDS = {"attributes", "attributes_flat", "status", "schema_version"
 _NOT_OTHER_FIELDS |= {"sensitive_attributes", "index_key", "provider", "deposed"}
 
 
-@dataclass(frozen=True, slots=True)
-class Object:
+class Object(Struct, frozen=True):
     attributes: dict[str, Any]
     deposed: str | None
     tainted: bool
@@ -25,7 +25,7 @@ class Object:
     is_flat: bool
     sensitive: list[Path]
     private: object
-    fields: dict[str, Any] = field(default_factory=dict)  # All the others, such as `identity`.
+    fields: dict[str, Any] = {}  # All the others, such as `identity`.
     concealed: tuple[Path, ...] = ()
 
     @property

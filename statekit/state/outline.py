@@ -14,6 +14,7 @@ from statekit.state.text import Fields, check_depth, decode_fields, decode_items
 
 _CUT = Raw(b"-0.0e-0")  # Holds an entry's place. No entry is a number.
 _ENTRY_DEPTH = 2
+_HEAD = 512
 
 
 class Outline(NamedTuple):
@@ -47,10 +48,16 @@ def _without(data: bytes, entries: Sequence[Raw]) -> bytes:
     for entry in entries:
         # Most follow the one before at the same distance, which spares a search.
         if not data.startswith(entry, position + gap):
-            gap = data.index(entry, position) - position
+            gap = _find(data, entry, position) - position
         pieces.append(data[position : position + gap])
         position += gap + len(entry)
     return bytes(_CUT).join([*pieces, data[position:]])
+
+
+def _find(data: bytes, entry: Raw, start: int) -> int:
+    """A search first studies all that it looks for, so a large entry is found by its head."""
+    found = data.index(memoryview(entry)[:_HEAD], start)
+    return found if data.startswith(entry, found) else data.index(entry, found)
 
 
 def _read(data: bytes) -> Outline:

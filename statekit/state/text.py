@@ -76,7 +76,8 @@ def to_utf8(data: bytes) -> bytes:
     if encoding == "utf-8" and data.isascii():
         return data  # Spares a large state two copies.
     try:
-        return data.decode(encoding).encode()
+        text = data.decode(encoding)
+        return data if encoding == "utf-8" else text.encode()
     except UnicodeError as error:
         raise StatekitError(
             "not a state: the file is not UTF-8 or UTF-16 text",

@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from statekit.address.dependency import parse_dependency
 from statekit.address.model import InstanceAddress
@@ -31,8 +32,7 @@ _DEPENDENCY_MODES = {"resource": (0,), "data": (0,), "ephemeral": (1, 10), "list
 _FORGET_OR_MOVE = "Move or remove those first, in an earlier step."
 
 
-@dataclass(frozen=True, slots=True)
-class Downgrade:
+class Downgrade(Struct, frozen=True):
     to: str
     release: tuple[int, ...]  # With as many parts as were given.
 

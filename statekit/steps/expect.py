@@ -1,6 +1,6 @@
 """`expect`: stop unless so many instances match."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from statekit.address.pattern import Pattern
 from statekit.edit.selection import Filter, nearest
@@ -8,8 +8,7 @@ from statekit.edit.spec import Scope, Spec
 from statekit.errors import StatekitError, plural, some
 
 
-@dataclass(frozen=True, slots=True)
-class Expect:
+class Expect(Struct, frozen=True):
     address: Pattern
     filter: Filter
     count: int | None

@@ -1,6 +1,8 @@
 """`import` and `reimport`: requests that a provider fulfils once every step has run."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
+
+from msgspec import Struct
 
 from statekit.address.model import InstanceAddress
 from statekit.address.pattern import Captures, Match, Pattern
@@ -13,8 +15,7 @@ from statekit.errors import Problems, StatekitError
 from statekit.state.model import State
 
 
-@dataclass(frozen=True, slots=True)
-class Import:
+class Import(Struct, frozen=True):
     source: Pattern | None
     target: Template
     id: Template

@@ -1,6 +1,6 @@
 """`move`: instances, resources, modules or outputs to new addresses, here or in another state."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from statekit.address.model import ModulePath, ModuleStep, format_module
 from statekit.address.pattern import Match, Pattern
@@ -17,8 +17,7 @@ from statekit.errors import Problems, StatekitError, some
 from statekit.state.model import State
 
 
-@dataclass(frozen=True, slots=True)
-class Move:
+class Move(Struct, frozen=True):
     pairs: list[tuple[Pattern, Template | None]]  # None is the root module.
     filter: Filter
     into: str | None

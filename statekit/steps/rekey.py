@@ -1,8 +1,9 @@
 """`rekey`: new keys for every instance of a resource or of a module."""
 
 from collections import defaultdict
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from statekit.address.model import (
     InstanceAddress,
@@ -24,8 +25,7 @@ from statekit.edit.templates import Template
 from statekit.errors import Problems, StatekitError, some
 
 
-@dataclass(frozen=True, slots=True)
-class Rekey:
+class Rekey(Struct, frozen=True):
     address: Pattern
     filter: Filter
     key: Template | None

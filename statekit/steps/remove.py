@@ -1,6 +1,6 @@
 """`remove`: forget instances, deposed objects or outputs. The real objects stay as they are."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from statekit.address.model import InstanceAddress, ModulePath
 from statekit.address.pattern import Match, Pattern
@@ -12,8 +12,7 @@ from statekit.errors import Problems, StatekitError, some
 from statekit.state.objects import objects_of
 
 
-@dataclass(frozen=True, slots=True)
-class Remove:
+class Remove(Struct, frozen=True):
     addresses: list[Pattern]
     filter: Filter
     deposed: str | None  # `all`, or one key.

@@ -1,6 +1,6 @@
 """`replace_provider`: another source, alias or module for a provider."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from statekit.address.model import InstanceAddress, ModulePath, is_identifier
 from statekit.address.pattern import Captures, Match, Pattern, parse_module
@@ -19,8 +19,7 @@ from statekit.errors import StatekitError, some
 from statekit.state.model import State
 
 
-@dataclass(frozen=True, slots=True)
-class ReplaceProvider:
+class ReplaceProvider(Struct, frozen=True):
     old: Source
     old_configuration: Provider | None  # Set when `from` names one alias or module.
     new: Source | None

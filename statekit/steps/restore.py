@@ -1,7 +1,8 @@
 """`restore`: instances or outputs from an earlier content. All else stays as it is today."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from statekit.address.model import InstanceAddress, ResourceAddress
 from statekit.address.pattern import Pattern
@@ -22,8 +23,7 @@ _VIA_A_FILE = (
 )
 
 
-@dataclass(frozen=True, slots=True)
-class Restore:
+class Restore(Struct, frozen=True):
     addresses: list[Pattern]
     source: str
     replaces: bool

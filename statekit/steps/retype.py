@@ -1,7 +1,6 @@
 """`retype`: the same objects under a type that their provider renamed."""
 
-from dataclasses import dataclass
-
+from msgspec import Struct
 from msgspec.structs import replace
 
 from statekit.address.pattern import Pattern
@@ -17,8 +16,7 @@ from statekit.edit.templates import Template
 from statekit.errors import StatekitError, some
 
 
-@dataclass(frozen=True, slots=True)
-class Retype:
+class Retype(Struct, frozen=True):
     source: Pattern
     target: Template
     schema_version: int | None

@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from itertools import permutations
 from typing import Any
 
 import msgspec
+from msgspec import Struct
 from msgspec.structs import replace
 
 from statekit.address.model import InstanceAddress
@@ -37,8 +37,7 @@ _UPGRADE_FIRST = "Put an `upgrade` step first, and give it the provider schemas.
 _LEVELS_ABOVE_ATTRIBUTES = 5
 
 
-@dataclass(frozen=True, slots=True)
-class SetValues:
+class SetValues(Struct, frozen=True):
     addresses: list[Pattern]
     filter: Filter
     attributes: dict[Path, Template]

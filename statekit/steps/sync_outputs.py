@@ -1,12 +1,11 @@
 """`sync_outputs`: a request that a real plan fulfils, once every step and import has run."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from statekit.edit.spec import Scope, Spec
 
 
-@dataclass(frozen=True, slots=True)
-class SyncOutputs:
+class SyncOutputs(Struct, frozen=True):
     @classmethod
     def of(cls, spec: Spec) -> "SyncOutputs":
         return cls()

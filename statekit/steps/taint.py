@@ -1,6 +1,6 @@
 """`taint` and `untaint`: whether the next apply replaces an instance's current object."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from statekit.address.pattern import Match, Pattern
 from statekit.edit.selection import Filter, edit_each
@@ -12,8 +12,7 @@ from statekit.state.objects import objects_of
 from statekit.state.text import Fields, with_field
 
 
-@dataclass(frozen=True, slots=True)
-class Taint:
+class Taint(Struct, frozen=True):
     addresses: list[Pattern]
     filter: Filter
     tainted: bool

@@ -1,7 +1,8 @@
 """`unset`: takes attributes, fields and dependencies out of each matching instance."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from statekit.address.paths import Path, format_path, parse_path, path_order
 from statekit.address.pattern import Match, Pattern
@@ -20,8 +21,7 @@ from statekit.state.model import Instance, State
 from statekit.state.objects import main_object
 
 
-@dataclass(frozen=True, slots=True)
-class Unset:
+class Unset(Struct, frozen=True):
     addresses: list[Pattern]
     filter: Filter
     attributes: list[Path]

@@ -1,9 +1,8 @@
 """`upgrade`: a state straight to what a later Terraform or OpenTofu reads."""
 
 from collections import defaultdict
-from dataclasses import dataclass
 
-from msgspec import Raw
+from msgspec import Raw, Struct
 from msgspec.structs import replace
 
 from statekit.address.model import InstanceAddress, ResourceAddress
@@ -30,8 +29,7 @@ from statekit.state.text import decode_fields, decode_value, encode, with_field
 _LINES = {"1.x": "1.0.0", "1": "1.0.0", "tofu": "1.6.0"}
 
 
-@dataclass(frozen=True, slots=True)
-class Upgrade:
+class Upgrade(Struct, frozen=True):
     to: str
     version: str
     providers: dict[str, Source]

@@ -1,6 +1,5 @@
 """The attributes that a change alters, with their values if those were asked for."""
 
-from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 
 from statekit.results import AttributeChange
@@ -34,8 +33,11 @@ def _attribute(change: AttributeChange, pen: Pen) -> str:
 
 
 def _shared_length(first: str, second: str) -> int:
-    ends = range(1, min(len(first), len(second)) + 1)
-    return bisect_left(ends, True, key=lambda end: first[:end] != second[:end])
+    length, most = 0, min(len(first), len(second))
+    for step in (4096, 1):  # In blocks first, since a value may be megabytes long.
+        while length + step <= most and first.startswith(second[length : length + step], length):
+            length += step
+    return length
 
 
 def _excerpt(value: str, start: int) -> str:

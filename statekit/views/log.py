@@ -15,7 +15,7 @@ def log_lines(rows: list[dict[str, Any]], pen: Pen, *, with_changes: bool) -> It
     width = max((len(_serial(row)) for row in rows), default=0)
     uses = Counter(row["serial"] for row in rows)
     for row in rows:
-        time = f"by {row['time']}" if row["time_is_first_seen"] else row["time"]
+        time = f"before {row['time']}" if row["time_is_first_seen"] else row["time"]
         writer = row["terraform_version"] and f"v{row['terraform_version'].removeprefix('v')}"
         counts = count(row["changes"], is_done=True, with_arrivals=True) or "no changes"
         serial, rest = _serial(row).ljust(width), "".join(f"  {p}" for p in (time, writer) if p)

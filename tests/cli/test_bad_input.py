@@ -211,7 +211,7 @@ def test_output_is_utf_8_in_any_locale(sk):
     assert sk("list", env={"PYTHONIOENCODING": "ascii"}).stdout == 't.a["é"]\n'
 
 
-@pytest.mark.parametrize("flag", ["-state=other", "-auto-approve", "-dry-run", "-help"])
+@pytest.mark.parametrize("flag", ["-state=other", "-yes", "-dry-run", "-help"])
 def test_a_flag_in_terraforms_style_is_not_misread(sk, sample, flag):
     assert f"take two: -{flag.partition('=')[0]}" in sk.refuses(*MOVE, flag)
     sk(*MOVE, "--dry-run", "--tag", flag)

@@ -26,15 +26,15 @@ def test_the_demo_runs(sk):
 def test_plan_shows_each_move_and_writes_nothing(sk, sample):
     assert sk("plan", REKEY_PLAYBOOK, "--detailed-exitcode", code=2).stdout == (
         "terraform.tfstate\n"
-        '  move    null_resource.team[0] -> null_resource.team["ops"]\n'
-        '  move    null_resource.team[1] -> null_resource.team["dev"]\n'
-        '  move    null_resource.team[2] -> null_resource.team["qa"]\n'
-        '  move    random_id.single -> random_id.single["main"]\n'
-        "  module.svc\n"
-        '    move    module.svc[0].null_resource.app -> module.svc["web"].null_resource.app\n'
-        '    move    module.svc[0].null_resource.dns -> module.svc["web"].null_resource.dns\n'
-        '    move    module.svc[1].null_resource.app -> module.svc["api"].null_resource.app\n'
-        '    move    module.svc[1].null_resource.dns -> module.svc["api"].null_resource.dns\n'
+        "  null_resource.team   (3 instances)\n"
+        '    [0] -> ["ops"]\n'
+        '    [1] -> ["dev"]\n'
+        '    [2] -> ["qa"]\n'
+        "  random_id.single   (1 instance)\n"
+        '    (no key) -> ["main"]\n'
+        "  module.svc   (4 instances)\n"
+        '    [0] -> ["web"]   (2 instances)\n'
+        '    [1] -> ["api"]   (2 instances)\n'
         "\nPlan: 8 to move.\n"
     )
     assert sample.read_bytes() == BEFORE

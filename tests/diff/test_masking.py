@@ -5,6 +5,7 @@ import json
 import pytest
 
 from lab.states import instance, resource, state
+from statekit.diff.secret_signs import shows_a_secret
 
 SECRET = 'hunter2-"<é>\\-LEAK'
 MARK = [[{"type": "get_attr", "value": "result"}], [{"type": "get_attr", "value": "vault"}]]
@@ -93,6 +94,28 @@ def test_show_and_diff_mask_what_looks_secret_and_show_what_is_ordinary(sk):
     assert (
         sk.one("show", "t.a", "--show-secrets")["objects"][0]["attributes"]["url"] == HIDDEN["url"]
     )
+
+
+@pytest.mark.parametrize("padding", [395, 2_000])
+def test_a_secret_is_seen_anywhere_in_a_long_text(sk, padding):
+    lines = "é\n" * padding
+    texts = {name: text for name, text in HIDDEN.items() if shows_a_secret(str(text))}
+    nouns = "passwd credential plaintext connection_string kubeconfig pwd psk api_key token secret"
+    texts |= {f"n{n}": f"{noun}=LEAK" for n, noun in enumerate(nouns.split())}
+    texts["header"] = "Authorization: LEAKy"
+    long = {f"t{n}": f"{lines}{text}\n{lines}" for n, text in enumerate(texts.values())}
+    sk.write("terraform.tfstate", with_attributes(long | {"plain": lines}))
+    shown = sk.one("show", "t.a")["objects"][0]["attributes"]
+    assert len(long) > 20 and shown["plain"] == lines
+    assert {shown[name] for name in long} == {"(sensitive)"}
+
+
+def test_a_copy_is_found_among_many_secrets(sk):
+    held = (instance(n, {"password": f"LEAK-number-{n}"}) for n in range(200))
+    copy = instance(None, {"note": "see LEAK-number-77 there", "other": "see there"})
+    sk.write("terraform.tfstate", state(resource("t.held", *held), resource("t.a", copy)))
+    shown = sk("show", "t.a").stdout
+    assert "LEAK" not in shown and "see there" in shown
 
 
 @pytest.mark.parametrize("flags", [(), ("--show-values",), ("--json",)])

@@ -159,6 +159,7 @@ def test_a_large_report_is_cut_to_what_gitlab_accepts(sk):
         "fleet",
         "--recursive",
         "--dry-run",
+        "--verbose",
         "--format",
         "markdown",
     ).stdout

@@ -5,9 +5,11 @@ import re
 import shlex
 import sys
 
+from lab.examples import SAMPLE, with_real_output
 from lab.generate_docs import commands, reference
 from lab.shell import OUTPUT_SCHEMA, ROOT
-from lab.states import BEFORE, REKEY_PLAYBOOK, corpus, same_but_for_serial
+from lab.states import BEFORE, REKEY_PLAYBOOK, same_but_for_serial
+from statekit.steps import STEPS
 
 PAGES = {path: path.read_text() for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
 FLAGS = {name: {flag for p in command.params for flag in p.opts} for name, command in commands()}
@@ -23,6 +25,23 @@ def run_script(sk, script):
         yield sk.run(
             "sh", "-c", f"{line} --yes" if "--yes" in FLAGS[line.split()[1]] else line
         ).stdout
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if "```console" in PAGES[page]], ids=lambda page: page.name
+)
+def test_a_page_shows_what_its_commands_really_print(page):
+    assert PAGES[page] == with_real_output(PAGES[page]), "run `make docs`, and read the difference"
+
+
+def test_each_step_has_a_section_with_an_example():
+    sections = dict(s.split("\n", 1) for s in PAGES[ROOT / "docs/steps.md"].split("\n## "))
+    assert all(f"- {name}:" in sections[name] for name in STEPS)
+
+
+def test_the_readme_lists_every_page():
+    readme = PAGES[ROOT / "README.md"]
+    assert all(f"(docs/{page.name})" in readme for page in ROOT.glob("docs/*.md"))
 
 
 def test_the_readmes_main_job(sk, sample):
@@ -82,6 +101,6 @@ def test_the_command_reference_is_current_and_each_help_has_an_example():
 
 def test_the_guide_to_splitting_shows_a_real_graph(sk):
     page = PAGES[ROOT / "docs/splitting.md"]
-    sk.write("terraform.tfstate", corpus("v4-estate-hop4-1.15.5"))
+    sk.write("terraform.tfstate", SAMPLE.read_bytes())
     assert blocks(page, "mermaid") == [sk("graph", "--format", "mermaid").stdout]
     sk("validate", sk.write("split.yaml", *blocks(page, "yaml")))

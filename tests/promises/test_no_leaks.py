@@ -6,7 +6,7 @@ import pytest
 
 from lab.gitlab import MAINTAINER
 from lab.states import instance, resource, state
-from statekit.cli import COMMANDS, GROUPS
+from statekit.cli import COMMANDS
 
 MARK = [[{"type": "get_attr", "value": "body"}]]
 
@@ -145,7 +145,7 @@ def test_no_command_leaks(sk, gitlab, bucket, form):
     run("recover")
     run("playbooks")
     run("convert", "tfmigrate", "m.hcl")
-    assert len(used) == len(COMMANDS) + len(GROUPS)
+    assert len(used) == sum(map(len, COMMANDS.values()))
     kept = [path.read_text() for path in [sk.folder / "saved", *sk.store.rglob("*.json")]]
     for text in (*said, *kept):
         assert "LEAK" not in text

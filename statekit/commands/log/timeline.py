@@ -97,8 +97,10 @@ class Timeline:
     def _versions(self, needed: int | None, since: str) -> Iterator[Download]:
         versions, failures, last = self.backend.versions, 0, None
         if versions is None:
-            text = "this backend keeps no versions, so the log has only what statekit has seen"
-            self.notes.append(note(text, "Each `statekit backup` adds to it."))
+            text = "this backend keeps no versions, so the log may have gaps"
+            self.notes.append(
+                note(text, "It has only what statekit has seen. Each `statekit backup` adds to it.")
+            )
             return
         if versions.are_enabled() is False:
             text = "the bucket does not keep versions, so writes may be missing from the log"
