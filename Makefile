@@ -26,7 +26,7 @@ lint: .venv/.tools
 lab: .venv/.tools
 	$(BIN)/python tests/lab/programs.py
 
-docs: .venv/.tools  ## Regenerate the command reference and the README's picture.
+docs: .venv/.tools  ## Regenerate the command reference, the README's picture and the pages' output.
 	PYTHONPATH=tests $(BIN)/python -m lab.generate_docs
 
 bench: lab

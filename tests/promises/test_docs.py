@@ -5,6 +5,8 @@ import re
 import shlex
 import sys
 
+import pytest
+
 from lab.examples import SAMPLE, with_real_output
 from lab.generate_docs import commands, reference
 from lab.shell import OUTPUT_SCHEMA, ROOT

@@ -70,14 +70,10 @@ class Marks:
 
     def findings(self) -> Iterator[Diagnostic]:
         if self.tainted:
-            hint = f"If it is sound, run `statekit untaint {shlex.quote(str(self.tainted[0]))}`."
-            yield finding(
-                "tainted",
-                "warning",
-                "the next apply will replace these instances",
-                hint,
-                self.tainted,
-            )
+            name = shlex.quote(str(self.tainted[0])) if len(self.tainted) == 1 else "ADDRESS"
+            message = "the next apply will replace these instances"
+            hint = f"To keep one that is sound, run `statekit untaint {name}`."
+            yield finding("tainted", "warning", message, hint, self.tainted)
         if self.deposed:
             message = "a failed replacement left an old object behind"
             hint = (
