@@ -32,7 +32,7 @@ docs: .venv/.tools  ## Regenerate the command reference, the README's picture an
 bench: lab
 	PYTHONPATH=tests $(BIN)/python -m proof.bench
 
-fuzz: .venv/.tools  ## SECONDS for each parser; ten minutes by default.
+fuzz: .venv/.tools  ## Every parser at once, for SECONDS; ten minutes by default.
 	$(BIN)/pip install -q atheris
 	PYTHONPATH=tests $(BIN)/python -m proof.fuzz $(SECONDS)
 
