@@ -12,8 +12,10 @@ import statekit
 from lab.generate_docs import commands
 from lab.shell import ROOT
 from lab.states import BEFORE, REKEY_PLAYBOOK, ids, same_but_for_serial
+from statekit.backends.kinds import kind_of_reference
 
 RELEASES = sorted(path for path in (ROOT / "tests/released").iterdir() if path.is_dir())
+since_0_2 = pytest.mark.parametrize("release", RELEASES[1:], indirect=True, ids=lambda p: p.name)
 APP = "gitlab://acme/infra/app"
 
 
@@ -25,8 +27,8 @@ def release(request, sk, gitlab):
         "GITLAB_HOST": "http://127.0.0.1:1",
         "HTTP_PROXY": gitlab.url,
     }
-    for name in ("app", "frozen"):
-        gitlab.place(name).put((request.param / f"{name}.tfstate").read_bytes())
+    for path in request.param.glob("*.tfstate"):
+        gitlab.place(path.stem).put(path.read_bytes())
     return request.param
 
 
@@ -107,6 +109,32 @@ def test_its_playbook_and_fleet_give_the_same_plan(sk, release):
     sk.write("more/other.tfstate", BEFORE)
     planned = sk.json("plan", "playbook.yaml", "--fleet", "fleet.yaml")
     assert contains(planned, json.loads((release / "output.json").read_text()))
+
+
+@since_0_2
+def test_its_edits_are_read_and_undone(sk, gitlab, release):
+    states = [f"gitlab://acme/infra/{name}" for name in ("edited", "logs", "copied")]
+    recorded = json.loads((release / "history.json").read_text())
+    assert contains(sk.json("history", *states), recorded)
+    runs = {run["command"]: run for run in sk.one("history", states[0])["runs"]}
+    for run in runs.values():
+        sk("history", run["run"], "--show-values")
+    assert len(sk.one("log", "-s", states[0])["log"]) >= len(runs)
+    sk("rollback", runs["rollback"]["run"], "--yes")
+    assert json.loads(gitlab.place("edited").get())["terraform_version"] == "0.13.0"
+    sk("validate", "sync.yaml")
+
+
+@since_0_2
+def test_its_records_of_each_backend_lead_to_their_states(sk, release):
+    listed = sk.json("snapshots", "list", "--store", "cloud-store")["states"]
+    for (snapshot,) in (state["snapshots"] for state in listed):
+        pulled = sk("pull", f"snapshot:{snapshot['id']}", "--store", "cloud-store")
+        assert pulled.stdout.encode() == BEFORE
+    records = (json.loads(path.read_text()) for path in release.glob("cloud-store/records/*/*"))
+    references = [record["writes"][0]["state"]["reference"] for record in records]
+    reopened = [kind_of_reference(each).reopen(each).location for each in references]
+    assert len(listed) == 4 and sorted(reopened) == [state["location"] for state in listed]
 
 
 def test_a_later_format_is_refused_and_not_misread(sk, release):

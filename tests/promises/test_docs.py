@@ -88,12 +88,17 @@ def test_every_command_line_in_the_manual_has_real_flags():
         assert {word for word in words if word.startswith("-")} <= flags, words
 
 
+def anchors(text):
+    headings = re.findall("^#+ (.*)", text.lower(), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings]
+
+
 def test_links_lead_somewhere():
     for path, text in PAGES.items():
         for target, anchor in re.findall(r"\]\((?!https)([^)#]*)#?([^)]*)\)", text):
             found = path.parent / target if target else path
             assert found.exists(), (path.name, target)
-            assert not anchor or f"# {anchor.replace('-', ' ')}\n" in found.read_text().lower()
+            assert not anchor or anchor in anchors(found.read_text()), (path.name, target, anchor)
 
 
 def test_the_command_reference_is_current_and_each_help_has_an_example():

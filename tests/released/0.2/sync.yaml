@@ -1,0 +1,3 @@
+version: 1
+steps:
+  - sync_outputs: {}
