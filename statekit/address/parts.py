@@ -4,6 +4,7 @@ Nothing is validated, since a state may hold a resource whose name no address ca
 """
 
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 from statekit.address.tokens import QUOTED
@@ -19,10 +20,15 @@ class Parts(NamedTuple):
     key: str  # With its brackets, or empty.
 
     @classmethod
+    @lru_cache(maxsize=2**15)  # Each part of the diff asks again.
     def of(cls, address: str) -> "Parts":
         found = _ADDRESS.fullmatch(address)
         assert found
         return cls(found[1][:-1], found[2], found[3] or "")
+
+    @property
+    def type(self) -> str:
+        return self.name.rpartition(".")[0]
 
     @property
     def without_key(self) -> str:

@@ -16,6 +16,8 @@ from statekit.errors import Problems, StatekitError, did_you_mean, some
 from statekit.state.model import Instance, State
 from statekit.state.objects import Object, objects_of
 
+MOST_FAILURES = 1_000
+
 
 @dataclass(frozen=True, slots=True)
 class Filter:
@@ -103,6 +105,10 @@ def edit_each(
     """Gives those that changed. `edit` sees the state as the step found it. None is no change."""
     draft, problems, edited = scope.draft, Problems(), {}
     for match in matches:
+        if len(problems.found) >= MOST_FAILURES:  # Advice is slow to work out for each.
+            text = f"the step stopped after {MOST_FAILURES:,} errors, so there may be more"
+            problems.add(text, "Correct those first.")
+            break
         with problems:
             refuse_pending_import(draft, match.address)
             if instance := edit(match):

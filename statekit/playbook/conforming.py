@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 Schema = dict[str, Any]
-_TYPES: dict[str, type] = {"string": str, "array": list, "object": dict}
+_TYPES: dict[str, type] = {"string": str, "array": list, "object": dict, "null": type(None)}
 
 
 def conforms(value: Any, schema: Schema | bool) -> bool:

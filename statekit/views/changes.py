@@ -10,7 +10,7 @@ from statekit.results import Change, Sizes
 from statekit.views.attributes import attribute_lines
 from statekit.views.moves import move_lines
 from statekit.views.style import Pen
-from statekit.views.totals import action_of, wording
+from statekit.views.totals import kind_of, wording
 
 _Key = TypeVar("_Key", bound=Hashable)
 
@@ -19,10 +19,10 @@ def change_lines(
     changes: Sequence[Change], sizes: Sizes, pen: Pen, shown_states: Container[str] = ()
 ) -> Iterator[str]:
     """A move from one of the `shown_states` is listed there, so here it is only counted."""
-    by_action = _grouped(changes, action_of)
+    by_action = _grouped(changes, kind_of)
     for action in sorted(by_action, key=wording):
         match action:
-            case "upgrade" | "downgrade":
+            case "upgrade" | "downgrade" | "retype":
                 for change in by_action[action]:
                     yield from _lines(change, _transition(change, pen), pen)
             case "move":
@@ -61,7 +61,7 @@ def _moves(
 
 
 def _arrow(change: Change, pen: Pen) -> str:
-    return f"{pen(change.source)} -> {pen(change.target, wording(change.action).colour)}"
+    return f"{pen(change.source)} -> {pen(change.target, wording(kind_of(change)).colour)}"
 
 
 def _transition(change: Change, pen: Pen) -> str:
@@ -96,7 +96,7 @@ def _by_module(
 
 
 def _lines(change: Change, subject: str, pen: Pen) -> Iterator[str]:
-    words = wording(action_of(change))
+    words = wording(kind_of(change))
     remark = f"  {pen('(pending: apply or --verify runs it)', 'dim')}" if change.pending else ""
     yield f"{pen(words.label.ljust(6), words.colour)}  {subject}{remark}"
     yield from (f"    {line}" for line in attribute_lines(change.attributes, pen))

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from statekit.address.parts import KEY
+from statekit.address.parts import KEY, Parts
 from statekit.errors import Diagnostic
 from statekit.views.style import Pen
 
@@ -16,6 +16,8 @@ _COLOURS = {"error": "red", "warning": "yellow", "info": "dim"}
 _INSTANCE = re.compile(
     rf"(?<![\w./-])(?:module\.[\w-]+(?:{KEY})?\.)*(?:data\.)?[^\W_]+_[\w-]+\.[\w-]+(?:{KEY})?"
 )
+# Advice that ends in a command stays on one line. Half of it might run, and on another state.
+_COMMAND = re.compile(r"(^ *|: )(\w+=\S+ )*statekit ")
 
 
 def diagnostic_lines(
@@ -32,7 +34,8 @@ def diagnostic_lines(
                 names = [_instance_in(each) or "" for each in others]
                 yield from (f"    {line}" for line in pen.listed(names, "instance"))
         for advice in (hint or "").splitlines():
-            yield from (f"  {line}" for line in pen.indented(2).wrap(advice))
+            lines = [pen(advice)] if _COMMAND.search(advice) else pen.indented(2).wrap(advice)
+            yield from (f"  {line}" for line in lines)
     if rest := sum(map(len, groups[len(shown) :])):
         yield pen.more(rest, "message")
 
@@ -48,18 +51,28 @@ def _statement(found: Diagnostic, pen: Pen, place: str | None) -> Iterator[str]:
 
 
 def _instance_in(found: Diagnostic) -> str | None:
-    named = _INSTANCE.search(f"{found.where} {found.message}")
+    named = _INSTANCE.search(found.message)
     return named[0] if named else None
 
 
+def _apart_from_its_instance(found: Diagnostic) -> object:
+    """The instance's key may stand in other addresses too, such as that of its destination."""
+    instance = _instance_in(found)
+    if instance is None or len(found.addresses) > 1:
+        return found
+    key = Parts.of(instance).key or instance
+    return found.severity, _INSTANCE.sub(
+        lambda each: "" if each[0] == instance else each[0].replace(key, "[]"), str(found)
+    )
+
+
 def _alike(found: Sequence[Diagnostic]) -> list[list[Diagnostic]]:
-    """Those that differ only in the instances that they name."""
+    """Those that differ only in the instance that they are about."""
     if len(found) < FEWEST_FOLDED:
         return [[each] for each in found]
     kinds: defaultdict[object, list[Diagnostic]] = defaultdict(list)
     for each in found:
-        is_about_one = len(each.addresses) <= 1 and _instance_in(each)
-        kinds[(each.severity, _INSTANCE.sub("", str(each))) if is_about_one else each].append(each)
+        kinds[_apart_from_its_instance(each)].append(each)
     many = [group for group in kinds.values() if len(group) >= FEWEST_FOLDED]
     folded = {each: group if each is group[0] else [] for group in many for each in group}
     return [group for each in found if (group := folded.get(each, [each]))]

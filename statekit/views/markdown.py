@@ -1,8 +1,10 @@
 """A report for a merge request: folded by state, and short enough for one GitLab comment."""
 
 import re
+from bisect import bisect
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from itertools import accumulate
 
 from statekit.errors import plural
 from statekit.results import Result
@@ -57,13 +59,13 @@ def _section(section: Section, room: int, pen: Pen, *, is_open: bool) -> str:
 
 
 def _fenced(lines: Iterable[str], room: int) -> str:
-    everything, kept = list(lines), list[str]()
-    for line in everything:
-        room -= len(line.encode()) + 1
-        if room < 0:
-            kept.append(f"Cut here: {plural(len(everything) - len(kept), 'more line')}.")
-            break
-        kept.append(line)
+    """A text that is too long loses its middle, since a diff ends with what it forgets."""
+    kept = list(lines)
+    sizes = [len(line.encode()) + 1 for line in kept]
+    if sum(sizes) > room:
+        head, tail = (bisect([*accumulate(s)], room // 2) for s in (sizes, reversed(sizes)))
+        cut = len(kept) - head - tail
+        kept[head : head + cut] = [f"Cut here: {plural(cut, 'more line')}."]
     text = "\n".join(kept)
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
     return f"{fence}text\n{text}\n{fence}"

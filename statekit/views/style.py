@@ -6,10 +6,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TextIO
 
+from statekit.address.tokens import QUOTED
+
 MOST_LISTED = 10
 _NARROWEST = 20
 # A command in backticks and a quoted key stay on one line, so that they can be copied.
-_WORD = re.compile(r'(?:`[^`]*`|"[^"]*"|[^ ])+ *')
+_WORD = re.compile(rf"(?:`[^`]*`|{QUOTED}|[^ ])+ *")
 _CODES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "magenta": 35, "cyan": 36}
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 

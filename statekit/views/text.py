@@ -15,7 +15,7 @@ from statekit.views.graph import graph_lines
 from statekit.views.log import log_lines
 from statekit.views.style import Pen
 from statekit.views.table import table_lines
-from statekit.views.totals import wording
+from statekit.views.totals import HARMFUL, kind_of, wording
 
 _UNSHOWN_COLUMNS = ("sha256",)
 
@@ -27,9 +27,8 @@ class Section(NamedTuple):
     @property
     def harm(self) -> int:
         """0 unless it forgets or changes an object."""
-        actions = {change.action for change in self.states[0].changes}
-        harmful = actions & {"replace_provider", "update", "remove"}
-        return max((wording(action).rank for action in harmful), default=0)
+        kinds = {kind_of(change) for change in self.states[0].changes}
+        return max((wording(kind).rank for kind in kinds if kind in HARMFUL), default=0)
 
     def heading(self, pen: Pen) -> list[str]:
         names = [state.location for state in self.states]

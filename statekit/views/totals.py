@@ -2,10 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from typing import NamedTuple, assert_never
+from typing import Literal, NamedTuple, assert_never
 
+from statekit.address.parts import Parts
 from statekit.errors import plural
 from statekit.results import Action, Change, Listing, Result, StateResult
+
+Kind = Action | Literal["retype"]
+HARMFUL = {"replace_provider", "retype", "update", "remove"}  # These change or forget an object.
 
 
 class Wording(NamedTuple):
@@ -17,7 +21,7 @@ class Wording(NamedTuple):
     noun: str | None = None  # What is counted, if not instances.
 
 
-def wording(action: Action) -> Wording:
+def wording(action: Kind) -> Wording:
     match action:
         case "upgrade":
             return Wording(0, "upgrade", "magenta", "to upgrade", "upgraded", "state")
@@ -32,24 +36,30 @@ def wording(action: Action) -> Wording:
         case "replace_provider":
             words = "to give another provider", "given another provider"
             return Wording(4, "provider", "magenta", *words, "resource")
+        case "retype":
+            words = "to give another type", "given another type"
+            return Wording(5, "retype", "yellow", *words, "instance")
         case "update":
-            return Wording(5, "update", "yellow", "to update", "updated")
+            return Wording(6, "update", "yellow", "to update", "updated")
         case "remove":
-            return Wording(6, "remove", "red", "to remove", "removed")
+            return Wording(7, "remove", "red", "to remove", "removed")
         case _:
             assert_never(action)
 
 
-def action_of(change: Change) -> Action:
-    """In JSON every change of format is an `upgrade`, even a rollback to format 3."""
-    if change.action == "upgrade" and (change.target or "").startswith("format 3"):
+def kind_of(change: Change) -> Kind:
+    """In JSON, going back to format 3 is an `upgrade` too, and a change of type is a `move`."""
+    source, target = change.source or "", change.target or ""
+    if change.action == "upgrade" and target.startswith("format 3"):
         return "downgrade"
+    if change.action == "move" and Parts.of(source).type != Parts.of(target).type:
+        return "retype"
     return change.action
 
 
 def count(changes: Iterable[Change], *, is_done: bool, with_arrivals: bool = False) -> str:
     """A move between two states stands in both, and counts only where it leaves, unless asked."""
-    counts = Counter(action_of(c) for c in changes if with_arrivals or not c.from_state)
+    counts = Counter(kind_of(c) for c in changes if with_arrivals or not c.from_state)
     parts = []
     for words, number in sorted((wording(action), number) for action, number in counts.items()):
         subject = plural(number, words.noun) if words.noun else f"{number:,}"
@@ -79,6 +89,9 @@ def what_is_asked(result: Result) -> str:
         names = [state.location for state in result.states if state.status == "ok"]
     subject = " and ".join(names) if len(names) in (1, 2) else plural(len(names), "state")
     counted = totals(result, is_done=False)
+    listings = (state.details for state in result.states if isinstance(state, Listing))
+    if snapshots := sum(len(details.get("snapshots", ())) for details in listings):
+        counted = f"{plural(snapshots, 'snapshot')} to delete"
     return f"{subject}: {counted}." if counted else f"This concerns {subject}."
 
 

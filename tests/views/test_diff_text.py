@@ -158,6 +158,35 @@ def test_errors_that_differ_in_more_than_the_instance_are_each_printed(sk):
     assert sk.refuses("plan", playbook).count("error:") == 6
 
 
+def test_errors_about_different_other_addresses_are_each_printed(sk):
+    sk.write("terraform.tfstate", state(*(resource(f"aws_vpc.{name}") for name in "abcdwxyz")))
+    pairs = ", ".join(f"aws_vpc.{a}: aws_vpc.{b}" for a, b in zip("abcd", "wxyz", strict=True))
+    said = sk.refuses("plan", sk.playbook(f"move: {{pairs: {{{pairs}}}}}", name="my_fix.yaml"))
+    assert all(f"aws_vpc.{name}" in said for name in "abcdwxyz")
+
+
+def test_a_step_stops_after_a_thousand_errors(sk):
+    sk.write("terraform.tfstate", state(resource("aws_vpc.a", *range(1_200))))
+    playbook = sk.playbook("set: {address: aws_vpc.a, attributes: {nope: x}}", name="my_fix.yaml")
+    said = sk.refuses("plan", playbook)
+    assert "999 more:\n    aws_vpc.a[1]\n" in said and "stopped after 1,000 errors" in said
+
+
+def test_a_change_of_type_is_never_shortened_away(sk):
+    before = state(*(resource(f"t.a{n:02}") for n in range(40)), resource("t.z"))
+    steps = "move: {from: 't.a*', to: 't.b*'}", "retype: {from: t.z, to: u.z}"
+    lines = diff_of(sk, *steps, before=before)
+    assert lines[-2:] == ["... and 11 more moves (--verbose lists all)", "retype  t.z -> u.z"]
+
+
+def test_a_report_that_is_cut_keeps_what_is_forgotten(sk):
+    members = (instance(f"{n:0900}") for n in range(1_100))
+    sk.write("terraform.tfstate", state(resource("t.a", *members), resource("t.gone")))
+    playbook = sk.playbook("remove: {address: t.gone}", "taint: {address: t.a}")
+    report = sk("plan", playbook, "--format", "markdown").stdout
+    assert "Cut here" in report and "remove  t.gone" in report and len(report) < 1_000_000
+
+
 MODULES = ["", "module.a.", "module.ab.", "module.a[0].", 'module.a["x.y"].', "module.a.module.a."]
 ADDRESSES = [f"{m}t.{name}{key}" for m in MODULES for name in "xy" for key in ("", "[0]", '["k"]')]
 SOME = st.lists(st.sampled_from(ADDRESSES), min_size=1, max_size=8, unique=True)

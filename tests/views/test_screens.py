@@ -1,5 +1,6 @@
 """What a terminal of 80 columns shows. To renew a golden file, delete it and run its test."""
 
+import json
 import re
 from pathlib import Path
 
@@ -103,9 +104,20 @@ def test_a_long_location_stands_above_the_question(sk):
 
 
 def test_a_command_in_advice_is_never_broken(sk):
-    key = "a key of many short words that is far too long for what is left of the line"
+    key = 'a "key of many" short words that is far too long for what is left of the line'
     sk.write("terraform.tfstate", state(resource("t.a", instance(key, status="tainted"))))
-    assert f"""`statekit untaint 't.a["{key}"]'`""" in screen(sk, "statekit doctor")
+    assert f"`statekit untaint 't.a[{json.dumps(key)}]'`" in screen(sk, "statekit doctor")
+
+
+def test_the_way_back_is_one_line_and_pruning_says_what_it_deletes(sk):
+    address, folder = "module.db.aws_db_instance.main", "envs/production"
+    sk.write(f"{folder}/terraform.tfstate", SAMPLE.read_bytes())
+    sk("backup", folder)
+    sk("rm", address, "-s", folder, "--yes")
+    shown = screen(sk, f"statekit log {address} -s {folder}")
+    assert f"statekit restore {address} --from @40 --state {folder}\n" in shown
+    shown = screen(sk, "statekit snapshots prune --keep-last 1", answer="no", code=1)
+    assert "1 snapshot to delete." in " ".join(shown.split())
 
 
 def test_columns_sets_the_width_without_a_terminal(sk):
