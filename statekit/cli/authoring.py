@@ -144,7 +144,9 @@ def terragrunt(
         write((pen(line.expandtabs(), colours.get(line[:1])) for line in conversion.diff()), stream)
         console.warn(conversion.notes)
     if conversion.files and not dry_run:
-        if not (yes or console.ask(f"{path}: {plural(len(conversion.files), 'file')} to write.")):
+        if not (
+            yes or console.ask(f"{path}:", f"{plural(len(conversion.files), 'file')} to write.")
+        ):
             raise StatekitError("cancelled, and nothing was changed")
         conversion.write()
     return _report_files(console, conversion, is_written=not dry_run)

@@ -76,9 +76,9 @@ class Console:
             self.text.has_previewed = True
         if result.changed and not (is_approved or _can_ask()):
             write(["", closing(result, "Plan", is_done=False) or ""], stream)
-        return is_approved or self.ask(what_is_asked(result))
+        return is_approved or self.ask(*what_is_asked(result))
 
-    def ask(self, summary: str) -> bool:
+    def ask(self, subject: str, totals: str) -> bool:
         from statekit.transaction.context import DeclinedError
 
         if not _can_ask():
@@ -91,7 +91,8 @@ class Console:
                 "Run it again with its output on the terminal.",
             )
         pen, room = self.text.pen(sys.stderr), len(f" {_QUESTION}yes")
-        lines = pen.wrap(summary)
+        lines = pen.wrap(f"{subject} {totals}")
+        lines = [*pen.wrap(subject), *pen.wrap(totals)] if len(lines) > 1 else lines
         fits = pen.width is None or len(lines[-1]) + room <= pen.width
         print("", *lines, sep="\n", end=" " if fits else "\n", file=sys.stderr)
         print(_QUESTION, end="", file=sys.stderr, flush=True)

@@ -21,6 +21,10 @@ def as_statekit_spells_them(arguments: list[str]) -> list[str]:
     if arguments[:1] == ["state"]:
         arguments = arguments[1:]
     name = arguments[0] if arguments else "--help"
+    if name in ("help", "version"):
+        return [*arguments[1:], f"--{name}"]
+    if name.startswith("-chdir"):
+        raise StatekitError("there is no -chdir", "Put `--state FOLDER` after the command.")
     if name in _OTHER_NAMES:
         raise StatekitError(f"there is no command {name}", _OTHER_NAMES[name])
     if name == "replace-provider":  # The legacy source -/aws is no flag.
@@ -42,6 +46,12 @@ def with_two_dashes(command: Any, arguments: list[str]) -> list[str]:
             continue
         if word == "-auto-approve":
             corrected[number] = "--auto-approve"
+        elif word == "-no-color":
+            raise StatekitError("there is no -no-color", "Set NO_COLOR=1 instead.")
+        elif name in ("-var", "-var-file") and "--tf-arg" in takes_value:
+            hint = f"For Terraform's variables, write `--tf-arg={name}=...`."
+            own = f" For a playbook's, write -{name}." * (f"-{name}" in takes_value)
+            raise StatekitError(f"{name} is Terraform's flag", hint + own)
         elif f"-{name}" in {*takes_value, "--help"}:
             raise StatekitError(f"{name} has one dash", f"statekit's flags take two: -{name}")
     return corrected

@@ -165,7 +165,7 @@ Folder = Annotated[
     flag("--dir", "The configuration. Default: the folder that named the state.", metavar="FOLDER"),
 ]
 Arguments = Annotated[
-    Texts, flag("--tf-arg", "An argument for the plan, such as -var-file=x.tfvars.", metavar="ARG")
+    Texts, flag("--tf-arg", "-var-file=x.tfvars, or another argument of the plan.", metavar="ARG")
 ]
 
 

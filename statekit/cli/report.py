@@ -64,7 +64,9 @@ class Report:
         pen = self.pen(sys.stdout)
         is_fleet = len(result.states) > 1 and not self.shows_only_hits
         if is_fleet or (self.findings_are_results and not result.exit_code):
-            write(["", *table_lines(summary_rows(result, is_plan=is_plan), pen)], sys.stdout)
+            rows = summary_rows(result, is_plan=is_plan)
+            rows = rows if is_fleet else [row | {"state": None} for row in rows]  # It stands above.
+            write(["", *table_lines(rows, pen)], sys.stdout)
             closing = [tally(result, is_plan=is_plan), *closing] if is_fleet else closing
         if closing:
             write(["", *map(pen, closing)], sys.stdout)

@@ -24,7 +24,7 @@ def rollback(
     showing: Showing,
     identifier: Annotated[
         str | None,
-        argument("[ID]", "A run, a backup, a snapshot or @SERIAL. Default: the last write."),
+        argument("[ID]", "A run, a backup, a snapshot or @SERIAL. Default: statekit's last edit."),
     ] = None,
     to_version: Annotated[
         str | None, flag("--to-version", "A version that the backend kept.", metavar="VERSION")

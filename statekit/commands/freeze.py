@@ -113,7 +113,7 @@ def unfreeze(services: Services, selection: Selection) -> Result:
         was_held = _end_freeze(services.store, backend, record)
         return "unfrozen" if was_held else "the freeze's lock was already gone"
 
-    return _ask_and_free(services, selection, "end its freeze", work)
+    return _ask_and_free(services, selection, "this will end its freeze", work)
 
 
 def _end_freeze(store: Store, backend: Backend, record: Freeze) -> bool:
@@ -159,7 +159,7 @@ def unlock(services: Services, selection: Selection, lock_id: str) -> Result:
         raise StatekitError(
             "the lock ID is empty", "Give the ID from the error that named the lock."
         )
-    return _ask_and_free(services, selection, f"free the lock {lock_id}", work)
+    return _ask_and_free(services, selection, f"this will free the lock {lock_id}", work)
 
 
 def _ask_and_free(

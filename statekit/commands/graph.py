@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from statekit.address.model import ResourceAddress
+from statekit.errors import note
 from statekit.locate.readings import StateIndex, folder_of, state_read_by
 from statekit.locate.targets import Selection, Target
 from statekit.results import Listing, Result, StateResult
@@ -23,6 +24,8 @@ def graph(services: Services, selection: Selection, depth: int) -> Result:
     work = partial(_parts, depth)
     if len(targets) > 1 or any(target.is_discovered for target in targets):
         work = partial(_reads, StateIndex(services.locator, (t.backend for t in targets)))
+        hint = "A root that has not been applied since it began to read a state has no arrow yet."
+        notes.append(note("a state shows what it read at its last apply", hint))
     return for_each(services.workers, targets, work, "Reading", notes)
 
 

@@ -38,10 +38,14 @@ def advice_on_missing(state: State, address: InstanceAddress, path: Path) -> str
             return f"{format_path(parent)} is a string, and a path stops there. Replace it whole."
         if value is None:
             return f"{format_path(parent)} is null. `set` fills it whole, under `json`."
+        if _is_dynamic(value) and path[len(parent)] not in value:
+            inner = format_path((*parent, "value", *path[len(parent) :]))
+            return f"{format_path(parent)} is stored with its type. Did you mean {inner}?"
     # The keys inside a secret are secret too.
     shown = secrets_of(state).masked(found.attributes, secret_paths(address.resource.type, found))
     choices = {format_path(each[: len(path)]) for each, _ in leaves(shown)}
-    return did_you_mean(format_path(path), sorted(choices)) or "`statekit show` lists them."
+    advice = did_you_mean(format_path(path), sorted(choices)) or "`statekit show` lists them."
+    return f"{advice} `set` adds a new key to a map under `json`." if len(path) > 1 else advice
 
 
 def no_such_attribute(state: State, address: InstanceAddress, path: Path) -> StatekitError:

@@ -27,8 +27,8 @@ def report_cuts(source: Draft, destinations: Sequence[Draft]) -> None:
         draft.warn(
             f"cut dependency: {dependant} depends on {some(sorted(names), MOST_NAMED)}, "
             f"now in {other.location}",
-            "Terraform cannot order resources across states. Pass the values that it needs "
-            "through an output of the other state.",
+            "Terraform cannot order resources across states, so apply the other state first. "
+            "Any value that it needs from there must come through an output.",
         )
 
 

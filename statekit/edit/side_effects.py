@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from statekit.address.model import Key, format_module, without_keys
+from statekit.address.provider import BUILT_IN
 from statekit.edit.draft import Draft, Origin
 from statekit.errors import some
 
@@ -21,7 +22,7 @@ def warn_of_side_effects(draft: Draft) -> None:
             provider = draft.state.provider(address)
             if without_keys(address.resource.module)[: len(provider.module)] != provider.module:
                 stranded[str(address.resource)] = provider
-            if origin.draft is not draft:
+            if origin.draft is not draft and provider.source != BUILT_IN:
                 needed.add(str(provider))
     for name, left_behind in stranded.items():
         draft.warn(
@@ -29,7 +30,8 @@ def warn_of_side_effects(draft: Draft) -> None:
             "Keep that provider block until the next apply, or use replace_provider with `module`.",
         )
     if needed and (missing := needed - set(map(str, draft.before.providers()))):
-        draft.warn(f"the configuration of this state now needs {some(sorted(missing))}")
+        hint = "Add it to the configuration of this state, unless you already have."
+        draft.warn(f"this state now needs {some(sorted(missing))}", hint)
 
 
 def _mixed_keys(draft: Draft) -> Iterator[str]:

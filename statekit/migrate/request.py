@@ -63,9 +63,8 @@ class BoundRequest:
         unused = [n for n in request.variables if all(u is not None and n not in u for u in used)]
         if not unused or request.is_series:
             return []
-        return [
-            warning(f"the playbook does not use the variable {some(unused)}", "Check its name.")
-        ]
+        hint = "Check its name. A variable for Terraform goes in `--tf-arg=-var=NAME=VALUE`."
+        return [warning(f"the playbook does not use the variable {some(unused)}", hint)]
 
 
 def _bind(request: Request, targets: list[Target]) -> dict[str, list[BoundPlaybook]]:

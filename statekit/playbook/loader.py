@@ -91,7 +91,9 @@ def read_variables(assignments: Iterable[str], files: Sequence[Path]) -> dict[st
         data = read_document(path, "variables file").data or {}
         if not isinstance(data, dict):
             raise StatekitError(
-                "the variables file is not a YAML map", "Write one `name: value` a line.", str(path)
+                "the variables file is not a YAML map",
+                "Write one `name: value` a line. Terraform's go in `--tf-arg=-var-file=FILE`.",
+                str(path),
             )
         variables |= data
     return variables | read_assignments(assignments, "--var")

@@ -29,6 +29,7 @@ class Effect(Struct):
     after: Any = None
     after_unknown: Any = None
     before_sensitive: Any = None
+    replace_paths: list[list[Any]] | None = None  # What forces a replacement.
 
     @property
     def action(self) -> str:

@@ -41,7 +41,7 @@ def judge_restore(
         _report_incomplete_restore(live, planned, others)
     elif others:
         text = f"would forget {plural(len(others), 'live object')}: {some(others, MOST_NAMED)}"
-        planned.objections.append(naming(Diagnostic(f"the restore {text}", STILL_EXIST), others))
+        planned.objections.append(naming(Diagnostic(f"this {text}", STILL_EXIST), others))
     if live.history.latest.partners or planned.restored.partners:
         planned.brings_back = balance.gained(total)
 

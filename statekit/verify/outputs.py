@@ -34,7 +34,8 @@ def changed_outputs(plan: Plan, state: State) -> Iterator[Diagnostic]:
             f"Terraform would change only the type of the outputs {some(retyped)}", _RETYPED
         )
     if changed:
-        yield warning(f"Terraform would change the outputs {some(changed)}")
+        hint = "The next apply updates them. A `sync_outputs` step does it in the same write."
+        yield warning(f"Terraform would change the outputs {some(changed)}", hint)
 
 
 def _as_text(value: Any) -> dict[Any, Any]:

@@ -121,7 +121,7 @@ class ScratchWorkspace(ConfigurationSource):
         if self.folder is None or not (self._runs_binary or self._is_ready()):
             return None
         self.allow_downloads()
-        self.services.workers.announce(f"Reading the provider schemas of {self.folder}")
+        self.services.workers.announce(f"Reading the provider schemas ({self.folder})")
         return Schemas(self.mirror.schemas())
 
     def allow_downloads(self) -> None:

@@ -14,8 +14,8 @@ from statekit.terraform.plan import Plan, PlannedChange
 
 _VERBS = {"delete": "destroy"}
 _ADVICE = (
-    "Correct the change or the configuration. In a playbook, `verify:` may allow an update or a "
-    "creation."
+    "Correct the change or the configuration. `--verify-out plan.txt` saves the whole plan. If an "
+    "update or a creation is expected, a playbook can allow it under `verify:`."
 )
 _GONE = "A state cannot bring it back. Restore the others, and let Terraform create this one."
 _KNOCK_ON = "The change may follow from replacing the tainted {}. Apply or untaint that first."
@@ -40,7 +40,10 @@ def judge(
         paths = list(plan.changed_paths(change)) if action == "update" else []
         what = f"a deposed object of {address}" if change.is_deposed else str(address)
         # Only the top of each path is named: the keys inside a secret are secret too.
-        detail = f" ({some(dict.fromkeys(format_path(p[:1]) for p in paths))})" if paths else ""
+        tops = dict.fromkeys(
+            format_path(tuple(p[:1])) for p in change.effect.replace_paths or paths
+        )
+        detail = f" ({some(tops)})" if tops else ""
         message = f"Terraform would {_VERBS.get(action, action)} {what}{detail}"
         # 0.12 reports the destruction of x[0] with no index.
         spellings = {str(address), str(address.resource), f"{address}[0]"}

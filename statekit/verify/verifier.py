@@ -160,7 +160,7 @@ class Verifier(ExitStack):
             if errors := [found for found in findings if found.severity == "error"]:
                 raise StatekitError.of([*errors, *caveats])
         planned.is_verified = True
-        verdict = "nothing forbidden" if findings else "no changes"
+        verdict = "only the changes that are reported here" if findings else "no changes"
         sources = some(self.candidates.index.by_identity[name].location for name in read)
         basis = f", with the new outputs of {sources}" if read else ""
         result.findings += [

@@ -10,6 +10,7 @@ Row = Mapping[str, object]
 _FOLDED = (
     *("providers", "description", "tags", "playbooks", "who", "vars", "current", "archived"),
     *("encrypted", "snapshot", "terraform_version", "format", "changes", "serial", "run"),
+    "instances",
 )
 _TITLES = {"terraform_version": "terraform"}
 

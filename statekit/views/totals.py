@@ -82,7 +82,7 @@ def closing(result: Result, verb: str, *, is_done: bool) -> str | None:
     return None if result.exit_code else "No changes."
 
 
-def what_is_asked(result: Result) -> str:
+def what_is_asked(result: Result) -> tuple[str, str]:
     """The states and the totals that a question is about."""
     names = [state.location for state in result.states if state.status == "changed"]
     if not names:  # It is about a lock or a snapshot.
@@ -92,7 +92,7 @@ def what_is_asked(result: Result) -> str:
     listings = (state.details for state in result.states if isinstance(state, Listing))
     if snapshots := sum(len(details.get("snapshots", ())) for details in listings):
         counted = f"{plural(snapshots, 'snapshot')} to delete"
-    return f"{subject}: {counted}." if counted else f"This concerns {subject}."
+    return (f"{subject}:", f"{counted}.") if counted else ("This applies to", f"{subject}.")
 
 
 def _status(state: StateResult, is_plan: bool) -> str:

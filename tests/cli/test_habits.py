@@ -40,6 +40,24 @@ def test_list_with_an_address_points_to_match(sk, sample, address):
     assert "run `statekit list --match " in sk.refuses("list", address)
 
 
+@pytest.mark.parametrize(
+    ("arguments", "advice"),
+    [
+        (("plan", "p.yaml", "-var", "a=b"), "`--tf-arg=-var=...`. For a playbook's, write --var."),
+        (("mv", "t.a", "t.b", "-var-file=x"), "`--tf-arg=-var-file=...`.\n"),
+        (("list", "-no-color"), "NO_COLOR=1"),
+        (("-chdir=x", "list"), "--state FOLDER"),
+    ],
+)
+def test_terraforms_other_flags_point_to_ours(sk, sample, arguments, advice):
+    assert advice in sk.refuses(*arguments)
+
+
+def test_help_and_version_as_commands(sk):
+    assert sk("help", "mv").stdout == sk("mv", "--help").stdout
+    assert sk("version").stdout == sk("--version").stdout
+
+
 def test_list_takes_a_file_that_is_named_like_an_address(sk):
     assert sk.addresses(sk.write("module.svc", BEFORE).name)
     assert "there is no state here" in sk.refuses("list", "my_app.tfstate")

@@ -196,7 +196,7 @@ def test_a_terragrunt_dependency_is_answered_from_its_candidate(sk, bucket, back
         else ("-s", "live/vpc", "--reader", "live/app")
     )
     said = sk.refuses("apply", sk.playbook(SYNC), *states, "--verify", "--yes")
-    assert "Terraform would replace terraform_data.user" in said
+    assert "Terraform would replace terraform_data.user (triggers_replace)" in said
     assert bucket.place("vpc").get() == before
 
 

@@ -93,7 +93,7 @@ def test_a_move_between_states_is_shown_once(sk, form):
     plan = "plan", sk.playbook(step), "--format", form
     shown = sk(*plan).stdout
     assert re.search(r"into b.tfstate\n +module.a   \(5 instances\)", shown)
-    assert shown.count("module.a") == 1 and "(5 moves, listed under that state)" in shown
+    assert shown.count("module.a") == 1 and "(5 moves, shown there)" in shown
     assert sk(*plan, "--show-values").stdout.count('id: "x-1"') == 1
 
 
@@ -185,6 +185,39 @@ def test_a_report_that_is_cut_keeps_what_is_forgotten(sk):
     playbook = sk.playbook("remove: {address: t.gone}", "taint: {address: t.a}")
     report = sk("plan", playbook, "--format", "markdown").stdout
     assert "Cut here" in report and "remove  t.gone" in report and len(report) < 1_000_000
+
+
+def test_many_instances_share_a_line_and_every_forgotten_key_is_listed(sk):
+    sk.write("terraform.tfstate", state(resource("module.m.t.a", *range(500))))
+    lines = sk("rm", "module.m", "--yes", env={"COLUMNS": 80}).stdout.splitlines()
+    assert lines[1:3] == ["  module.m", "    remove  t.a   (500 instances)"]
+    assert " ".join(lines[3:-3]).split() == [f"[{n}]" for n in range(500)]
+    assert len(lines) < 50 and max(map(len, lines)) <= 80
+    restored = sk("restore", "module.m", "--from", "@1", "--yes").stdout
+    assert "  module.m\n    add     t.a   (500 instances)\n\nDone" in restored
+
+
+def test_instances_with_different_updates_do_not_share_a_line(sk):
+    before = state(resource("t.a", *range(12)))
+    step = "set: {address: t.a, attributes: {id: 'n{{ key }}'}}"
+    assert diff_of(sk, step, before=before)[0] == "update  t.a   (12 instances)"
+    assert len(diff_of(sk, step, before=before, flags=["--show-values"])) == 24
+
+
+def test_a_removal_says_when_another_object_takes_the_address(sk):
+    for serial, resources in enumerate(([resource("t.a")], []), 1):
+        sk.write("terraform.tfstate", state(*resources, serial=serial))
+        sk("backup")
+    sk.write("terraform.tfstate", state(resource("t.a", instance(None, {"id": "new"})), serial=3))
+    command = sk("log", "t.a").stdout.partition("take that back: statekit ")[2].split()
+    assert command == ["restore", "t.a", "--from", "@1", "--replace"]
+    assert "remove  t.a\n      (the old object," in sk(*command, "--yes").stdout
+
+
+def test_undoing_a_move_between_states_says_that_nothing_is_forgotten(sk):
+    sk.write("terraform.tfstate", ESTATE)
+    sk("mv", "module.a", "module.a", "--into", "b.tfstate", "--create", "--yes")
+    assert sk("rollback", "--yes").stdout.count("this takes back 5 moves from ") == 1
 
 
 MODULES = ["", "module.a.", "module.ab.", "module.a[0].", 'module.a["x.y"].', "module.a.module.a."]

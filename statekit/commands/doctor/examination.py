@@ -24,7 +24,7 @@ from statekit.transaction.stored_state import StoredState
 from statekit.verify.scratch_workspace import ScratchWorkspace, TerraformOptions
 
 _NEED_CONFIGURATION = "version-constraint and unpinned"
-_FOR_SCHEMAS = "It needs the providers. Name an initialised folder with --dir, or pass --schemas."
+_FOR_SCHEMAS = "It needs the providers. In an initialised folder, add `--dir .`, or use --schemas."
 _FOR_CONFIGURATION = "They need the configuration. Name its folder with --dir."
 
 

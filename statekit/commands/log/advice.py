@@ -29,13 +29,23 @@ def flags_for(selection: Selection, target: Target, store: Store) -> list[str]:
 
 
 def way_back(
-    removal: dict[str, Any], rows: list[dict[str, Any]], what: list[str], flags: list[str]
+    removal: dict[str, Any],
+    rows: list[dict[str, Any]],
+    what: list[str],
+    flags: list[str],
+    *,
+    is_replaced: bool,
 ) -> Iterator[Diagnostic]:
-    """`removal` is the newest entry that touched it, and `rows` are all that were read."""
+    """`removal` is the entry that removed it, and `rows` are all that were read."""
     serial = removal["previous_serial"]
     if [row["serial"] for row in rows].count(serial) > 1:
         return
     words = ["statekit", "restore", *what, "--from", f"@{serial}", *flags]
+    if is_replaced:
+        text = f"{some(what)} was added again after its removal, and @{serial} has the earlier one"
+        hint = f"To forget the new one and take that back: {shlex.join([*words, '--replace'])}"
+        yield note(text, hint)
+        return
     yield note(
         f"@{serial} is the last serial that has {some(what)}",
         f"To bring it back: {shlex.join(words)}\nAdd --verify to see whether it still exists.",

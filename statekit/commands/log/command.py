@@ -74,10 +74,9 @@ def _log_of(
     if pattern and newest and read.follower is not None:
         if not read.follower.has_matched:
             misses.append(hint_for_no_match(newest, pattern, backend))
-        elif rows and (gone := _what_is_gone(rows[0], pattern, read.follower)):
-            findings += way_back(
-                rows[0], read.rows, gone, flags_for(selection, target, services.store)
-            )
+        else:
+            flags = flags_for(selection, target, services.store)
+            findings += _advice(rows, read, pattern, flags)
     if not rows and (newest or not read.rows):
         since = f" since {options.since}" if options.since else ""
         findings.append(note(f"no write{since} touched {pattern or 'the state'}"))
@@ -171,6 +170,22 @@ def _touching(rows: list[Row], follower: Follower) -> Iterator[Row]:
     for number, row in enumerate(rows):
         if changes := follower.changes_in(number):
             yield row | _changes(changes)
+
+
+def _advice(
+    rows: list[Row], read: _Reading, pattern: Pattern, flags: list[str]
+) -> list[Diagnostic]:
+    """For a removal that is the newest entry, or that only a new creation has followed."""
+    assert read.follower is not None
+    was_created_again = len(rows) > 1 and not rows[0]["run"] and _only_adds(rows[0])
+    removal = rows[was_created_again] if rows else None
+    if removal is None or not (gone := _what_is_gone(removal, pattern, read.follower)):
+        return []
+    return list(way_back(removal, read.rows, gone, flags, is_replaced=was_created_again))
+
+
+def _only_adds(row: Row) -> bool:
+    return all(change.action == "add" for change in row["changes"])
 
 
 def _what_is_gone(row: Row, pattern: Pattern, follower: Follower) -> list[str]:

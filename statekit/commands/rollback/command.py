@@ -1,15 +1,17 @@
 """`rollback`: a new run that puts back a snapshot, a kept version, or what a run replaced."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
 from statekit.backends.readonly import Earlier, at_version
+from statekit.commands.history import recorded_changes
 from statekit.commands.rollback.moved_objects import joined_by_moved_objects
 from statekit.commands.rollback.refusals import judge_undo
 from statekit.commands.rollback.restore_points import Group, PointFinder, RestorePoint, content_of
 from statekit.diff.secrets import Values
-from statekit.errors import StatekitError, located, note, some, warning
+from statekit.errors import Diagnostic, StatekitError, located, note, plural, some, warning
 from statekit.locate.targets import Selection, Target
 from statekit.results import Result
 from statekit.state.identity import Identity
@@ -140,6 +142,7 @@ def _plan(
     planned = plan_restore(live, source, restored, options.values)
     if planned.after:
         planned.result.findings.insert(0, note(_what_it_does(point, old.serial, live)))
+        planned.result.findings[1:1] = _moves_back(point)
     kept = {each.name for each in restored.in_effect.playbooks}
     if planned.after and (gone := {each.name for each in live.in_effect.playbooks} - kept):
         text = f"these playbooks no longer count as applied: {some(sorted(gone))}"
@@ -155,6 +158,14 @@ def _what_it_does(point: RestorePoint, serial: int, live: CurrentState) -> str:
     runs = some(f"{event.record.run} ({event.record.command})" for event in point.undoes)
     text = f"this undoes run {runs}" if runs else f"this puts back the state of serial {serial}"
     return text if live.sound_state else f"{text}, over a state that is missing or damaged"
+
+
+def _moves_back(point: RestorePoint) -> Iterator[Diagnostic]:
+    """Each state is compared on its own, so a move back to another reads as a removal."""
+    changes = (change for event in point.undoes for change in recorded_changes(event))
+    for location, number in Counter(c.from_state for c in changes if c.from_state).items():
+        hint = "They are listed as removed here, and as added there. They are not forgotten."
+        yield note(f"this takes back {plural(number, 'move')} from {location}", hint)
 
 
 def _restored(
