@@ -58,4 +58,3 @@ _RULES: dict[type, dict[str, _Rule]] = {
         "additionalProperties": _others_conform,
     },
 }
-KEYWORDS = {*_FOR_ANY, *(keyword for rules in _RULES.values() for keyword in rules)}

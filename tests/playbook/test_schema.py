@@ -8,7 +8,7 @@ from jsonschema import Draft202012Validator
 
 from lab.shell import ROOT
 from lab.states import REKEY_PLAYBOOK
-from statekit.playbook.conforming import KEYWORDS, conforms
+from statekit.playbook.conforming import _FOR_ANY, _RULES, conforms
 from statekit.playbook.document import parse_document
 
 NAMES = ["playbook", "fleet"]
@@ -29,7 +29,7 @@ def subschemas(schema):
 @pytest.mark.parametrize("name", NAMES)
 def test_it_knows_every_keyword_of_the_schema(name):
     used = {keyword for schema in subschemas(schema_of(name)) for keyword in schema}
-    assert used - KEYWORDS <= {"$schema", "title", "description"}
+    assert used.difference(_FOR_ANY, *_RULES.values()) <= {"$schema", "title", "description"}
 
 
 def altered(value):

@@ -285,6 +285,18 @@ def test_a_value_and_its_stored_type_go_on_agreeing(sk):
     sk("plan", sk.playbook(on_a("set", "attributes: {'input.value[0]': c}"), on_a("set", whole)))
 
 
+def test_a_path_that_leads_nowhere_is_told_the_way(sk):
+    typed = {"value": {"env": "a"}, "type": ["object", {"env": "string"}]}
+    sk.write("terraform.tfstate", state(resource("t.a", instance(0, {"input": typed, "tags": {}}))))
+    for path, advice in [
+        ("input.env", "input is stored with its type. Did you mean input.value.env?"),
+        ("tags.Team", "`set` adds a new key to a map under `json`."),
+    ]:
+        assert advice in sk.refuses("plan", sk.playbook(on_a("set", f"attributes: {{{path}: b}}")))
+    for step in ("attributes: {input.value.env: b}", """json: {tags.Team: '"b"'}"""):
+        assert "1 to update" in sk("plan", sk.playbook(on_a("set", step))).stdout
+
+
 def test_an_id_that_another_object_has_is_warned_of_and_its_undo_forgets_nothing(sk):
     sk.write("terraform.tfstate", BEFORE)
     done = sk("apply", sk.playbook(on_a("set", f"attributes: {{id: {SOUND_ID}}}")), "--yes")

@@ -154,7 +154,9 @@ def test_the_graph_of_a_fleet(sk, bucket, gitlab):
     ]
     bucket.place("live/a.tfstate").put(state())
     bucket.place("live/b.tfstate").put(state(*reads))
-    first, second = sk.json("graph", f"s3://{bucket.name}/live/")["states"]
+    found = sk.json("graph", f"s3://{bucket.name}/live/")
+    assert "what it read at its last apply" in found["diagnostics"][0]["message"]
+    first, second = found["states"]
     assert (edges(first), [edge[1:] for edge in edges(second)]) == (
         [],
         [("a state in the pg backend", 1), (gitlab.place().location, 1), (first["location"], 2)],
