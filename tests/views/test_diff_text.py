@@ -217,7 +217,7 @@ def test_a_removal_says_when_another_object_takes_the_address(sk):
 def test_undoing_a_move_between_states_says_that_nothing_is_forgotten(sk):
     sk.write("terraform.tfstate", ESTATE)
     sk("mv", "module.a", "module.a", "--into", "b.tfstate", "--create", "--yes")
-    assert sk("rollback", "--yes").stdout.count("this takes back 5 moves from ") == 1
+    assert sk("rollback", "--yes").stdout.count("takes back 5 moves from terraform.tfstate\n") == 1
 
 
 MODULES = ["", "module.a.", "module.ab.", "module.a[0].", 'module.a["x.y"].', "module.a.module.a."]

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from statekit.backends.readonly import Earlier, at_version
-from statekit.commands.history import recorded_changes
 from statekit.commands.rollback.moved_objects import joined_by_moved_objects
 from statekit.commands.rollback.refusals import judge_undo
 from statekit.commands.rollback.restore_points import Group, PointFinder, RestorePoint, content_of
@@ -111,6 +110,8 @@ def _compute(
             continue
         with located(live.backend.location if len(group) > 1 else None):
             planned = _plan(store, options, point, live)
+        if planned.after:
+            planned.result.findings[1:1] = _moves_back(point, by_identity)
         if objection := undo.objections.get(live.backend.identity):
             # Under --force, advice on what to do instead would come too late.
             planned.objections.append(replace(objection, hint=None) if options.force else objection)
@@ -142,7 +143,6 @@ def _plan(
     planned = plan_restore(live, source, restored, options.values)
     if planned.after:
         planned.result.findings.insert(0, note(_what_it_does(point, old.serial, live)))
-        planned.result.findings[1:1] = _moves_back(point)
     kept = {each.name for each in restored.in_effect.playbooks}
     if planned.after and (gone := {each.name for each in live.in_effect.playbooks} - kept):
         text = f"these playbooks no longer count as applied: {some(sorted(gone))}"
@@ -160,12 +160,13 @@ def _what_it_does(point: RestorePoint, serial: int, live: CurrentState) -> str:
     return text if live.sound_state else f"{text}, over a state that is missing or damaged"
 
 
-def _moves_back(point: RestorePoint) -> Iterator[Diagnostic]:
+def _moves_back(point: RestorePoint, states: dict[str, CurrentState]) -> Iterator[Diagnostic]:
     """Each state is compared on its own, so a move back to another reads as a removal."""
-    changes = (change for event in point.undoes for change in recorded_changes(event))
-    for location, number in Counter(c.from_state for c in changes if c.from_state).items():
-        hint = "They are listed as removed here, and as added there. They are not forgotten."
-        yield note(f"this takes back {plural(number, 'move')} from {location}", hint)
+    sources = Counter(c.from_state for event in point.undoes for c in event.write.changes)
+    for identity, source in states.items():
+        if number := sources[identity]:
+            text = f"this takes back {plural(number, 'move')} from {source.backend.location}"
+            yield note(text, "They are listed as removed here and added there. None is forgotten.")
 
 
 def _restored(
