@@ -51,7 +51,8 @@ def _child(command, is_ready, env=None, **options):
 @contextmanager
 def moto():
     url = f"http://127.0.0.1:{(port := free_port())}"
-    command = [Path(sys.executable).with_name("moto_server"), "-H", "127.0.0.1", "-p", port]
+    script = Path(__file__).with_name("moto_server.py")
+    command = [sys.executable, "-P", script, "-H", "127.0.0.1", "-p", port]
     # Small pages, so that a small fleet is past one.
     env = {"MOTO_EC2_LOAD_DEFAULT_AMIS": "false", "MOTO_S3_DEFAULT_MAX_KEYS": "25"}
     with _child(command, lambda: _answers(f"{url}/moto-api/"), env):
