@@ -93,7 +93,8 @@ def test_a_merge_is_planned_applied_and_undone_after_a_later_deployment(sk, buck
     repository(GITLAB, "plan")
     report = json.loads(repository.comments[0].body)["body"]
     assert repository.comments[0].path == "/projects/42/merge_requests/7/notes"
-    assert all(part in report for part in ('team["data"]', "verified", "1 to add, 0 to change, 0"))
+    for part in ("terraform_data.team", '[1] -> ["data"]', "verified", "1 to add, 0 to change, 0"):
+        assert part in report
     run = run_of(repository(GITHUB, "apply"))
     deployed = ids(place.get())
     assert set(before.values()) < set(deployed.values())

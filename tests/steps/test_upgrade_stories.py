@@ -49,6 +49,12 @@ def follow(sk, section, **replacements):
     return said
 
 
+def sizes_of_verified_groups(said):
+    group = r"Each of these (\d+) states has the same changes:\n(?:  note: .*\n)*"
+    verified = "  note: verified: a real plan shows no changes"
+    return [int(size) for size in re.findall(group + verified, said)]
+
+
 def test_terraform_shows_a_state_that_reads_another(sk):
     tf = case(sk, "remote-state-flat", "down")
     sk(*UPGRADE, "-s", "down", "--verify")
@@ -136,7 +142,7 @@ def test_a_terragrunt_estate_with_two_workspaces_moves_to_opentofu_and_back(sk, 
     ]
     before = [place.get() for place in places]
     said = follow(sk, "From Terraform to OpenTofu")
-    assert said.count("verified: a real plan shows no changes") == 4
+    assert sizes_of_verified_groups(said) == [4]
     assert not any(b"registry.terraform.io" in place.get() for place in places)
     sk("rollback", re.search(r"To undo: statekit rollback (\S+)", said)[1], "--yes")
     assert all(map(same_but_for_serial, before, [place.get() for place in places]))
@@ -153,7 +159,7 @@ def test_a_tree_with_workspaces_is_rehearsed_on_a_copy_and_upgraded_from_0_11(sk
     (fleet,) = re.findall(r"```yaml\n(.*?)```", SECTIONS["A whole estate"], re.DOTALL)
     sk.write("rehearsal.yaml", fleet.replace("acme-rehearsal", copy.name))
     said = follow(sk, "A whole estate", acme_state=bucket.name, acme_rehearsal=copy.name)
-    assert said.count("verified: a real plan shows no changes") == 4
+    assert sizes_of_verified_groups(said) == [2, 2]
     assert tf.init("-reconfigure").plan() == 0
     assert '"blue"' in tf("show").stdout
     assert not place.is_locked()

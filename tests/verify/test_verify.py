@@ -26,8 +26,9 @@ def assert_stops_crossed_keys(sk, tf, *flags):
     crossed = sk.write("../crossed.yaml", CROSSED)
     before = tf.files()
     said = sk("apply", crossed, "--verify", "--yes", *flags, code=1).stderr
-    assert 'replace module.svc["web"].null_resource.app' in said
-    assert 'replace module.svc["api"].null_resource.app' in said
+    first, others = said.split("The same holds for 3 more:")
+    assert 'replace module.svc["api"].null_resource.app' in first
+    assert '\n    module.svc["web"].null_resource.app\n' in others
     assert tf.files() == before
     assert not list(Path(sk.env["TMPDIR"]).glob("statekit-*"))
     assert "verified" in sk("apply", REKEY_PLAYBOOK, "--verify", "--yes", *flags).stdout
