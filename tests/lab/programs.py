@@ -2,11 +2,13 @@
 
 import asyncio
 import os
+import stat
 import subprocess
 import sys
 from pathlib import Path
 
 ROOT = Path(os.environ.get("STATEKIT_LAB", Path(__file__).parents[2] / ".lab"))
+PUBLIC_ROOT = Path("/var/cache/statekit-lab")
 
 BINARIES = {
     "0.11": "terraform==0.11.14",
@@ -28,8 +30,14 @@ EXECUTABLES = {"tofu": "tofu", "terragrunt": "terragrunt", "seaweedfs": "weed", 
 REGISTRIES = ("registry.terraform.io", "registry.opentofu.org")
 
 
+def is_private(folder):
+    return any(not each.stat().st_mode & stat.S_IXOTH for each in folder.resolve().parents)
+
+
 def prefix(spec):
-    return ROOT / spec.replace("==", "-")
+    # Under root, PostgreSQL runs as `nobody`. It cannot be copied: its own path is built into it.
+    is_out_of_reach = spec == BINARIES["postgresql"] and os.getuid() == 0 and is_private(ROOT)
+    return (PUBLIC_ROOT if is_out_of_reach else ROOT) / spec.replace("==", "-")
 
 
 def binary(name, executable=None):
@@ -113,4 +121,5 @@ async def main(full):
 
 
 if __name__ == "__main__":
+    os.umask(0o022)
     asyncio.run(main(full="--full" in sys.argv))

@@ -90,14 +90,12 @@ def azurite(account, key, authority):
 
 @contextmanager
 def postgresql():
-    """It refuses to run as root, and `nobody` may not be able to reach the lab's own copy."""
+    """It refuses to run as root."""
     port, as_user = free_port(), {"user": "nobody"} if os.getuid() == 0 else {}
     with tempfile.TemporaryDirectory() as name:
         folder, prefix = Path(name), programs.binary("postgresql", "postgres").parents[1]
         if as_user:
             shutil.chown(folder, "nobody")
-            if not all(parent.stat().st_mode & 1 for parent in prefix.parents):
-                prefix = shutil.copytree(prefix, folder / "prefix", symlinks=True)
         setup = [prefix / "bin/initdb", "-D", folder / "data", "-U", "tester", "-A", "trust"]
         subprocess.run(setup, check=True, capture_output=True, cwd=folder, env={}, **as_user)
         command = [prefix / "bin/postgres", "-D", folder / "data", "-h", "127.0.0.1", "-p", port]
