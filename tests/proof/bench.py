@@ -1,15 +1,11 @@
 """`make bench`: statekit beside Terraform, as whole processes. Exits 1 if a target is missed."""
 
 import json
-import os
 import shutil
 import statistics
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
-from typing import NamedTuple
 
 from lab import programs, servers
 from lab.faults import Proxy
@@ -17,27 +13,12 @@ from lab.places import Bucket
 from lab.shell import ROOT, STATEKIT, Shell, sealed_environment
 from lab.states import BEFORE, instance, resource, state
 from lab.terraform import Terraform
+from proof.meter import Cost, measure
 
 REPEATS = 3
 REKEY = "rekey: {address: aws_iam_user.member, key: '{{ attributes.name }}'}"
 APPLY = (STATEKIT, "apply", "playbook.yaml", "--yes")
 missed = []
-
-
-class Cost(NamedTuple):
-    cpu: float
-    megabytes: float
-    seconds: float
-
-
-def measure(shell, *command, code=0, cwd=None):
-    started = time.monotonic()
-    process = shell.start(*command, cwd=cwd, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(status)
-    assert process.returncode == code, command
-    megabytes = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
-    return Cost(usage.ru_utime + usage.ru_stime, megabytes, time.monotonic() - started)
 
 
 def once(shell, source, *commands):
@@ -64,7 +45,6 @@ def verdict(name, holds):
 
 
 def generated(shell, size):
-    """In a process of its own: a child's peak memory starts at its parent's."""
     path = shell.folder / f"{size}.json"
     if not path.exists():
         shell.run(sys.executable, ROOT / "tests/lab/make_state.py", size, path)
