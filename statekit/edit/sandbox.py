@@ -8,7 +8,7 @@ from decimal import Decimal
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from jinja2 import StrictUndefined, TemplateError, TemplateSyntaxError, Undefined, meta, nodes
+from jinja2 import StrictUndefined, TemplateError, Undefined, meta, nodes
 from jinja2.runtime import Context
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
@@ -120,8 +120,10 @@ class Compiled(NamedTuple):
         )
 
 
-def _syntax_error(source: str, error: Exception) -> StatekitError:
-    problem = error.message if isinstance(error, TemplateSyntaxError) else "it nests too deeply"
+def _compile_error(source: str, error: Exception) -> StatekitError:
+    """Jinja computes constants as it compiles, so the error can be of any kind."""
+    is_too_deep = isinstance(error, RecursionError | SyntaxError)
+    problem = "it nests too deeply" if is_too_deep else str(error).partition("\n")[0]
     return StatekitError(f"{source} is not a valid template: {problem}", "Templates are Jinja.")
 
 
@@ -135,8 +137,8 @@ def compile_text(source: str, fenced: bool, blank_data: bool = False) -> Compile
         tree.set_environment(_FOR_TEXT).set_lineno(1)
         names = frozenset(meta.find_undeclared_variables(tree))
         return Compiled(source, names, _FOR_TEXT.from_string(tree).render)
-    except (TemplateSyntaxError, RecursionError, SyntaxError) as error:
-        raise _syntax_error(source, error) from None
+    except Exception as error:
+        raise _compile_error(source, error) from None
 
 
 def _wrap(node: nodes.Expr, fenced: bool, blank_data: bool) -> nodes.Expr:
@@ -154,6 +156,6 @@ def compile_expression(source: str) -> Compiled:
     try:
         function = _FOR_VALUES.compile_expression(source, undefined_to_none=False)
         names = meta.find_undeclared_variables(_FOR_VALUES.parse(f"{{{{ {source} }}}}"))
-    except (TemplateSyntaxError, RecursionError, SyntaxError) as error:
-        raise _syntax_error(source, error) from None
+    except Exception as error:
+        raise _compile_error(source, error) from None
     return Compiled(source, frozenset(names), function)

@@ -62,6 +62,23 @@ def test_a_search_that_cannot_work_is_an_error(sk, fleet):
     assert "d.tfstate" in sk("list", "--recursive", "--id", "i-1", code=4).stderr
 
 
+@pytest.mark.parametrize(
+    ("expression", "cause"),
+    [
+        ("(1).x ~ key", "has no attribute 'x'"),
+        ("[1][3] ~ key", "has no element 3"),
+        pytest.param("9" * 5000, "5000 digits", id="long-number"),
+        ("key ==", "unexpected"),
+    ],
+)
+def test_a_template_that_fails_as_it_is_compiled_is_refused(sk, fleet, expression, cause):
+    playbook = sk.playbook(f"rekey: {{address: t.a, key: '{{{{ {expression} }}}}'}}")
+    for command in (("list", "a.tfstate", "--where", expression), ("validate", playbook)):
+        said = sk.refuses(*command)
+        assert "not a valid template" in said
+        assert cause in said
+
+
 def test_diff_checks_a_copied_bucket(sk, bucket):
     for name in ("a", "b", "deep/c"):
         bucket.place(f"old/{name}.tfstate").put(holding(1, "x y"))
