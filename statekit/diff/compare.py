@@ -12,6 +12,7 @@ from statekit.results import Change
 from statekit.state.identity import PLACEHOLDER_IDS, stored_alike
 from statekit.state.model import Instance, State
 from statekit.state.objects import (
+    have_same_payload,
     main_object,
     payload,
 )
@@ -114,7 +115,7 @@ def _is_same(old: Instance, new: Instance | None, with_bookkeeping: bool) -> boo
     if new is None or old.entries == new.entries:
         return new is not None
     needs_differ = (old.dependencies, old.depends_on) != (new.dependencies, new.depends_on)
-    return payload(old) == payload(new) and not (with_bookkeeping and needs_differ)
+    return have_same_payload(old, new) and not (with_bookkeeping and needs_differ)
 
 
 def _pair(

@@ -23,7 +23,7 @@ from statekit.diff.values import ABSENT, Difference, differences
 from statekit.errors import StatekitError
 from statekit.results import AttributeChange, Change
 from statekit.state.model import State
-from statekit.state.objects import Object, objects_of, outputs_of, payload
+from statekit.state.objects import Object, have_same_payload, objects_of, outputs_of
 from statekit.state.text import check_depth, compact, decode_value, encode
 
 _DEPENDENCIES = {"dependencies", "depends_on"}
@@ -102,7 +102,7 @@ class ContentDiff:
         self, source: InstanceAddress, target: InstanceAddress
     ) -> Iterator[_Compared | _Field | AttributeChange]:
         first, second = self.before[source], self.after[target]
-        if not self.with_every_field and payload(first) == payload(second):
+        if not self.with_every_field and have_same_payload(first, second):
             return
         old = {each.deposed: each for each in objects_of(self.before, first)}
         new = {each.deposed: each for each in objects_of(self.after, second)}

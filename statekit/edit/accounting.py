@@ -16,7 +16,7 @@ from statekit.errors import StatekitError, some
 from statekit.results import AttributeChange, Change
 from statekit.state.identity import identities_by_key
 from statekit.state.model import Instance, State
-from statekit.state.objects import identities, outputs_of, payload
+from statekit.state.objects import have_same_payload, identities, outputs_of
 from statekit.state.remote_state import is_remote_state
 from statekit.state.text import NULL, compact
 
@@ -105,17 +105,17 @@ def account_for(draft: Draft, group: Sequence[Draft], after: State) -> None:
         if isinstance(origin, ImportRequest | Restoration):
             continue
         source, was_at = origin or (draft, address)
-        old, edit = source.before.get(was_at), draft.edits.get(address, Edit(0))
+        old, edit = source.before.get(was_at), draft.edits.get(address)
         if old is None or (origin is None and address in left):
             faults.append(f"{address} comes from nowhere")
-        elif Edit.UPDATED in edit:
+        elif edit and Edit.UPDATED in edit:
             continue
         elif draft.upgraded or source.upgraded:
             # A remote state's ID was the time of its reading, and its typed form has none.
             is_same = identities(source.before, old) == identities(after, instance)
             if not is_same and not is_remote_state(address.resource):
                 faults.append(f"{address} is no longer the same object")
-        elif old.entries != instance.entries and payload(old) != payload(instance):
+        elif old.entries != instance.entries and not have_same_payload(old, instance):
             faults.append(f"{address} was altered")
         elif not edit and (old.dependencies, old.depends_on) != (
             instance.dependencies,

@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from typing import NamedTuple
 
 import msgspec
@@ -66,13 +65,15 @@ def _keyed_identities(state: State, address: InstanceAddress) -> list[tuple[str 
 
 def _lone_id(state: State, instance: Instance) -> str | None:
     """Nearly every instance is one object with a real ID, which is read without the rest."""
-    with suppress(msgspec.ValidationError):
+    try:
         entry = _decode_entry(instance.entries[0])
-        if len(instance.entries) == 1 and not entry.deposed:
-            typed = entry.attributes or entry.attributes_flat
-            holder = typed if state.format == 4 else entry.primary and entry.primary.attributes
-            return holder.id if holder and holder.id not in PLACEHOLDER_IDS else None
-    return None
+    except msgspec.ValidationError:
+        return None
+    if len(instance.entries) > 1 or entry.deposed:
+        return None
+    typed = entry.attributes or entry.attributes_flat
+    holder = typed if state.format == 4 else entry.primary and entry.primary.attributes
+    return holder.id if holder and holder.id not in PLACEHOLDER_IDS else None
 
 
 def _id_or_hash(found: Object) -> str | bytes:

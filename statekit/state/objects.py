@@ -8,7 +8,7 @@ from msgspec import Struct
 from statekit.address.paths import Path
 from statekit.state.flat import unflatten
 from statekit.state.model import Instance, State
-from statekit.state.text import NULL, compact, decode_fields, decode_value, encode
+from statekit.state.text import NULL, Fields, compact, decode_fields, decode_value, encode
 
 # What a step may change in an entry. All else is the object itself.
 _BOOKKEEPING = ("index_key", "provider", "dependencies", "depends_on")
@@ -52,10 +52,11 @@ def flat_spelling(value: Any) -> str:
 
 def objects_of(state: State, instance: Instance) -> list[Object]:
     """The current object first, if there is one."""
-    entries = [decode_value(entry) for entry in instance.entries]
-    if state.format == 4:
-        return sorted((_from_v4(e, instance) for e in entries), key=lambda o: o.deposed or "")
-    return [_from_v3(found, deposed, instance) for deposed, found in v3_objects(entries[0])]
+    if state.format == 3:
+        stored = v3_objects(decode_value(instance.entries[0]))
+        return [_from_v3(found, deposed, instance) for deposed, found in stored]
+    objects = [_from_v4(decode_value(entry), instance) for entry in instance.entries]
+    return objects if len(objects) == 1 else sorted(objects, key=lambda o: o.deposed or "")
 
 
 def main_object(state: State, instance: Instance) -> Object:
@@ -165,11 +166,21 @@ def identities(state: State, instance: Instance) -> list[tuple[str, object, bool
 
 def payload(instance: Instance) -> bytes:
     """The stored objects without their bookkeeping: equal before and after a move."""
+    return compact(encode(_without_bookkeeping(instance)))
+
+
+def have_same_payload(old: Instance, new: Instance) -> bool:
+    """Usually the bytes are equal as they stand, and need not be laid out afresh."""
+    first, second = encode(_without_bookkeeping(old)), encode(_without_bookkeeping(new))
+    return first == second or compact(first) == compact(second)
+
+
+def _without_bookkeeping(instance: Instance) -> list[Fields]:
     entries = [decode_fields(entry) for entry in instance.entries]
     for fields in entries:
         for name in _BOOKKEEPING:
             fields.pop(name, None)
-    return compact(encode(entries))
+    return entries
 
 
 def outputs_of(state: State) -> dict[str, dict[str, Any]]:

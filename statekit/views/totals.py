@@ -52,8 +52,9 @@ def kind_of(change: Change) -> Kind:
     source, target = change.source or "", change.target or ""
     if change.action == "upgrade" and target.startswith("format 3"):
         return "downgrade"
-    if change.action == "move" and Parts.of(source).type != Parts.of(target).type:
-        return "retype"
+    if change.action == "move":
+        old, new = Parts.of(source), Parts.of(target)
+        return "move" if old.name == new.name or old.type == new.type else "retype"
     return change.action
 
 
