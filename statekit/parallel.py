@@ -4,11 +4,12 @@ import threading
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from graphlib import TopologicalSorter
 from heapq import heappop, heappush
 from itertools import islice
 from typing import TYPE_CHECKING, TypeVar
+
+from msgspec import Struct
 
 from statekit.interrupts import pause, stopping
 
@@ -21,8 +22,7 @@ R = TypeVar("R")
 Progress = Callable[[str, int, int], None]  # What is being done; how much of it; out of how many.
 
 
-@dataclass(frozen=True)
-class Workers:
+class Workers(Struct, frozen=True):
     jobs: int = 8
     progress: Progress = lambda *_: None
     announce: Callable[[str], None] = lambda _: None  # Says that a slow step begins.

@@ -5,8 +5,10 @@ import json
 import socket
 import uuid
 from contextlib import suppress
-from dataclasses import astuple, dataclass, field
 from datetime import UTC, datetime
+
+from msgspec import Struct, field
+from msgspec.structs import astuple
 
 from statekit.errors import LockedError
 
@@ -31,16 +33,14 @@ def whoami() -> str:
     return f"{user}@{socket.gethostname()}"
 
 
-@dataclass(frozen=True)
-class Lock:
+class Lock(Struct, frozen=True):
     """A lock that is held. Its ID is the one asked for, unless the service chooses its own."""
 
     id: str
     record: bytes = b""  # As it was sent, if that is known. Some servers want it back.
 
 
-@dataclass(frozen=True)
-class LockInfo:
+class LockInfo(Struct, frozen=True):
     id: str = field(default_factory=lambda: str(uuid.uuid4()))
     operation: str = "statekit"
     info: str = ""

@@ -2,9 +2,10 @@
 
 import os
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+
+from msgspec import Struct, field
 
 from statekit.backends.kind import BackendConfig, Settings
 from statekit.backends.network import PROXY_OPTIONS, proxy_options
@@ -13,8 +14,7 @@ from statekit.errors import StatekitError, did_you_mean
 _UNSET: tuple[object, ...] = (None, "", [], {})
 
 
-@dataclass(frozen=True)
-class OptionTable:
+class OptionTable(Struct, frozen=True):
     variables: Mapping[str, tuple[str, ...]]  # Each supported option, with the variables for it.
     secrets: Collection[str]
     flags: Collection[str] = ()

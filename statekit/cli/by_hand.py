@@ -27,8 +27,10 @@ if TYPE_CHECKING:
     from statekit.transaction.context import Run, Services, WriteOptions
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Pushing(Verifying, Showing):
+    """What `push` and `edit` take."""
+
     state: Annotated[Texts, flag("--state", "A file, folder or URL.", "-s", metavar="STATE")] = None
     forget: Annotated[bool, flag("--forget", "Even if that forgets live objects.")] = False
     yes: Yes = False

@@ -152,8 +152,10 @@ def apply(
     return console.report_write(options, run_request(services, options, run, bound))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class OneStep(States, Writing, VerifyingReaders):
+    """What each command that runs a single step takes."""
+
     dry_run: DryRun = False
     detailed_exitcode: Detailed = False
     tag: Tags = None

@@ -1,7 +1,7 @@
 """The groups of flags that several commands share."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from enum import StrEnum
 from pathlib import Path
@@ -85,8 +85,10 @@ LockTimeout = Annotated[
 ]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Common:
+    """What every command takes."""
+
     format: Annotated[
         Format,
         flag(
@@ -109,8 +111,10 @@ class Common:
     ] = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class States:
+    """Which states to work on."""
+
     state: Annotated[
         Texts, flag("--state", "A file, folder or URL. May repeat.", "-s", metavar="STATE")
     ] = None
@@ -138,8 +142,10 @@ class States:
         )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Writing:
+    """How to go about a write."""
+
     yes: Yes = False
     lock_timeout: LockTimeout = None
     allow_unlocked: AllowUnlocked = False
@@ -147,8 +153,10 @@ class Writing:
     keep_going: Annotated[bool, flag("--keep-going", "Go on when another state fails.")] = False
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Variables:
+    """A playbook's variables."""
+
     var: Annotated[Texts, flag("--var", "Set a variable. May repeat.", metavar="NAME=VALUE")] = None
     var_file: Annotated[
         list[Path] | None, flag("--var-file", "Read variables from YAML.", metavar="FILE")
@@ -169,8 +177,10 @@ Arguments = Annotated[
 ]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Terraform:
+    """How to run Terraform."""
+
     dir: Folder = None
     tf_arg: Arguments = None
     schemas: Annotated[
@@ -183,8 +193,10 @@ class Terraform:
         return TerraformOptions(self.dir, self.tf_arg or (), self.schemas)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Verifying(Terraform):
+    """The check with a real plan."""
+
     verify: Annotated[bool, flag("--verify", "Require a clean real plan on the result.")] = False
     verify_scope: Annotated[
         Scope | None, flag("--verify-scope", "With `touched`, changes elsewhere only warn.")
@@ -206,19 +218,25 @@ class Verifying(Terraform):
         )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class VerifyingReaders(Verifying):
+    """That check, also on the roots that read the state."""
+
     reader: Annotated[
         Texts, flag("--reader", "Also verify this root, which reads the state.", metavar="FOLDER")
     ] = None
 
     def verify_options(self) -> "VerifyOptions":
+        from msgspec.structs import replace
+
         options = super().verify_options()
         return replace(options, verify=True, readers=self.reader) if self.reader else options
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Searching:
+    """Which objects to find."""
+
     id: Annotated[Texts, flag("--id", "Only objects with this ID. May repeat.", metavar="ID")] = (
         None
     )
@@ -239,8 +257,10 @@ class Searching:
 ShowSecrets = Annotated[bool, flag("--show-secrets", "Show values, secrets too.")]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Showing:
+    """How much of each value to show."""
+
     show_values: Annotated[bool, flag("--show-values", "Show values, with secrets masked.")] = False
     show_secrets: ShowSecrets = False
 

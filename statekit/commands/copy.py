@@ -1,8 +1,9 @@
 """`copy`: a whole state, or every state under a prefix, to another place."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
+
+from msgspec.structs import replace
 
 from statekit.backends.base import Backend
 from statekit.backends.kinds import kind_of_location

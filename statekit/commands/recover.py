@@ -1,7 +1,9 @@
 """`recover`: finishes or closes interrupted transactions, and frees their locks."""
 
 from collections import Counter
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
 
 from statekit.backends.base import Backend
 from statekit.backends.lock import Lock

@@ -2,9 +2,10 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
+
+from msgspec.structs import replace
 
 from statekit.errors import StatekitError, note, plural
 from statekit.locate.targets import Selection, Target

@@ -1,8 +1,9 @@
 """`key_from` and `via`: the instance whose attributes give another its key."""
 
 from collections import defaultdict
-from dataclasses import replace
 from typing import Any
+
+from msgspec.structs import replace
 
 from statekit.address.model import InstanceAddress, Key, ResourceAddress
 from statekit.address.pattern import Captures, Match, Pattern, StepPattern

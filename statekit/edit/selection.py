@@ -2,8 +2,9 @@
 
 import shlex
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from heapq import nlargest
+
+from msgspec import Struct
 
 from statekit.address.model import InstanceAddress, format_module
 from statekit.address.pattern import Match, Pattern
@@ -19,8 +20,7 @@ from statekit.state.objects import Object, objects_of
 MOST_FAILURES = 1_000
 
 
-@dataclass(frozen=True, slots=True)
-class Filter:
+class Filter(Struct, frozen=True):
     exclude: list[Pattern]
     where: Template | None
     optional: bool

@@ -1,8 +1,9 @@
 """A step as written, with its variables; and what every step can do."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
 from typing import Any, Protocol
+
+from msgspec import Struct
 
 from statekit.address.model import InstanceAddress
 from statekit.address.pattern import Pattern
@@ -16,8 +17,7 @@ from statekit.state.model import State
 _FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
-@dataclass(frozen=True, slots=True)
-class Spec:
+class Spec(Struct, frozen=True):
     """The fields have passed the playbook's schema, and every scalar is the text as typed."""
 
     fields: Mapping[str, Any]
@@ -65,8 +65,7 @@ class Spec:
         return None if text is None else int(text)
 
 
-@dataclass(frozen=True, slots=True)
-class EarlierContent:
+class EarlierContent(Struct, frozen=True):
     location: str
     state: State
     aliases: Mapping[str, str]  # One name for the short hashes of all that an object was known by.
@@ -77,8 +76,7 @@ class EarlierContent:
         return self.aliases.get(short_hash(identity), identity) if self.aliases else identity
 
 
-@dataclass(frozen=True, slots=True)
-class Scope:
+class Scope(Struct, frozen=True):
     """What a step runs against."""
 
     draft: Draft

@@ -1,9 +1,10 @@
 """What a template sees of the instance or module that it is rendered for."""
 
 from collections.abc import Set
-from dataclasses import dataclass
 from typing import Any, NoReturn
 from weakref import WeakKeyDictionary
+
+from msgspec import Struct
 
 from statekit.address.model import InstanceAddress, Key
 from statekit.address.paths import Path, format_path
@@ -34,8 +35,7 @@ class Secret:
         self.refuse()
 
 
-@dataclass(frozen=True, slots=True)
-class Subject:
+class Subject(Struct, frozen=True):
     address: object
     key: Key
     captures: Captures

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct
 
 from statekit.address.model import escape
 from statekit.address.pattern import Pattern, parse_pattern
@@ -20,8 +21,7 @@ _FENCED = re.compile("\0([dv])([0-9a-f]*)\0")
 _parse_cached = lru_cache(maxsize=256)(parse_pattern)
 
 
-@dataclass(frozen=True, slots=True)
-class Template:
+class Template(Struct, frozen=True):
     source: str
     variables: Mapping[str, Any]
     is_literal: bool = False  # From the command line: never Jinja, and keys may lack quotes.

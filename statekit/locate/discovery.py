@@ -4,10 +4,11 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
+
+from msgspec import Struct, field
 
 from statekit.backends.base import Backend, DeniedError
 from statekit.backends.kind import Listed
@@ -26,8 +27,7 @@ from statekit.terraform.workdir import Workdir, configuration_files
 _STATE_HEAD = re.compile(rb'[^{]{0,8}\{[^{]*"serial":\s*[0-9]+,\s*"lineage":')
 
 
-@dataclass(frozen=True)
-class Place:
+class Place(Struct, frozen=True):
     """One location, from the command line or a fleet file."""
 
     location: str
@@ -40,8 +40,7 @@ class Place:
     in_hand: str | None = None  # The state that a bare `@SERIAL` is a content of.
 
 
-@dataclass(frozen=True)
-class Discovery:
+class Discovery(Struct, frozen=True):
     locator: Locator
     workers: Workers
     include: Sequence[str]

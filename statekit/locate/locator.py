@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
 from statekit.backends.base import Backend
@@ -30,8 +31,10 @@ from statekit.store.store import Store
 from statekit.terraform.backend_choice import choose_backend
 from statekit.terraform.pullpush import PullPushBackend
 from statekit.terraform.terragrunt import is_unit
-from statekit.terraform.terragrunt.unit import Unit
 from statekit.terraform.workdir import Workdir, configuration_files
+
+if TYPE_CHECKING:
+    from statekit.terraform.terragrunt.unit import Unit
 
 SNAPSHOT = "snapshot:"
 WORKSPACE = "?workspace="
@@ -88,7 +91,7 @@ class SnapshotBackend(ReadOnly):
 class Locator:
     store: Store
     program: str | None = None
-    units: dict[Path, Unit] = field(default_factory=dict)
+    units: dict[Path, "Unit"] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.program = self.program or os.environ.get("STATEKIT_BINARY") or None
@@ -155,7 +158,9 @@ class Locator:
             return self.open_folder(Path(folder), workspace)
         return self.with_history(kind_of_location(text).open_location(text))
 
-    def unit(self, folder: Path) -> Unit:
+    def unit(self, folder: Path) -> "Unit":
+        from statekit.terraform.terragrunt.unit import Unit
+
         if (real := folder.resolve()) not in self.units:
             self.units[real] = Unit(folder, self.program)
         return self.units[real]
@@ -241,7 +246,7 @@ class Locator:
         return None
 
 
-def _only_the_binary_decrypts(source: Unit | Workdir) -> bool:
+def _only_the_binary_decrypts(source: "Unit | Workdir") -> bool:
     return not os.environ.get("STATEKIT_PASSPHRASE") and source.encrypts_state()
 
 

@@ -4,10 +4,11 @@ import hashlib
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
 from itertools import product
 from pathlib import Path
 from typing import Any
+
+from msgspec import Struct, field
 
 from statekit.backends.base import Backend
 from statekit.backends.kinds import is_prefix
@@ -19,8 +20,7 @@ from statekit.parallel import Workers
 from statekit.terraform import terragrunt
 
 
-@dataclass(frozen=True)
-class Selection:
+class Selection(Struct, frozen=True):
     locations: Sequence[str] = ()
     recursive: bool = False
     include: Sequence[str] = ()
@@ -34,8 +34,7 @@ class Selection:
         return bool(self.locations or self.fleet or self.recursive)
 
 
-@dataclass
-class Target:
+class Target(Struct):
     backend: Backend
     variables: Mapping[str, Any] = field(default_factory=dict)
     wave: int = 0

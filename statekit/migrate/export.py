@@ -1,7 +1,8 @@
 """`plan --format hcl`: the planned changes as configuration blocks."""
 
-from dataclasses import replace
 from functools import partial
+
+from msgspec.structs import replace
 
 from statekit.edit.blocks import as_blocks
 from statekit.errors import Diagnostic

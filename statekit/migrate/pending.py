@@ -1,7 +1,8 @@
 """Which playbooks are still to be run on a state, going by its history."""
 
-from dataclasses import dataclass, field
 from itertools import chain
+
+from msgspec import Struct, field
 
 from statekit.errors import Diagnostic, Problems, note
 from statekit.playbook.model import BoundPlaybook
@@ -9,8 +10,7 @@ from statekit.store.records import InEffect
 from statekit.store.store import Store
 
 
-@dataclass
-class Pending:
+class Pending(Struct):
     playbooks: list[BoundPlaybook] = field(default_factory=list)
     # Why the history cannot show that a playbook has not been run, by the playbook's name.
     doubts: dict[str, str] = field(default_factory=dict)

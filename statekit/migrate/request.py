@@ -1,8 +1,9 @@
 """What `plan` or `apply` was asked to run, and on which states."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Any
+
+from msgspec import Struct, field
 
 from statekit.diff.secrets import Values
 from statekit.errors import some, warning
@@ -14,8 +15,7 @@ from statekit.transaction.context import Notes
 from statekit.verify.verifier import VerifyOptions
 
 
-@dataclass(frozen=True)
-class Request:
+class Request(Struct, frozen=True):
     playbooks: Sequence[Playbook]
     is_series: bool = False  # A folder of migrations.
     variables: Mapping[str, Any] = field(default_factory=dict)  # These win over a fleet's.

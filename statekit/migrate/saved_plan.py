@@ -1,12 +1,12 @@
 """Saved plans: the playbooks, the states' hashes and the reviewed changes, but no attributes."""
 
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from statekit.backends.kinds import has_credentials
 from statekit.diff.secrets import Values

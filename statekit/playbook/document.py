@@ -1,9 +1,9 @@
 """A YAML file as plain data that knows its lines. Every scalar stays the text that was typed."""
 
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from msgspec import Struct, field
 from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
@@ -27,8 +27,7 @@ _ADVICE = [
 Place = tuple[str | int, ...]
 
 
-@dataclass
-class Document:
+class Document(Struct):
     name: str
     data: Any = None
     lines: dict[Place, int] = field(default_factory=dict)

@@ -4,10 +4,12 @@ import hashlib
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain, combinations, islice
 from typing import Any
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from statekit.address.pattern import Pattern
 from statekit.edit.spec import Spec, Step
@@ -20,15 +22,13 @@ MOST_STEPS_HASHED = 100_000
 _VARIABLE = re.compile(r"""\bvars\b(?:\.(\w+)|\[["']([^"']+)["']\])?""")
 
 
-@dataclass(frozen=True)
-class WrittenStep:
+class WrittenStep(Struct, frozen=True):
     kind: str
     fields: dict[str, Any]
     where: str | None = None
 
 
-@dataclass(frozen=True)
-class Allowance:
+class Allowance(Struct, frozen=True):
     """A change that `--verify` lets pass."""
 
     address: Pattern
@@ -36,8 +36,7 @@ class Allowance:
     attributes: tuple[str, ...]
 
 
-@dataclass(frozen=True)
-class Playbook:
+class Playbook(Struct, frozen=True):
     """Saved plans hold these as they are, so a change here needs a new plan format."""
 
     name: str | None  # The file's name, by which history knows it; None for a one-step command.
@@ -102,8 +101,7 @@ class Playbook:
         return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 
 
-@dataclass(frozen=True)
-class BoundPlaybook:
+class BoundPlaybook(Struct, frozen=True):
     name: str | None
     fingerprint: str
     steps: list[tuple[str | None, Step]]

@@ -1,6 +1,6 @@
 """Runs a playbook's steps on a draft."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from statekit.edit.accounting import changes_of
 from statekit.edit.cuts import report_cuts

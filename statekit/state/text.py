@@ -26,7 +26,6 @@ encode = msgspec.json.Encoder(decimal_format="number").encode
 _GO_ESCAPES = [(char.encode(), b"\\u%04x" % ord(char)) for char in "<>&\u2028\u2029"]
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
 _NOT_STRUCTURE_OR_ESCAPE = bytes(set(_NOT_STRUCTURE) - set(b"\\/bfnrtu"))
-_NOT_OPENING = bytes(set(range(256)) - set(b"[{"))
 _SMALL = 2**16  # Then it is worth counting its brackets first.
 _ONE_KIND_OF_BRACKET = bytes.maketrans(b"{}", b"[]")
 
@@ -94,7 +93,7 @@ def normalised(data: bytes) -> bytes:
 def check_depth(data: bytes, above: int = 0) -> None:
     """Reduce the text to the brackets outside strings, then peel off one level at a time."""
     limit = MAX_DEPTH - above
-    if len(data) < _SMALL and len(data.translate(None, _NOT_OPENING)) <= limit:
+    if len(data) < _SMALL and _opening_brackets(data) <= limit:
         return
     unescaped = re.sub(rb'\\[\\"]', b"", data.translate(None, _NOT_STRUCTURE_OR_ESCAPE))
     skeleton = unescaped.translate(_ONE_KIND_OF_BRACKET, _NOT_STRUCTURE).replace(b'""', b"")
@@ -107,6 +106,11 @@ def check_depth(data: bytes, above: int = 0) -> None:
             f"the JSON nests deeper than the limit of {MAX_DEPTH} levels",
             "Check that this is the right file.",
         )
+
+
+def _opening_brackets(data: bytes) -> int:
+    """`replace` skips from one to the next, where `count` would look at every byte."""
+    return len(data) - len(data.replace(b"[", b"").replace(b"{", b""))
 
 
 class Layout(NamedTuple):

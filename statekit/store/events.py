@@ -1,7 +1,8 @@
 """Records read together with their outcomes, and found by their IDs."""
 
 from collections.abc import Callable, Container, Iterable, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from statekit.backends.urls import without_secrets
 from statekit.errors import StatekitError, UnfinishedError
@@ -30,8 +31,7 @@ def may_have_snapshot(name: RecordName) -> bool:
     return name.kind != RecordKind.MARK
 
 
-@dataclass(frozen=True, eq=False)
-class Event:
+class Event(Struct, frozen=True, eq=False):
     name: RecordName
     record: RunRecord
     write: Write  # This state's part of the record.

@@ -8,8 +8,9 @@ import subprocess
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from statekit.errors import StatekitError
 from statekit.interrupts import pause, uninterrupted
@@ -44,8 +45,7 @@ def is_tofu(program: str) -> bool:
     return "tofu" in Path(program).name
 
 
-@dataclass(frozen=True)
-class Binary:
+class Binary(Struct, frozen=True):
     path: str
     folder: Path
     environment: Mapping[str, str | None]  # None unsets a variable.

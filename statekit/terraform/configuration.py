@@ -2,9 +2,10 @@
 
 import json
 from contextlib import suppress
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+
+from msgspec import Struct, field
 
 from statekit.address.model import ModulePath, ResourceAddress
 from statekit.address.provider import Source, parse_source
@@ -15,8 +16,7 @@ from statekit.terraform.workdir import LOCK_FILE, Workdir, configuration_files
 _NEEDED = ("terraform", "module", "provider", "resource", "data")
 
 
-@dataclass
-class Module:
+class Module(Struct):
     sources: dict[str, Source] = field(default_factory=dict)  # By local name.
     pinned: set[str] = field(default_factory=set)  # The provider types that have a constraint.
     required_versions: list[tuple[str, str]] = field(default_factory=list)  # With their place.

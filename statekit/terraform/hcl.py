@@ -3,9 +3,10 @@
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct, field
 
 from statekit.address.tokens import tokenise
 from statekit.errors import StatekitError
@@ -27,8 +28,7 @@ _LABELS = {"resource": 2, "data": 2, "module": 1, "provider": 1, "terraform": 0}
 _INNER_LABELS = {"backend": 1, "cloud": 0, "required_providers": 0, "encryption": 0}
 
 
-@dataclass
-class Block:
+class Block(Struct):
     type: str
     labels: list[str] = field(default_factory=list)
     attributes: dict[str, Any] = field(default_factory=dict)

@@ -1,7 +1,8 @@
 """What a plan was told to leave out."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from statekit.terraform.arguments import values
 
@@ -9,8 +10,7 @@ _FLAGS = ("target", "exclude", "target-file", "exclude-file")
 _WARNING = b"Resource targeting is in effect"
 
 
-@dataclass(frozen=True)
-class Narrowing:
+class Narrowing(Struct, frozen=True):
     flags: Sequence[str] = ()  # Each as the user would know it.
     targets: Sequence[str] = ()
     excludes: Sequence[str] = ()

@@ -1,7 +1,6 @@
 """A plan, as `terraform show -json` prints it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -61,8 +60,7 @@ class _Plan(Struct):
     errored: bool = False
 
 
-@dataclass(frozen=True, eq=False)
-class PlannedChange:
+class PlannedChange(Struct, frozen=True, eq=False):
     address: InstanceAddress
     effect: Effect
     is_deposed: bool

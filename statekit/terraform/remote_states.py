@@ -3,9 +3,10 @@
 import json
 import os
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+
+from msgspec import Struct, field
 
 from statekit.address.model import escape
 from statekit.state.remote_state import Reading
@@ -18,8 +19,7 @@ _ARGUMENTS = ("backend", "config", "workspace")
 _UNKNOWN = "timestamp()"  # No plan knows it, so the read is put off and its outputs are unknown.
 
 
-@dataclass(eq=False)
-class RemoteStateBlock:
+class RemoteStateBlock(Struct, eq=False):
     folder: Path
     name: str
     calls: list[str] = field(default_factory=list)  # Such as a.b for each use; "" for the root.

@@ -4,9 +4,10 @@ import json
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
+
+from msgspec import Struct, field
 
 from statekit.errors import StatekitError
 from statekit.files import read_bytes, read_text
@@ -62,8 +63,7 @@ def files_read_by(program: str, folder: Path) -> list[Path]:
     return [path for path in paths if path not in skipped]
 
 
-@dataclass(frozen=True)
-class Workdir:
+class Workdir(Struct, frozen=True):
     path: Path
     environment: Mapping[str, str] = field(default_factory=dict)  # What Terragrunt adds.
 

@@ -1,7 +1,8 @@
 """What a command works with: its services, the user's choices, and the run that it records."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from statekit.backends.lock import now, whoami
 from statekit.errors import Diagnostic, StatekitError
@@ -19,8 +20,7 @@ class DeclinedError(StatekitError):
     """The user said no, or could not be asked. It concerns the command, and no one state."""
 
 
-@dataclass(frozen=True)
-class Services:
+class Services(Struct, frozen=True):
     locator: Locator
     workers: Workers = field(default_factory=Workers)
     confirm: Callable[[Result], bool] = lambda _: True
@@ -45,8 +45,7 @@ class Services:
             raise DeclinedError("cancelled, and nothing was changed")
 
 
-@dataclass(frozen=True)
-class WriteOptions:
+class WriteOptions(Struct, frozen=True):
     dry_run: bool = False
     lock_timeout: float = 0
     allow_unlocked: bool = False
@@ -56,8 +55,7 @@ class WriteOptions:
     accepts_read_only: bool = False
 
 
-@dataclass
-class Run:
+class Run(Struct):
     """One use of a command that locks a state or files a record."""
 
     command: str

@@ -3,7 +3,8 @@
 from collections import Counter
 from collections.abc import Callable, Collection
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from statekit.address.model import InstanceAddress
 from statekit.backends.base import Backend
@@ -18,8 +19,7 @@ from statekit.store.records import Applied, AppliedInRun, InEffect, StateSummary
 from statekit.transaction.stored_state import CurrentState, StoredState
 
 
-@dataclass(frozen=True)
-class Intent:
+class Intent(Struct, frozen=True):
     """The objects that a command means to forget, add or rewrite. All others must be conserved."""
 
     forgets: Collection[InstanceAddress] = ()  # In the old content.
@@ -29,8 +29,7 @@ class Intent:
     rewrites: Collection[tuple[str, InstanceAddress, InstanceAddress]] = ()
 
 
-@dataclass(frozen=True)
-class Restored:
+class Restored(Struct, frozen=True):
     """The earlier content, or the other state's content, that a write puts in place."""
 
     summary: StateSummary
@@ -41,16 +40,14 @@ class Restored:
     brought_in: Callable[[], Counter[Identity]] = Counter
 
 
-@dataclass(frozen=True)
-class Pushed:
+class Pushed(Struct, frozen=True):
     """A content that the user gave whole, to `push` or in an editor."""
 
     may_forget: bool
     was_edited: bool  # Then an address that holds another ID still holds the same object.
 
 
-@dataclass
-class PlannedWrite:
+class PlannedWrite(Struct):
     backend: Backend
     result: Compared
     before: StateSummary
@@ -105,8 +102,7 @@ class PlannedWrite:
         self.result.status, self.result.serial = "changed", serial
 
 
-@dataclass
-class Transaction:
+class Transaction(Struct):
     """A state, or a group of states that exchange objects and are written together."""
 
     targets: list[Target]

@@ -1,7 +1,8 @@
 """Turning what happened to each state into one result and one exit code."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from statekit.errors import LockedError, StatekitError, UnfinishedError, warning
 from statekit.locate.targets import Selection, Target
@@ -13,8 +14,7 @@ from statekit.transaction.stored_state import MissingStateError
 Work = Callable[[Target], StateResult]
 
 
-@dataclass
-class Outcome:
+class Outcome(Struct):
     states: list[StateResult]
     exit_code: int = 0
 

@@ -1,7 +1,8 @@
 """One transaction: check that it can be written, lock, read, get its writes, commit and unlock."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from statekit.backends.base import Backend
 from statekit.errors import StatekitError, UnfinishedError
@@ -18,8 +19,7 @@ from statekit.transaction.stored_state import CurrentState, StoredState, missing
 GetWrites = Callable[[list[CurrentState]], list[PlannedWrite]]
 
 
-@dataclass(frozen=True)
-class TransactionRunner:
+class TransactionRunner(Struct, frozen=True):
     store: Store
     options: WriteOptions
     run: Run

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from statekit.backends.base import Backend
 from statekit.errors import Diagnostic, StatekitError
@@ -16,11 +16,13 @@ from statekit.state.model import State
 from statekit.state.objects import outputs_of
 from statekit.state.text import Fields
 from statekit.terraform.binary import BinaryError
-from statekit.terraform.plan import Plan
 from statekit.transaction.context import Services
 from statekit.transaction.stored_state import StoredState, to_stored
 from statekit.verify.scratch_workspace import ScratchWorkspace, TerraformOptions
 from statekit.verify.sources import Sources, find_sources
+
+if TYPE_CHECKING:
+    from statekit.terraform.plan import Plan
 
 MOST_PLANS = 3
 
@@ -104,7 +106,7 @@ class Candidates:
         names = sorted(self.sources_of(backend))
         return {name: self._published[name] for name in names if name in self._published}
 
-    def plan(self, scratch: ScratchWorkspace, content: bytes) -> Plan:
+    def plan(self, scratch: ScratchWorkspace, content: bytes) -> "Plan":
         """Of that content, with each of the run's states as its candidate."""
         backend = scratch.backend
         if not self.index.by_identity.keys() - {backend.identity}:
@@ -136,7 +138,7 @@ class Candidates:
                     "Correct what is wrong there, or run the command on that state alone.",
                 )
 
-    def _plan_redirected(self, scratch: ScratchWorkspace, sources: Sources) -> Plan:
+    def _plan_redirected(self, scratch: ScratchWorkspace, sources: Sources) -> "Plan":
         changed, mirror = self.changed_sources(scratch.backend), scratch.mirror
         read = {
             r: changed[b.identity] for r, b in sources.readings.items() if b.identity in changed
@@ -159,7 +161,7 @@ class Candidates:
         mirror.redirect({r: each.content if each.is_settled else None for r, each in read.items()})
         return mirror.plan()
 
-    def _stale_readings(self, scratch: ScratchWorkspace, plan: Plan) -> Iterable[Diagnostic]:
+    def _stale_readings(self, scratch: ScratchWorkspace, plan: "Plan") -> Iterable[Diagnostic]:
         folder, reader = scratch.mirror.working_folder, scratch.backend
         readings = [
             PlainReading(reader, address, self.index.find(r, folder), state_read_by(r, folder), got)

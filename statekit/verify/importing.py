@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -13,8 +14,10 @@ from statekit.state import codec
 from statekit.state.encryption import Encryption, decrypt
 from statekit.state.model import Instance, Resource, State
 from statekit.terraform.binary import BinaryError
-from statekit.terraform.mirror import Mirror
 from statekit.transaction.stored_state import to_stored
+
+if TYPE_CHECKING:
+    from statekit.terraform.mirror import Mirror
 
 ROUNDS = 4
 
@@ -33,7 +36,7 @@ def _with_dependencies(imported: Instance, stub: Instance) -> Instance:
 
 
 class Importer:
-    def __init__(self, draft: Draft, mirror: Mirror, encryption: Encryption | None) -> None:
+    def __init__(self, draft: Draft, mirror: "Mirror", encryption: Encryption | None) -> None:
         self.draft, self.mirror, self.encryption = draft, mirror, encryption
         self.waiting = requests_of(draft)
         # Where a `local` indexes the new keys, 1.x needs them all present, and 0.12 none.

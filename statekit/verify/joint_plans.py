@@ -1,8 +1,9 @@
 """Planning roots that read each other, each against the outputs that the others' plans give."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
+
+from msgspec import Struct
 
 from statekit.edit.draft import Draft
 from statekit.errors import StatekitError, located, some
@@ -16,8 +17,7 @@ from statekit.verify.scratch_workspace import ScratchWorkspace
 from statekit.verify.scrubbing import scrubbing
 
 
-@dataclass(eq=False)
-class Root:
+class Root(Struct, eq=False):
     scratch: ScratchWorkspace
     live: StoredState
     draft: Draft

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from statekit.address.model import ModulePath, ResourceAddress
 from statekit.address.provider import Source
@@ -20,10 +20,12 @@ from statekit.locate.targets import Target
 from statekit.state.schemas import Schemas
 from statekit.terraform import terragrunt
 from statekit.terraform.binary import find_binary
-from statekit.terraform.configuration import Configuration
-from statekit.terraform.mirror import Mirror
 from statekit.terraform.workdir import Workdir
 from statekit.transaction.context import Services
+
+if TYPE_CHECKING:
+    from statekit.terraform.configuration import Configuration
+    from statekit.terraform.mirror import Mirror
 
 
 @dataclass(frozen=True)
@@ -87,7 +89,9 @@ class ScratchWorkspace(ConfigurationSource):
         )
 
     @cached_property
-    def mirror(self) -> Mirror:
+    def mirror(self) -> "Mirror":
+        from statekit.terraform.mirror import Mirror
+
         if self.folder is None:
             raise StatekitError(
                 "this takes a provider, and no folder with a configuration named the state",
@@ -102,7 +106,9 @@ class ScratchWorkspace(ConfigurationSource):
         return mirror
 
     @cached_property
-    def configuration(self) -> Configuration | None:
+    def configuration(self) -> "Configuration | None":
+        from statekit.terraform.configuration import Configuration
+
         if self.folder is None:
             return None
         return Configuration(self.mirror.copy if terragrunt.is_unit(self.folder) else self.folder)

@@ -1,19 +1,22 @@
 """Finding out which states of a run a configuration reads, without reading them."""
 
-from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+from msgspec import Struct, field
 
 from statekit.backends.base import Backend
 from statekit.errors import StatekitError
 from statekit.locate.locator import Locator
 from statekit.locate.readings import StateIndex
 from statekit.state.remote_state import Reading
-from statekit.terraform.mirror import Mirror
 from statekit.verify.scratch_workspace import ScratchWorkspace
 
+if TYPE_CHECKING:
+    from statekit.terraform.mirror import Mirror
 
-@dataclass
-class Sources:
+
+class Sources(Struct):
     readings: dict[Reading, Backend] = field(default_factory=dict)
     units: dict[Path, Backend] = field(default_factory=dict)  # Its Terragrunt dependencies.
     further_units: dict[Path, Backend] = field(default_factory=dict)  # And theirs.
@@ -45,7 +48,7 @@ def find_sources(scratch: ScratchWorkspace, index: StateIndex) -> Sources:
     return sources
 
 
-def _evaluated(mirror: Mirror) -> list[Reading]:
+def _evaluated(mirror: "Mirror") -> list[Reading]:
     """At first no state is read. One that is named by another's outputs needs a second try."""
     mirror.load(None)
     asked, readings = mirror.remote_state_blocks(), list[Reading]()
@@ -58,7 +61,7 @@ def _evaluated(mirror: Mirror) -> list[Reading]:
     return readings
 
 
-def _add_units(locator: Locator, mirror: Mirror, index: StateIndex, sources: Sources) -> None:
+def _add_units(locator: Locator, mirror: "Mirror", index: StateIndex, sources: Sources) -> None:
     """Terragrunt reads a dependency's own dependencies too, if it must parse that unit whole."""
     assert mirror.unit is not None
     direct = mirror.unit.read_units

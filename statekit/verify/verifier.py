@@ -1,28 +1,31 @@
-"""Terraform's part in a run: imports into the candidate state, and a plan against it."""
+"""Terraform's part in a run: imports into the candidate state, and a plan against it.
+
+Most runs have neither, so what only a real plan needs is imported when one is made.
+"""
 
 import threading
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+from msgspec import Struct, field
 
 from statekit.edit.draft import Draft
 from statekit.errors import StatekitError, located, note, some, warning
 from statekit.files import write_private
 from statekit.locate.targets import Target
 from statekit.playbook.model import Allowance
-from statekit.terraform.mirror import Mirror
 from statekit.transaction.model import PlannedWrite
 from statekit.transaction.stored_state import StoredState, to_stored
 from statekit.verify.candidates import Candidates
-from statekit.verify.coverage import check_coverage
 from statekit.verify.importing import Importer, requests_of
-from statekit.verify.joint_plans import Root
-from statekit.verify.outputs import changed_outputs
 from statekit.verify.scratch_workspace import ScratchWorkspace, TerraformOptions
 from statekit.verify.scrubbing import scrubbed, scrubbing
-from statekit.verify.syncing import sync_outputs
-from statekit.verify.verdict import judge
+
+if TYPE_CHECKING:
+    from statekit.terraform.mirror import Mirror
 
 _PASSED_ON = (
     "Whatever reads this root would change after its next apply. If that is meant, leave this "
@@ -30,8 +33,7 @@ _PASSED_ON = (
 )
 
 
-@dataclass(frozen=True)
-class VerifyOptions:
+class VerifyOptions(Struct, frozen=True):
     terraform_options: TerraformOptions = field(default_factory=TerraformOptions)
     verify: bool = False
     only_touched: bool = False
@@ -84,6 +86,9 @@ class Verifier(ExitStack):
 
     def settle_outputs(self, drafts: Mapping[StoredState, Draft]) -> None:
         """Runs `sync_outputs`, and offers every draft's outputs to the plans that read them."""
+        from statekit.verify.joint_plans import Root
+        from statekit.verify.syncing import sync_outputs
+
         asked = {live: draft for live, draft in drafts.items() if draft.syncs_outputs}
         for live, draft in drafts.items():
             self.candidates.publish(live, draft.state, draft.state.stored_outputs())
@@ -106,7 +111,7 @@ class Verifier(ExitStack):
         for live in drafts:
             self.candidates.require_no_stale_reader(live.backend)
 
-    def _mirror(self, draft: Draft) -> Mirror:
+    def _mirror(self, draft: Draft) -> "Mirror":
         if draft.upgraded and draft.state.writer >= (0, 13):
             self.workspaces[draft].allow_downloads()
         if draft.downgraded_to:  # The earlier release may not have initialised the folder.
@@ -124,6 +129,10 @@ class Verifier(ExitStack):
         is_named: bool,
         is_a_reader: bool = False,
     ) -> None:
+        from statekit.verify.coverage import check_coverage
+        from statekit.verify.outputs import changed_outputs
+        from statekit.verify.verdict import judge
+
         scratch, result = self.workspaces[draft], planned.result
         if scratch.folder is None and not is_named:
             hint = "Name its folder in `into` to have it verified too."

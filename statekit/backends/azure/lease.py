@@ -4,11 +4,11 @@ import base64
 import binascii
 import uuid
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 
 from azure.core import MatchConditions
 from azure.storage.blob import BlobLeaseClient, BlobProperties, ContentSettings
+from msgspec.structs import replace
 
 from statekit.backends.azure.container import ABSENT, Container
 from statekit.backends.base import DeniedError

@@ -1,8 +1,9 @@
 """A state in Cloud Storage, locked by an object beside it."""
 
 import posixpath
-from dataclasses import replace
 from typing import Any
+
+from msgspec.structs import replace
 
 from statekit.backends.base import ServiceBackend, lock_was_broken, written_without_the_lock
 from statekit.backends.gcs import LOCK, OPTIONS, STATE, GcsKind

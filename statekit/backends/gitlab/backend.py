@@ -3,11 +3,11 @@
 import json
 import os
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from typing import Any
 from urllib.parse import quote, unquote
 
 import httpx
+from msgspec.structs import replace
 
 from statekit.backends.gitlab import GitLabKind
 from statekit.backends.gitlab.addresses import encode_part, parts_of

@@ -8,10 +8,11 @@ import struct
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
+
+from msgspec.structs import replace
 
 from statekit.backends.base import MAX_STATE_BYTES, Backend, ConflictError, check_size
 from statekit.backends.local import LocalKind
