@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from statekit.transaction.context import Run, Services, WriteOptions
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True)
 class Pushing(Verifying, Showing):
     """What `push` and `edit` take."""
 

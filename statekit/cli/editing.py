@@ -152,7 +152,7 @@ def apply(
     return console.report_write(options, run_request(services, options, run, bound))
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True)
 class OneStep(States, Writing, VerifyingReaders):
     """What each command that runs a single step takes."""
 

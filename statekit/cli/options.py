@@ -1,4 +1,7 @@
-"""The groups of flags that several commands share."""
+"""The groups of flags that several commands share.
+
+Each needs a docstring, or Python would build one from its fields at every start.
+"""
 
 import re
 from dataclasses import dataclass
@@ -85,7 +88,7 @@ LockTimeout = Annotated[
 ]
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True)
 class Common:
     """What every command takes."""
 
@@ -111,7 +114,7 @@ class Common:
     ] = None
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True)
 class States:
     """Which states to work on."""
 
@@ -142,7 +145,7 @@ class States:
         )
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True)
 class Writing:
     """How to go about a write."""
 
@@ -153,7 +156,7 @@ class Writing:
     keep_going: Annotated[bool, flag("--keep-going", "Go on when another state fails.")] = False
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True)
 class Variables:
     """A playbook's variables."""
 
@@ -177,7 +180,7 @@ Arguments = Annotated[
 ]
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True)
 class Terraform:
     """How to run Terraform."""
 
@@ -193,7 +196,7 @@ class Terraform:
         return TerraformOptions(self.dir, self.tf_arg or (), self.schemas)
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True)
 class Verifying(Terraform):
     """The check with a real plan."""
 
@@ -218,7 +221,7 @@ class Verifying(Terraform):
         )
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True)
 class VerifyingReaders(Verifying):
     """That check, also on the roots that read the state."""
 
@@ -233,7 +236,7 @@ class VerifyingReaders(Verifying):
         return replace(options, verify=True, readers=self.reader) if self.reader else options
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True)
 class Searching:
     """Which objects to find."""
 
@@ -257,7 +260,7 @@ class Searching:
 ShowSecrets = Annotated[bool, flag("--show-secrets", "Show values, secrets too.")]
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True)
 class Showing:
     """How much of each value to show."""
 
