@@ -219,12 +219,15 @@ def fleet(shell):
         folders = [
             Terraform(shell, "1.15", p.key).write(p.backend_block("1.15")).init() for p in places
         ]
-        theirs = sum(
-            measure(shell, tf.binary, "state", "pull", cwd=tf.path).seconds for tf in folders
-        )
-        ours = measure(
-            shell, STATEKIT, "backup", f"s3://{bucket.name}/live/?{places[0].query}"
-        ).seconds
+        turns = []
+        for _ in range(REPEATS):
+            pulls = [measure(shell, tf.binary, "state", "pull", cwd=tf.path) for tf in folders]
+            shutil.rmtree(shell.store, ignore_errors=True)
+            backup = measure(
+                shell, STATEKIT, "backup", f"s3://{bucket.name}/live/?{places[0].query}"
+            )
+            turns.append((sum(pull.seconds for pull in pulls), backup.seconds))
+    theirs, ours = map(statistics.median, zip(*turns, strict=True))
     print(
         f"\n100 states in S3: `terraform state pull` in a loop {theirs:.1f} s, `statekit backup` {ours:.2f} s",
         end="",
