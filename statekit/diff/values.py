@@ -4,6 +4,7 @@ deepdiff finds the differences. It compares lists of maps by position, or else w
 order, and neither suits a state. So each pair of lists is first lined up, and given to it as maps.
 """
 
+import gc
 from collections.abc import Callable, Iterator
 from difflib import SequenceMatcher
 from itertools import zip_longest
@@ -42,8 +43,10 @@ def differences(old: Any, new: Any, *, as_flat: bool = False) -> list[Difference
     """`as_flat` compares as format 3 stores: all is text, and null, empty and absent are alike."""
     spelling = _flat_spelling if as_flat else _typed_spelling
     if (found := _changed_scalars(old, new, spelling)) is None:
-        is_same = _fingerprint(old, spelling) == _fingerprint(new, spelling)
-        found = [] if is_same else _found_by_deepdiff(old, new, spelling)
+        if _fingerprint(old, spelling) == _fingerprint(new, spelling):
+            return []
+        found = _found_by_deepdiff(old, new, spelling)
+        gc.collect(0)  # deepdiff leaves cycles, and the command line seldom runs the collector.
     return sorted(found, key=lambda each: path_order(each.path))
 
 
