@@ -58,6 +58,19 @@ def test_kills_at_random_moments(sk, place_of, kind):
     print(kind, dict(outcomes))
 
 
+def apply_when_unlocked(tf, *arguments):
+    """On S3, Terraform stops waiting if the lock is released before it can read who holds it."""
+    lock_was_gone = ("NoSuchKey", "unexpected end of JSON input")  # The lock file; the table.
+    for _ in range(5):
+        done = tf("apply", "-auto-approve", "-no-color", "-lock-timeout=10m", *arguments, code=None)
+        if done.returncode == 0:
+            return
+        assert "Error acquiring the state lock" in done.text, done.text
+        assert any(words in done.text for words in lock_was_gone), done.text
+        print("Terraform stopped waiting for a lock that was gone.")
+    pytest.fail(done.text)
+
+
 @pytest.mark.parametrize("kind", ["local", "s3", "gitlab"])
 def test_eight_writers_race_a_real_apply(sk, place_of, kind):
     """The apply is targeted, so that it leaves alone what the writers move."""
@@ -79,7 +92,7 @@ def test_eight_writers_race_a_real_apply(sk, place_of, kind):
     with ThreadPoolExecutor(8) as pool:
         writers = pool.map(write, range(8))
         for count in range(1, rounds + 1):
-            tf.write(text % count).apply("-lock-timeout=10m", "-target=terraform_data.grown")
+            apply_when_unlocked(tf.write(text % count), "-target=terraform_data.grown")
         list(writers)
     after = ids(place.get())
     assert [after[f"terraform_data.w[{n + 8 * rounds}]"] for n in range(8)] == list(before.values())
