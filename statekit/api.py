@@ -24,8 +24,8 @@ from statekit.state import model
 from statekit.state.objects import main_object
 from statekit.transaction.context import Run, Services, WriteOptions
 from statekit.transaction.stored_state import StoredState
+from statekit.verify.options import Level, VerifyOptions
 from statekit.verify.scratch_workspace import TerraformOptions
-from statekit.verify.verifier import VerifyOptions
 
 Location = str | os.PathLike[str]
 Locations = Location | Sequence[Location]
@@ -90,13 +90,14 @@ def plan(
     *,
     variables: Mapping[str, Any] | None = None,
     again: bool = False,
-    verify: bool = False,
+    verify: bool | str | None = None,
     dir: Location | None = None,
     binary: Location | None = None,
     store: Location | None = None,
+    allow_plaintext: bool = False,
 ) -> Result:
-    """What `apply` would change. Takes no lock and writes nothing."""
-    request = _request(playbook, variables, again, verify, dir)
+    """What `apply` would change, with the same proof. Takes no lock and writes nothing."""
+    request = _request(playbook, variables, again, verify, dir, allow_plaintext)
     options = WriteOptions(dry_run=True, accepts_read_only=True)
     return _run(_services(store, binary), options, Run("plan"), request, state)
 
@@ -107,15 +108,18 @@ def apply(
     *,
     variables: Mapping[str, Any] | None = None,
     again: bool = False,
-    verify: bool = False,
+    verify: bool | str | None = None,
     dir: Location | None = None,
     binary: Location | None = None,
     store: Location | None = None,
     lock_timeout: float = 0,
     allow_unlocked: bool = False,
+    allow_plaintext: bool = False,
 ) -> Result:
-    """Run a playbook, with one write for each state. `rollback(result.run)` undoes it."""
-    request = _request(playbook, variables, again, verify, dir)
+    """Run a playbook, with one write for each state. `rollback(result.run)` undoes it.
+
+    `verify` is True for `--verify`, False for `--no-verify`, or a value of STATEKIT_VERIFY."""
+    request = _request(playbook, variables, again, verify, dir, allow_plaintext)
     options = WriteOptions(lock_timeout=lock_timeout, allow_unlocked=allow_unlocked)
     return _run(_services(store, binary), options, Run("apply"), request, state)
 
@@ -159,13 +163,23 @@ def _request(
     playbook: Location,
     variables: Mapping[str, Any] | None,
     again: bool,
-    verify: bool,
+    verify: bool | str | None,
     folder: Location | None,
+    allow_plaintext: bool,
 ) -> Request:
-    playbooks, is_series = load_playbooks(os.fspath(playbook))
-    verification = VerifyOptions(TerraformOptions(None if folder is None else Path(folder)), verify)
+    playbooks, series = load_playbooks(os.fspath(playbook))
+    given = TerraformOptions(None if folder is None else Path(folder))
+    verification = VerifyOptions(given, _level(verify))
     values = _as_text(msgspec.to_builtins(dict(variables or {}), enc_hook=str))
-    return Request(playbooks, is_series, values, again, verification)
+    return Request(playbooks, series, values, again, verification, allow_plaintext=allow_plaintext)
+
+
+def _level(verify: bool | str | None) -> Level:
+    if verify is None:
+        return Level.unless_asked()
+    if isinstance(verify, str):
+        return Level.named(verify, "`verify`")
+    return Level.ALL if verify else Level.NONE
 
 
 def _as_text(value: Any) -> Any:

@@ -33,14 +33,27 @@ def note(message: str, hint: str | None = None, where: str | None = None) -> Dia
     return Diagnostic(message, hint, where, "info")
 
 
+def with_advice(found: Iterable[Diagnostic], advice: str) -> list[Diagnostic]:
+    """The last of them ends with advice that holds for all."""
+    *first, last = found
+    return [*first, replace(last, hint=f"{last.hint or ''}\n{advice}".strip())]
+
+
 class StatekitError(Exception):
     """A refusal or a failure. `exit_code` is what the command line would exit with."""
 
     exit_code = 1
 
-    def __init__(self, message: str, hint: str | None = None, where: str | None = None) -> None:
+    def __init__(
+        self,
+        message: str,
+        hint: str | None = None,
+        where: str | None = None,
+        *,
+        code: str | None = None,
+    ) -> None:
         super().__init__(message)
-        self.diagnostics: tuple[Diagnostic, ...] = (Diagnostic(message, hint, where),)
+        self.diagnostics: tuple[Diagnostic, ...] = (Diagnostic(message, hint, where, code=code),)
 
     @classmethod
     def of(cls, diagnostics: Iterable[Diagnostic]) -> Self:

@@ -3,9 +3,15 @@
 import json
 import os
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 from statekit.errors import StatekitError
+
+_TERRAFORM_INPUTS = (
+    *(".tf", ".tf.json", ".tofu", ".tofu.json", ".tfvars", ".tfvars.json"),
+    *(".hcl", ".hcl.json", ".tfbackend", ".tftpl"),
+)
 
 
 def read_bytes(path: Path, what: str, limit_mb: int) -> bytes:
@@ -36,6 +42,41 @@ def read_text(path: Path, what: str, limit_mb: int = 10) -> str:
         raise StatekitError(
             f"the {what} is not UTF-8 or UTF-16 text", "Save it as UTF-8.", f"{path}:{line}"
         ) from error
+
+
+class OutputFile:
+    """A file that the user named for a command's output. It replaces only an earlier output of
+    the same kind, and so never a state or anything that Terraform reads."""
+
+    def __init__(
+        self,
+        path: Path,
+        kind: str,
+        is_of_that_kind: Callable[[bytes], bool],
+        *,
+        is_a_state: bool = False,
+    ) -> None:
+        self.path = path
+        names = [path.name, path.resolve().name]
+        is_input = any(name.endswith(_TERRAFORM_INPUTS) for name in names)
+        if is_input or (not is_a_state and any(".tfstate" in name for name in names)):
+            raise StatekitError(
+                "Terraform would take a file of this name for its own",
+                "Choose another name.",
+                str(path),
+                code="output-file",
+            )
+        old = read_bytes(path, "file", 1024) if path.is_file() else b""
+        if old and not is_of_that_kind(old):
+            raise StatekitError(
+                f"this file exists, and is not {kind}",
+                "Choose another name, or delete the file if nothing needs it.",
+                str(path),
+                code="output-file",
+            )
+
+    def write(self, data: bytes) -> None:
+        write_private(self.path, data)
 
 
 def write_private(path: Path, data: bytes) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from types import MappingProxyType
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from statekit.errors import Diagnostic
 
@@ -11,6 +11,8 @@ Action = Literal[
     "move", "add", "remove", "update", "import", "replace_provider", "upgrade", "downgrade"
 ]
 Status = Literal["ok", "changed", "unchanged", "failed", "skipped"]
+# From the strongest proof to none.
+Verdict = Literal["verified", "no-harm", "code-only", "not-verified"]
 Sizes = Mapping[str, int]  # The number of instances in modules and resources, by address.
 
 
@@ -47,12 +49,15 @@ class StateResult:
     serial: int | None = None
     changes: list[Change] = field(default_factory=list)
     findings: list[Diagnostic] = field(default_factory=list)
+    verdict: Verdict | None = None  # None for a state that had nothing to prove.
+    changes_left: int | None = None  # How many changes the real plan shows, if one was run.
 
 
 class Compared(StateResult):
-    """`sizes` only shapes the text, so it is no field of the public result."""
+    """These only shape the text, so they are no fields of the public result."""
 
     sizes: Sizes = MappingProxyType({})
+    unchecked: str | None = None  # What the verdict does not cover and why, in sentences.
 
 
 @dataclass(slots=True)
@@ -71,7 +76,16 @@ class Result:
     run: str | None = None
     diagnostics: list[Diagnostic] = field(default_factory=list)
     exit_code: int = 0
+    verdict: Verdict | None = None  # The weakest of its states'. None if the command only reads.
 
     @property
     def changed(self) -> bool:
         return any(state.status == "changed" for state in self.states)
+
+
+def weakest_verdict(states: list[StateResult]) -> Verdict:
+    """A state that failed is not verified. One that had nothing to prove does not count."""
+    found: list[Verdict] = [state.verdict for state in states if state.verdict]
+    if not found or any(state.status == "failed" for state in states):
+        return "not-verified"
+    return max(found, key=get_args(Verdict).index)

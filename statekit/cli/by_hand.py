@@ -50,7 +50,9 @@ class Pushing(Verifying, Showing):
     def push_options(self, *, force: bool, other_lineage: bool = False) -> "PushOptions":
         from statekit.commands.push import PushOptions
 
-        return PushOptions(force, self.forget, other_lineage, self.values(), self.verify_options())
+        return PushOptions(
+            force, self.forget, other_lineage, self.values(), self.verify_options(is_repair=True)
+        )
 
 
 def push(

@@ -69,13 +69,15 @@ class Console:
 
     def _confirm(self, result: Result, is_approved: bool) -> bool:
         from statekit.views.totals import closing, what_is_asked
+        from statekit.views.verdict import verdict_lines
 
         stream = sys.stdout if self.format == Format.text else sys.stderr
         if not is_approved or (self.format == Format.text and result.changed):
             self.text.show_states(result, stream)
             self.text.has_previewed = True
-        if result.changed and not (is_approved or _can_ask()):
-            write(["", closing(result, "Plan", is_done=False) or ""], stream)
+        if result.changed and not is_approved:
+            totals = [] if _can_ask() else [closing(result, "Plan", is_done=False) or ""]
+            self.text.close([*totals, *verdict_lines(result)], stream)
         return is_approved or self.ask(*what_is_asked(result))
 
     def ask(self, subject: str, totals: str) -> bool:
@@ -142,9 +144,10 @@ class Console:
 
     def report_write(self, options: "WriteOptions", result: Result, detailed: bool = False) -> int:
         from statekit.views.totals import closing
+        from statekit.views.verdict import verdict_lines
 
         verb = "Plan" if options.dry_run else "Done"
-        lines = [closing(result, verb, is_done=not options.dry_run)]
+        lines = [closing(result, verb, is_done=not options.dry_run), *verdict_lines(result)]
         if result.run and result.changed:
             lines.append(f"To undo: {self.rollback_command(options, result.run)}")
         code = self.report(result, lines)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from statekit.cli.console import Console
 from statekit.cli.options import (
+    AllowPlaintext,
     Detailed,
     DryRun,
     Format,
@@ -33,14 +34,25 @@ Again = Annotated[bool, flag("--again", "Run it even if history says that it was
 
 
 def _request(
-    name: str, variables: Variables, again: bool, verifying: VerifyingReaders, showing: Showing
+    name: str,
+    variables: Variables,
+    again: bool,
+    verifying: VerifyingReaders,
+    showing: Showing,
+    allow_plaintext: bool,
 ) -> "Request":
     from statekit.migrate.request import Request
     from statekit.playbook.loader import load_playbooks
 
-    playbooks, is_series = load_playbooks(name)
+    playbooks, series = load_playbooks(name)
     return Request(
-        playbooks, is_series, variables.read(), again, verifying.verify_options(), showing.values()
+        playbooks,
+        series,
+        variables.read(),
+        again,
+        verifying.verify_options(),
+        showing.values(),
+        allow_plaintext,
     )
 
 
@@ -62,6 +74,7 @@ def plan(
         Path | None, flag("--out", "Save the plan for `apply --plan`.", metavar="FILE")
     ] = None,
     again: Again = False,
+    allow_plaintext: AllowPlaintext = False,
     detailed_exitcode: Detailed = False,
     keep_going: Annotated[bool, flag("--keep-going", "Exit 4, not 1, if only some fail.")] = False,
 ) -> int:
@@ -69,11 +82,11 @@ def plan(
 
     It takes no lock and writes no state.
 
-    Example: statekit plan rekey.yaml --state envs/prod --verify
+    Example: statekit plan rekey.yaml --state envs/prod
     """
     from statekit.migrate.playbook_run import run_request
 
-    request = _request(playbook, variables, again, verifying, showing)
+    request = _request(playbook, variables, again, verifying, showing, allow_plaintext)
     if out and console.format == Format.hcl:
         raise StatekitError("--out does not go with --format hcl", "Redirect the output instead.")
     services, options, run = console.start(states, Writing(keep_going=keep_going), dry_run=True)
@@ -96,11 +109,13 @@ def _print_blocks(
     console: Console, result: "Result", blocks: dict[str, list[str]], detailed: bool
 ) -> int:
     from statekit.views.style import printable
+    from statekit.views.verdict import verdict_lines
 
     for state in result.states:
         if blocks.get(state.location):
             write([f"# {printable(state.location)}", *blocks[state.location]], sys.stdout)
     console.warn_of(result, "error", "warning", "info")
+    console.text.close(verdict_lines(result), sys.stderr)
     return result.exit_code or (2 if detailed and result.changed else 0)
 
 
@@ -117,6 +132,7 @@ def apply(
     mark_applied: Annotated[
         bool, flag("--mark-applied", "Record it as applied, and run nothing.")
     ] = False,
+    allow_plaintext: AllowPlaintext = False,
     tag: Tags = None,
     dry_run: DryRun = False,
 ) -> int:
@@ -124,7 +140,7 @@ def apply(
 
     Either every step is written, or none is.
 
-    Example: statekit apply rekey.yaml --state envs/prod --verify
+    Example: statekit apply rekey.yaml --state envs/prod
     """
     from statekit.migrate.playbook_run import run_request
 
@@ -140,10 +156,16 @@ def apply(
                 "Leave those flags out, or plan again with them.",
             )
         result = apply_saved(
-            services, options, run, plan, verifying.verify_options(), showing.values()
+            services,
+            options,
+            run,
+            plan,
+            verifying.verify_options(),
+            showing.values(),
+            allow_plaintext=allow_plaintext,
         )
         return console.report_write(options, result)
-    request = _request(playbook or "", variables, again, verifying, showing)
+    request = _request(playbook or "", variables, again, verifying, showing, allow_plaintext)
     bound = _bound(services, run, request, states)
     if mark_applied:
         from statekit.migrate import marking
@@ -161,14 +183,21 @@ class OneStep(States, Writing, VerifyingReaders):
     tag: Tags = None
 
     def run(
-        self, console: Console, kind: str, fields: dict[str, Any], showing: Showing | None = None
+        self,
+        console: Console,
+        kind: str,
+        fields: dict[str, Any],
+        showing: Showing | None = None,
+        *,
+        allow_plaintext: bool = False,
     ) -> int:
         from statekit.migrate.playbook_run import run_request
         from statekit.migrate.request import Request
         from statekit.playbook.model import Playbook
 
         playbooks, values = [Playbook.of_command(kind, fields)], (showing or Showing()).values()
-        request = Request(playbooks, verification=self.verify_options(), values=values)
+        verification = self.verify_options(is_repair=kind in ("restore", "untaint"))
+        request = Request(playbooks, None, {}, False, verification, values, allow_plaintext)
         services, options, run = console.start(self, self, dry_run=self.dry_run, tags=self.tag)
         result = run_request(services, options, run, _bound(services, run, request, self))
         return console.report_write(options, result, self.detailed_exitcode and self.dry_run)
@@ -183,6 +212,7 @@ def mv(
         str | None, flag("--into", "Move to this other state.", metavar="STATE")
     ] = None,
     create: Annotated[bool, flag("--create", "Let --into make a new state.")] = False,
+    allow_plaintext: AllowPlaintext = False,
 ) -> int:
     """Move instances, resources, modules or outputs.
 
@@ -193,7 +223,10 @@ def mv(
     if into == "":
         raise StatekitError("--into is empty", "Check for a variable that is not set.")
     return step.run(
-        console, "move", {"from": source, "to": target, "into": into, "create": str(create)}
+        console,
+        "move",
+        {"from": source, "to": target, "into": into, "create": str(create)},
+        allow_plaintext=allow_plaintext,
     )
 
 
@@ -223,6 +256,7 @@ def restore(
         bool, flag("--replace", "Even if that forgets another object at the same address.")
     ] = False,
     other_lineage: Annotated[bool, flag("--other-lineage", "Even from a different state.")] = False,
+    allow_plaintext: AllowPlaintext = False,
 ) -> int:
     """Bring back some resources, and keep all else.
 
@@ -231,7 +265,13 @@ def restore(
     Example: statekit restore module.db --from @40
     """
     flags = {"replace": str(replace), "other_lineage": str(other_lineage)}
-    return step.run(console, "restore", {"address": patterns, "from": source, **flags}, showing)
+    return step.run(
+        console,
+        "restore",
+        {"address": patterns, "from": source, **flags},
+        showing,
+        allow_plaintext=allow_plaintext,
+    )
 
 
 def untaint(
@@ -284,7 +324,7 @@ def upgrade(
 
     It takes one step, even from 0.11.
 
-    Example: statekit upgrade --to 1.x --dir . --binary terraform --verify
+    Example: statekit upgrade --to 1.x --dir . --binary terraform
     """
     from statekit.playbook.loader import read_assignments
 

@@ -16,10 +16,17 @@ FLAG_GROUPS = {
     ),
     "Writing and locking": (
         *("--yes", "--dry-run", "--lock-timeout"),
-        *("--allow-unlocked", "--during-freeze", "--keep-going"),
+        *("--allow-unlocked", "--allow-plaintext", "--during-freeze", "--keep-going"),
     ),
     "Running Terraform": (
-        *("--verify", "--verify-scope", "--verify-out", "--reader"),
+        *(
+            "--no-verify",
+            "--verify",
+            "--verify-scope",
+            "--verify-allow",
+            "--verify-out",
+            "--reader",
+        ),
         *("--dir", "--tf-arg", "--schemas"),
     ),
     "Output": (

@@ -19,8 +19,8 @@ if TYPE_CHECKING:
     from statekit.commands.search import Search
     from statekit.diff.secrets import Values
     from statekit.locate.targets import Selection
+    from statekit.verify.options import VerifyOptions
     from statekit.verify.scratch_workspace import TerraformOptions
-    from statekit.verify.verifier import VerifyOptions
 
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _SPAN = r"([0-9]{1,9}(?:\.[0-9]+)?)(ms|[smhdw])"
@@ -76,6 +76,9 @@ DryRun = Annotated[bool, flag("--dry-run", "Show what would happen, and stop.")]
 Detailed = Annotated[bool, flag("--detailed-exitcode", "Exit 2 if there are changes.")]
 Tags = Annotated[Texts, flag("--tag", "A label to find this run by. May repeat.", metavar="TAG")]
 AllowUnlocked = Annotated[bool, flag("--allow-unlocked", "Write a state that has no lock.")]
+AllowPlaintext = Annotated[
+    bool, flag("--allow-plaintext", "Let objects of an encrypted state go into a plain one.")
+]
 DuringFreeze = Annotated[bool, flag("--during-freeze", "Work through a freeze.")]
 Limit = Annotated[int | None, flag("--limit", "Only the newest N.", metavar="N", min=1)]
 Recursive = Annotated[bool, flag("--recursive", "Take every state beneath a folder.")]
@@ -198,42 +201,57 @@ class Terraform:
 
 @dataclass(frozen=True)
 class Verifying(Terraform):
-    """The check with a real plan."""
+    """The proof that the new state fits the code."""
 
-    verify: Annotated[bool, flag("--verify", "Require a clean real plan on the result.")] = False
+    no_verify: Annotated[bool, flag("--no-verify", "Skip the proof, at your own risk.")] = False
+    verify: Annotated[bool, flag("--verify", "Require a wholly clean real plan.")] = False
     verify_scope: Annotated[
-        Scope | None, flag("--verify-scope", "With `touched`, changes elsewhere only warn.")
+        Scope | None, flag("--verify-scope", "With `touched`, only where this run made a change.")
+    ] = None
+    verify_allow: Annotated[
+        Texts,
+        flag(
+            "--verify-allow", "Let the plan update or create this. May repeat.", metavar="PATTERN"
+        ),
     ] = None
     verify_out: Annotated[
-        Path | None, flag("--verify-out", "Save that plan as text.", metavar="FILE")
+        Path | None, flag("--verify-out", "Require that plan, and save its text.", metavar="FILE")
     ] = None
 
-    def verify_options(self) -> "VerifyOptions":
-        from statekit.verify.verifier import VerifyOptions
+    def _readers(self) -> list[str]:
+        return []
 
-        if self.verify_out and self.verify_out.suffix in (".tfstate", ".tf", ".yaml", ".yml"):
+    def verify_options(self, *, is_repair: bool = False) -> "VerifyOptions":
+        from statekit.address.pattern import parse_pattern
+        from statekit.playbook.model import Allowance
+        from statekit.verify.options import Level, VerifyOptions
+
+        is_asked = bool(self.verify or self.verify_scope or self.verify_out or self._readers())
+        if is_asked and self.no_verify:
             raise StatekitError(
-                f"--verify-out would overwrite {self.verify_out}", "Name a .txt file."
+                "--no-verify does not go with a flag that asks for a real plan", "Leave one out."
             )
-        verify = self.verify or bool(self.verify_scope or self.verify_out)
+        if is_asked or self.no_verify:
+            level = Level(self.verify_scope or "all") if is_asked else Level.NONE
+        else:
+            level = Level.unless_asked(is_repair=is_repair)
+        patterns = [parse_pattern(text, bare_keys=True) for text in self.verify_allow or ()]
+        allowances = [Allowance(p, action) for p in patterns for action in ("update", "create")]
         return VerifyOptions(
-            self.terraform_options(), verify, self.verify_scope == "touched", self.verify_out
+            self.terraform_options(), level, self.verify_out, self._readers(), allowances
         )
 
 
 @dataclass(frozen=True)
 class VerifyingReaders(Verifying):
-    """That check, also on the roots that read the state."""
+    """That proof, also on the roots that read the state."""
 
     reader: Annotated[
         Texts, flag("--reader", "Also verify this root, which reads the state.", metavar="FOLDER")
     ] = None
 
-    def verify_options(self) -> "VerifyOptions":
-        from msgspec.structs import replace
-
-        options = super().verify_options()
-        return replace(options, verify=True, readers=self.reader) if self.reader else options
+    def _readers(self) -> list[str]:
+        return self.reader or []
 
 
 @dataclass(frozen=True)

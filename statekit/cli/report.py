@@ -68,5 +68,11 @@ class Report:
             rows = rows if is_fleet else [row | {"state": None} for row in rows]  # It stands above.
             write(["", *table_lines(rows, pen)], sys.stdout)
             closing = [tally(result, is_plan=is_plan), *closing] if is_fleet else closing
-        if closing:
-            write(["", *map(pen, closing)], sys.stdout)
+        self.close(closing, sys.stdout)
+
+    def close(self, lines: Sequence[str], stream: TextIO) -> None:
+        """A line that ends in a command is never broken, so that it can be pasted."""
+        pen = self.pen(stream)
+        parts = ([pen(line)] if "statekit rollback" in line else pen.wrap(line) for line in lines)
+        if lines:
+            write(["", *(part for wrapped in parts for part in wrapped)], stream)

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from statekit.cli.console import Console
 from statekit.cli.options import (
+    AllowPlaintext,
     DryRun,
     LockTimeout,
     Showing,
@@ -96,6 +97,7 @@ def copy(
     states: States,
     writing: Writing,
     force: Annotated[bool, flag("--force", "Replace a state, after taking a snapshot.")] = False,
+    allow_plaintext: AllowPlaintext = False,
     dry_run: DryRun = False,
 ) -> int:
     """Copy a state to another place or backend.
@@ -111,7 +113,16 @@ def copy(
         raise StatekitError("copy takes one source and one destination", "For many, name a prefix.")
     services, options, run = console.start(states, writing, dry_run=dry_run)
     return console.report_write(
-        options, copy(services, options, run, selection, places[-1], force=force)
+        options,
+        copy(
+            services,
+            options,
+            run,
+            selection,
+            places[-1],
+            force=force,
+            allow_plaintext=allow_plaintext,
+        ),
     )
 
 

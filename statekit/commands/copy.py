@@ -23,6 +23,7 @@ from statekit.transaction.context import Run, Services, WriteOptions
 from statekit.transaction.execute import execute
 from statekit.transaction.from_content import plan_restore
 from statekit.transaction.model import PlannedWrite, Restored, Transaction
+from statekit.transaction.plaintext import loss_of_encryption
 from statekit.transaction.stored_state import CurrentState, StoredState
 
 
@@ -34,6 +35,7 @@ def copy(
     destination: str,
     *,
     force: bool,
+    allow_plaintext: bool,
 ) -> Result:
     if lacks_its_state(selection.locations[0]) and _holds_a_state(services.locator, destination):
         selection = replace(selection, locations=[*selection.locations, destination])
@@ -53,7 +55,7 @@ def copy(
     transactions = [
         Transaction(
             [Target(target)],
-            partial(_plan, services.store, source, force),
+            partial(_plan, services.store, source, force, allow_plaintext),
             {target.identity},
             overwrites=True,
             is_forced=force,
@@ -71,7 +73,7 @@ def _holds_a_state(locator: Locator, location: str) -> bool:
 
 
 def _plan(
-    store: Store, origin: Backend, force: bool, states: list[CurrentState]
+    store: Store, origin: Backend, force: bool, allow_plaintext: bool, states: list[CurrentState]
 ) -> list[PlannedWrite]:
     (live,) = states
     with located(origin.location):
@@ -82,6 +84,10 @@ def _plan(
             if source.is_undecrypted and (not live.data or live.data == source.data)
             else source.state
         )
+    # An envelope stays closed on the way, and so keeps its protection.
+    is_enveloped = source.is_undecrypted or source.encryption
+    if not (allow_plaintext or is_enveloped) and (loss := loss_of_encryption(source, live)):
+        raise StatekitError.of([loss])
     planned = PlannedWrite.unchanged(live)
     if live.data == source.data:
         planned.result.findings.append(note("the state already has that content"))
@@ -101,9 +107,9 @@ def _plan(
         planned.result.changes = compare(new_state(state, state.lineage), state) if state else []
         size = f", {plural(state.count(), 'instance')}" if state else ""
         planned.result.findings.append(note(f"a copy of {origin.location}{size}"))
+    planned.concealed = list(StateHistory.of(store, restored.copied_from or "").latest.concealed)
     if not planned.after:  # It was copied by other means, and its history follows now.
-        known = set(live.in_effect.applied)
-        planned.playbooks = [each for each in restored.in_effect.applied if each not in known]
+        planned.playbooks = [e for e in restored.in_effect.applied if not live.in_effect.has(e)]
         planned.doubtful = [
             each for each in restored.in_effect.doubtful if each not in live.in_effect.doubtful
         ]

@@ -30,6 +30,7 @@ from statekit.store.records import (
 from statekit.store.store import RUN_ID
 from statekit.transaction.context import Services
 from statekit.transaction.outcomes import for_each_selected
+from statekit.transaction.past import PastSecrets
 from statekit.transaction.stored_state import missing
 
 
@@ -122,6 +123,8 @@ def _add_attributes(services: Services, event: Event, values: Values, result: St
         cause = "its snapshot was deleted" if event.is_pruned else error.diagnostics[0].message
         result.findings.append(note(f"the attributes that it changed cannot be shown: {cause}"))
         return
+    history = StateHistory.of(services.store, event.write.state.identity)
+    PastSecrets(history).mask_in(old, new)
     found = compare(old, new, values, with_bookkeeping=True)
     updates = {change.address: change for change in found if change.action == "update"}
     result.changes = [

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from statekit.errors import StatekitError, located
-from statekit.files import write_private
+from statekit.files import OutputFile
 from statekit.locate.targets import Selection
 from statekit.transaction.context import Services
 from statekit.transaction.stored_state import StoredState
@@ -19,5 +19,5 @@ def pull(services: Services, selection: Selection, output: Path | None) -> tuple
         if output and str(output.resolve()) == backend.identity:
             raise StatekitError("the output file is the state itself", "Choose another path.")
     if output:
-        write_private(output, data)
+        OutputFile(output, "a copy of this content", data.__eq__, is_a_state=True).write(data)
     return backend.location, data

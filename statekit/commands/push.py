@@ -9,6 +9,7 @@ from pathlib import Path
 from statekit.diff.compare import compare
 from statekit.diff.secrets import Values
 from statekit.edit.draft import Draft
+from statekit.edit.new_faults import new_cycles, new_legacy_providers
 from statekit.errors import Diagnostic, StatekitError, located, note, warning
 from statekit.files import read_bytes
 from statekit.locate.targets import Selection, Target
@@ -20,11 +21,14 @@ from statekit.state.slips import refuse_slips
 from statekit.state.text import normalised
 from statekit.transaction.context import Run, Services, WriteOptions
 from statekit.transaction.execute import execute
-from statekit.transaction.from_content import plan_replacement
+from statekit.transaction.from_content import last_known, plan_replacement
 from statekit.transaction.model import PlannedWrite, Pushed, Transaction
+from statekit.transaction.past import recall_secrets
 from statekit.transaction.stored_state import CurrentState, StoredState
 from statekit.verify.candidates import Candidates
-from statekit.verify.verifier import PlanFile, Verifier, VerifyOptions
+from statekit.verify.options import VerifyOptions
+from statekit.verify.plan_file import PlanFile
+from statekit.verify.verifier import Verifier
 
 # What a content must pass before it may replace the live state. It gives the warnings.
 Check = Callable[[CurrentState, StoredState], list[Diagnostic]]
@@ -93,8 +97,10 @@ def pushing(
             planned.result.findings += check(live, content)
             planned.pushed = Pushed(options.forget, was_edited)
             old = _show_changes(planned, live, content.state, options.values)
-            if options.verification.verify:
-                _verify(services, options.verification, target, planned, live, old)
+            if live.sound_state:
+                planned.objections += new_cycles(old, content.state)
+                planned.objections += new_legacy_providers(old, content.state)
+            _verify(services, options.verification, target, planned, live, old)
         return [planned]
 
     identities = {target.backend.identity}
@@ -105,12 +111,20 @@ def _check_as_terraform_does(
     options: PushOptions, live: CurrentState, content: StoredState
 ) -> list[Diagnostic]:
     """Each flag lifts its own check and no other, so all that apply are told at once."""
-    old, new, found = live.summary, content.state, []
+    old, new, found = last_known(live), content.state, []
+    is_as_it_was = old.content is not None and old.content == content.summary.content
+    if not live.exists:
+        hint = "If one was expected here, check --state: two states must not own one object."
+        found.append(warning("there is no state here, so this push creates one", hint))
     if old.lineage and old.lineage != new.lineage:
         text = f"the state has the lineage {old.lineage}, and the file has {new.lineage or 'none'}"
         hint = "They are different states. If that is meant, pass --other-lineage."
         found.append(warning(text) if options.other_lineage else Diagnostic(text, hint))
-    if old.serial is not None and new.serial <= old.serial:
+    if (
+        old.serial is not None
+        and new.serial <= old.serial
+        and not (is_as_it_was and not live.sound_state)
+    ):
         text = f"the file is stale: its serial is {new.serial}, and the state's is {old.serial}"
         if new.serial == old.serial:
             text = (
@@ -126,6 +140,7 @@ def _check_as_terraform_does(
 def _show_changes(planned: PlannedWrite, live: CurrentState, new: State, values: Values) -> State:
     """Gives the content that they are changes to."""
     old, result = live.readable_state or new_state(new, new.lineage), planned.result
+    recall_secrets(live, old, new)
     result.changes = compare(old, new, values, with_bookkeeping=True)
     if live.data and not live.sound_state:
         text = "the live state is invalid, so the changes leave out what cannot be read of it"
@@ -146,8 +161,7 @@ def _verify(
     assert planned.new is not None
     draft = Draft(live.backend.location, old)
     draft.state = planned.new.state
-    with Verifier(
-        Candidates(services, ()), options, PlanFile(options.plan_file), dry_run=False
-    ) as verifier:
-        verifier.attach_workspace(draft, target, is_named=True)
-        verifier.verify(planned, draft, live, (), is_named=True)
+    with Verifier(Candidates(services, ()), options, PlanFile(options.plan_file)) as verifier:
+        case = verifier.open_case(draft, live, target, is_named=True)
+        case.planned, case.is_whole_change = planned, False
+        verifier.verify([case])

@@ -23,6 +23,7 @@ from statekit.state.model import State
 from statekit.state.objects import Object, objects_of, outputs_of
 from statekit.transaction.context import Services
 from statekit.transaction.outcomes import for_each_selected
+from statekit.transaction.past import recall_for
 from statekit.transaction.stored_state import StoredState
 
 Mask = Callable[[Any, set[Path]], Any]
@@ -41,7 +42,10 @@ def show(
     pattern = None if address is None else parse_pattern(address, bare_keys=True)
 
     def work(target: Target) -> StateResult:
-        state = StoredState.read(target.backend).state
+        stored = StoredState.read(target.backend)
+        state = stored.state
+        if not with_secrets:
+            recall_for(services.locator, stored)
         addresses = sorted(search.hits(state, pattern and state.select(pattern)), key=listing_order)
         outputs = select_outputs(state, pattern) if pattern and not search else ()
         names = sorted(match.address.resource.name for match in outputs)

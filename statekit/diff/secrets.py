@@ -51,7 +51,7 @@ _FEW = 100  # Up to this many secrets, a search for each is quicker than one pas
 
 
 @lru_cache(maxsize=1024)
-def _secret_attributes(kind: str) -> list[Path]:
+def secret_attributes(kind: str) -> list[Path]:
     patterns = _SECRET_BY_TYPE.items()
     return [(name,) for pattern, names in patterns if fnmatchcase(kind, pattern) for name in names]
 
@@ -59,7 +59,7 @@ def _secret_attributes(kind: str) -> list[Path]:
 def secret_paths(kind: str, found: Object) -> set[Path]:
     """The paths at and under which all is secret."""
     paths = {_locate(found.attributes, mark) for mark in found.sensitive}
-    paths.update(_secret_attributes(kind))
+    paths.update(secret_attributes(kind))
     paths.update(found.concealed)
     _add_named(found.attributes, (), paths)
     return paths
@@ -117,10 +117,36 @@ class Secrets:
     def of(*states: State) -> "Secrets":
         return SecretFinder().with_those_of(*states)
 
+    @staticmethod
+    def of_each(states: Iterable[State]) -> "Secrets":
+        """Only one of them is in memory at a time, and the one before it."""
+        finder = SecretFinder()
+        for state in states:
+            finder.with_those_of(state)
+        return finder.with_those_of()
+
+    @property
+    def values(self) -> frozenset[str]:
+        return frozenset(self._values)
+
     def learn(self, value: Any, paths: set[Path]) -> None:
         for path, leaf in leaves(value) if paths else ():
             if isinstance(leaf, str | int) and not isinstance(leaf, bool) and is_under(path, paths):
                 self._add(str(leaf))
+
+    def learn_inside(self, value: Any) -> None:
+        """Learns each text that `masked` would hide, and the secrets of JSON that one holds."""
+        for _, leaf in leaves(value):
+            if isinstance(leaf, str) and self.is_revealed_by(leaf):
+                self._add(leaf)
+                with suppress(ValueError, RecursionError):
+                    document = json.loads(leaf, parse_int=str)
+                    self.learn(document, named_secret_paths(document))
+
+    def add_spelt(self, values: Iterable[str]) -> None:
+        """For the `values` of other secrets, which have every spelling already."""
+        for value in values:
+            self._add_spelling(value)
 
     def _add(self, value: str) -> None:
         for spelling in _spellings(value):
@@ -174,9 +200,11 @@ class Secrets:
                 text = text.replace(spelling, MASK)
         return text
 
-    def hide(self, value: Any, paths: set[Path], mask: Callable[[Path], object]) -> Any:
-        """A copy of `value` with `mask(path)` in place of each known secret."""
-        return _hidden(value, paths, self.found_in, mask)
+    def hide(
+        self, value: Any, paths: set[Path], mask: Callable[[Path], object], at: Path = ()
+    ) -> Any:
+        """As `masked`, with `mask(path)` as the mask, for a value that stands `at` that path."""
+        return _hidden(value, paths, self.is_revealed_by, mask, at)
 
 
 class SecretFinder:
@@ -189,6 +217,8 @@ class SecretFinder:
     def with_those_of(self, *states: State) -> Secrets:
         for state in states:
             earlier, self._last = self._last, state
+            if earlier is None or earlier.earlier_secrets is not state.earlier_secrets:
+                self._secrets.add_spelt(state.earlier_secrets())
             shared = stored_alike(earlier, state) if earlier else ()
             for address, instance in state.instances(but=shared):
                 is_known = earlier is not None and earlier.get(address) == instance

@@ -141,7 +141,7 @@ def _unrecorded_at_the_top(draft: Draft, after: State) -> Iterator[str]:
     if draft.upgraded and before.format != after.format:
         return
     accounted = {"serial", "outputs", "resources", "modules"}
-    accounted |= {"terraform_version"} if draft.upgraded else set()
+    accounted |= {"terraform_version"} if draft.upgraded or draft.is_restamped else set()
     accounted |= {"terraform_version", "check_results"} if draft.downgraded_to else set()
     for name in sorted((before.fields.keys() | after.fields.keys()) - accounted):
         if compact(before.fields.get(name, NULL)) != compact(after.fields.get(name, NULL)):

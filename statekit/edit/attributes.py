@@ -1,6 +1,6 @@
 """Setting and removing attributes of an instance's current object, typed or flat."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
@@ -13,7 +13,7 @@ from statekit.diff.secrets import secret_paths
 from statekit.diff.values import ABSENT
 from statekit.edit.subject import secrets_of
 from statekit.errors import StatekitError, did_you_mean
-from statekit.state.entries import with_current, with_value
+from statekit.state.entries import NO_IDENTITY, with_current, with_fields, with_value
 from statekit.state.flat import flat_key, without_path
 from statekit.state.model import Instance, State
 from statekit.state.objects import Object, flat_attributes, leaves, main_object
@@ -80,7 +80,7 @@ def with_attributes(
         document = fields["attributes"]
         for path, value in values.items():
             document = with_value(document, path, to_raw(value))
-        return {**fields, "attributes": document}
+        return _without_outdated_identity({**fields, "attributes": document}, found, values)
 
     def flat(fields: Fields) -> Fields:
         name = _flat_field(state)
@@ -98,6 +98,7 @@ def with_attributes(
 def without_attribute(state: State, instance: Instance, found: Object, path: Path) -> Instance:
     def typed(fields: Fields) -> Fields:
         fields = {**fields, "attributes": with_value(fields["attributes"], path, None)}
+        fields = _without_outdated_identity(fields, found, [path])
         return _with_marks_after_removal(fields, found.sensitive, path)
 
     def flat(fields: Fields) -> Fields:
@@ -110,6 +111,21 @@ def without_attribute(state: State, instance: Instance, found: Object, path: Pat
     edited = with_current(state, instance, flat if found.is_flat else typed)
     concealed = map(partial(_after_removal, removed=path), instance.concealed)
     return replace(edited, concealed=tuple(filter(None, concealed)))
+
+
+def _without_outdated_identity(fields: Fields, found: Object, paths: Iterable[Path]) -> Fields:
+    """An identity repeats the attributes that say which object this is. Terraform refuses an
+    object whose provider reports another one than is stored."""
+    identity = found.fields.get("identity")
+    if not isinstance(identity, dict):
+        return fields
+    is_described = any(
+        path == ("id",)
+        or path[0] in identity
+        or (isinstance(old := value_at(found.attributes, path), str) and old in identity.values())
+        for path in paths
+    )
+    return with_fields(fields, NO_IDENTITY) if is_described else fields
 
 
 def _flat_field(state: State) -> str:

@@ -7,7 +7,6 @@ from statekit.state.schemas import Schemas
 
 class ConfigurationSource:
     is_requested = False  # The user named a folder or schemas, and so wants them used.
-    will_verify = False  # A real plan of the result follows.
 
     def source(self, name: str, module: ModulePath) -> Source | None:
         """What `required_providers` gives for a local name."""

@@ -1,7 +1,7 @@
 """A state being edited, which records where each instance came from and what was changed."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from enum import Flag, auto
 from typing import NamedTuple
@@ -48,6 +48,14 @@ class Edit(Flag):
     UPGRADED = auto()  # Its attributes were typed, which the plan shows as part of the upgrade.
     RETYPED = auto()  # The plan shows it as a move.
     DEPENDENCIES_RENAMED = auto()  # After a move. That goes without saying.
+    TAINTED = auto()  # By a `taint` step, which asks for a replacement. It is an update too.
+
+
+class Unproved(NamedTuple):
+    """A step that found nothing to do, which a typo would explain as well as an earlier run."""
+
+    problem: Diagnostic
+    had_work_in: Callable[[State], bool]  # Whether an earlier content shows that it is no typo.
 
 
 class Draft:
@@ -73,8 +81,13 @@ class Draft:
         self.syncs_outputs = False
         self.upgraded = False
         self.downgraded_to: str | None = None
+        self.downgraded_release: tuple[int, ...] = ()  # With as many parts as were given.
+        self.is_restamped = False  # Its `terraform_version` was raised without an upgrade.
         self.configuration_source = ConfigurationSource()
         self.findings: list[Diagnostic] = []
+        self.caveats: list[Diagnostic] = []  # Warnings that a real plan makes needless.
+        self.risks: list[Diagnostic] = []
+        self.unproved: list[Unproved] = []
 
     @property
     def is_touched(self) -> bool:
@@ -87,6 +100,10 @@ class Draft:
 
     def warn(self, message: str, hint: str | None = None, where: str | None = None) -> None:
         self.findings.append(warning(message, hint, where))
+
+    def risk(self, code: str, message: str, hint: str, where: str | None = None) -> None:
+        """A danger that refuses the run, unless a real plan rules it out or the user takes it."""
+        self.risks.append(Diagnostic(message, hint, where, code=code))
 
     def close(self) -> None:
         """Origins point back at drafts. Left to the collector, a fleet's states would pile up."""

@@ -29,7 +29,8 @@ def type_flat_objects(scope: Scope) -> bool:
     schemas = draft.configuration_source.schemas() if flat else None
     if schemas is None:
         if flat:
-            draft.warn(
+            draft.risk(
+                "flat-attributes",
                 f"attributes stay flat in {plural(len(flat), 'instance')}, and some of today's "
                 "providers reject that",
                 "Give provider schemas: --dir FOLDER with --binary PROGRAM, or --schemas FILE.",

@@ -103,6 +103,7 @@ class Compiled(NamedTuple):
     source: str
     names: frozenset[str]
     function: Callable[[Mapping[str, Any]], Any]
+    attributes: frozenset[str] | None = None  # The only ones that it reads, if that can be told.
 
     def __call__(self, context: Mapping[str, Any], *, sees_secrets: bool = False) -> Any:
         try:
@@ -136,9 +137,20 @@ def compile_text(source: str, fenced: bool, blank_data: bool = False) -> Compile
             output.nodes = [_wrap(node, fenced, blank_data) for node in output.nodes]
         tree.set_environment(_FOR_TEXT).set_lineno(1)
         names = frozenset(meta.find_undeclared_variables(tree))
-        return Compiled(source, names, _FOR_TEXT.from_string(tree).render)
+        return Compiled(source, names, _FOR_TEXT.from_string(tree).render, _attributes_read(tree))
     except Exception as error:
         raise _compile_error(source, error) from None
+
+
+def _attributes_read(tree: nodes.Template) -> frozenset[str] | None:
+    """None if it uses `attributes` or `own` in any other way than with a dot and a name."""
+
+    def is_object(node: nodes.Node) -> bool:
+        return isinstance(node, nodes.Name) and node.name in ("attributes", "own")
+
+    dotted = [node.attr for node in tree.find_all(nodes.Getattr) if is_object(node.node)]
+    uses = sum(map(is_object, tree.find_all(nodes.Name)))
+    return frozenset(dotted) if len(dotted) == uses else None
 
 
 def _wrap(node: nodes.Expr, fenced: bool, blank_data: bool) -> nodes.Expr:

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from statekit.address.model import InstanceAddress
 from statekit.edit.spec import Scope
-from statekit.errors import Problems, some
+from statekit.errors import Problems, some, warning
 from statekit.state.model import State
 from statekit.state.objects import objects_of
 from statekit.state.schemas import Schemas
@@ -24,13 +24,14 @@ def check_schema_versions(scope: Scope, addresses: Collection[InstanceAddress]) 
                 )
         problems.raise_any()
         refuse_newer_than_provider(draft.state, schemas, addresses)
-    if not draft.configuration_source.will_verify:
-        draft.warn(
+    draft.caveats.append(
+        warning(
             f"no real plan has shown that the provider can read {some(addresses, 3)}",
             "Each resource type has its own schema versions, and Terraform cannot plan with a "
-            "wrong one. Add --verify to check it.",
+            "wrong one.",
             scope.where,
         )
+    )
 
 
 def refuse_newer_than_provider(

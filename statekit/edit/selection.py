@@ -2,18 +2,19 @@
 
 import shlex
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from heapq import nlargest
 
 from msgspec import Struct
 
 from statekit.address.model import InstanceAddress, format_module
 from statekit.address.pattern import Match, Pattern
-from statekit.edit.draft import Draft, ImportRequest
+from statekit.edit.draft import Draft, ImportRequest, Unproved
 from statekit.edit.outputs import select_outputs
 from statekit.edit.spec import EarlierContent, Scope, Spec
 from statekit.edit.subject import Subject
 from statekit.edit.templates import Template
-from statekit.errors import Problems, StatekitError, did_you_mean, some
+from statekit.errors import Diagnostic, Problems, StatekitError, did_you_mean, some
 from statekit.state.model import Instance, State
 from statekit.state.objects import Object, objects_of
 
@@ -73,6 +74,38 @@ class Filter(Struct, frozen=True):
         problems.raise_any()
         return chosen
 
+    def source_is_missing(
+        self, scope: Scope, source: Pattern, target: Pattern | None, holder: Draft
+    ) -> None:
+        """For a step that takes what `source` matches to `target` in `holder`. It may have run
+        before if the target was there when the playbook began, but only evidence shows that."""
+
+        def is_in(state: State) -> bool:
+            with suppress(StatekitError):  # `where` may name what an earlier content lacks.
+                return bool(self.select(state, source) or self.select_outputs(state, source))
+            return False
+
+        def has_target(state: State) -> bool:
+            return bool(target and (state.select(target) or select_outputs(state, target)))
+
+        if has_target(holder.start) and has_target(holder.state):
+            advice = nearest(scope.draft.state, source)
+            self.found_no_work(scope, f"nothing matches {source}", advice, is_in)
+        else:
+            self.nothing_matched(scope, source)
+
+    def found_no_work(
+        self, scope: Scope, problem: str, advice: str, had_work_in: Callable[[State], bool]
+    ) -> None:
+        """For a step whose result seems to be there already."""
+        if self.optional:
+            scope.draft.note(f"skipped: {problem}", scope.where)
+        elif self.in_playbook:
+            found = Diagnostic(problem, advice, scope.where, code="no-match")
+            scope.draft.unproved.append(Unproved(found, had_work_in))
+        else:
+            raise StatekitError(problem, advice, code="no-match")
+
     def nothing_matched(
         self, scope: Scope, pattern: Pattern, source: EarlierContent | None = None
     ) -> None:
@@ -86,7 +119,9 @@ class Filter(Struct, frozen=True):
         expected = " If that can be expected, add `optional: true`." if self.in_playbook else ""
         if state.select(pattern) or (self.takes_outputs and select_outputs(state, pattern)):
             raise StatekitError(
-                f"`exclude` and `where` leave nothing of {pattern}", f"Check them.{expected}"
+                f"`exclude` and `where` leave nothing of {pattern}",
+                f"Check them.{expected}",
+                code="no-match",
             )
         hint = nearest(state, pattern)
         if source:
@@ -96,7 +131,7 @@ class Filter(Struct, frozen=True):
             )
         elif any(map(pattern.covers, scope.draft.requested)):
             hint = "Imports run last, so apply the playbook that imports it first, on its own."
-        raise StatekitError(f"nothing matches {pattern}{there}", hint + expected)
+        raise StatekitError(f"nothing matches {pattern}{there}", hint + expected, code="no-match")
 
 
 def edit_each(

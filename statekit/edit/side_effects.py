@@ -3,18 +3,49 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from statekit.address.model import Key, format_module, without_keys
+from statekit.address.model import InstanceAddress, Key, format_module, without_keys
 from statekit.address.provider import BUILT_IN
-from statekit.edit.draft import Draft, Origin
+from statekit.edit.draft import Draft, Edit, Origin
 from statekit.errors import some
+from statekit.state.model import State
+from statekit.state.objects import main_object
+
+
+def report_mixed_keys(draft: Draft, *, is_whole_change: bool) -> None:
+    """One `mv` of several leaves them on the way. A playbook that does has missed a move."""
+    hint = "Terraform will destroy those that the configuration does not declare."
+    for name in _mixed_keys(draft):
+        text = f"{name} now has keys of more than one kind"
+        if is_whole_change:
+            draft.risk("mixed-keys", text, f"{hint} Give every instance its new key.")
+        else:
+            draft.warn(text, hint)
+
+
+def report_restored_taints(draft: Draft) -> None:
+    """Once every step has run, since a later one may untaint them."""
+
+    def is_tainted(state: State, address: InstanceAddress) -> bool:
+        return main_object(state, state[address]).tainted
+
+    updated = (
+        a for a, edit in draft.edits.items() if Edit.UPDATED in edit and Edit.TAINTED not in edit
+    )
+    tainted = [
+        address
+        for address in updated
+        if (origin := draft.origin_of(address)) and is_tainted(draft.state, address)
+        if not is_tainted(origin.draft.before, origin.address)
+    ]
+    if tainted:
+        draft.risk(
+            "restores-taint",
+            f"this run brings back the taint of {some(tainted)}, and so causes its replacement",
+            "To keep the object, use a playbook with an `untaint` step after the `restore` step.",
+        )
 
 
 def warn_of_side_effects(draft: Draft) -> None:
-    for name in _mixed_keys(draft):
-        draft.warn(
-            f"{name} now has keys of more than one kind",
-            "Terraform will destroy those that the configuration does not declare.",
-        )
     stranded: dict[str, object] = {}
     needed: set[str] = set()
     for address, origin in draft.origins.items():

@@ -48,21 +48,26 @@ class Subject(Struct, frozen=True):
         source = match.address if state.get(match.address) else None  # An output has none.
         return cls(match.address, match.address.key, match.captures, state, source)
 
-    def context(self, names: Set[str], *, with_secrets: bool = False) -> dict[str, Any]:
+    def context(
+        self, names: Set[str], attributes: Set[str] | None = None, *, with_secrets: bool = False
+    ) -> dict[str, Any]:
+        """For a template that uses these names, and reads only those attributes."""
         context: dict[str, Any] = {"key": self.key, "match": format_captures(self.captures)}
         if "address" in names:
             context["address"] = str(self.address)
         if "attributes" in names and self.source:
             context["attributes"] = attributes_of(
-                self.state, self.source, with_secrets=with_secrets
+                self.state, self.source, with_secrets=with_secrets, names=attributes
             )
         if "own" in names and (own := self.own or self).source:
             assert own.source is not None
-            context["own"] = attributes_of(own.state, own.source, with_secrets=with_secrets)
+            context["own"] = attributes_of(
+                own.state, own.source, with_secrets=with_secrets, names=attributes
+            )
         return context
 
 
-# A template that fails usually does so for every instance, and the search reads the whole state.
+# A template runs for every instance, and the search reads the whole state.
 _SECRETS: WeakKeyDictionary[State, Secrets] = WeakKeyDictionary()
 
 
@@ -72,10 +77,17 @@ def secrets_of(state: State) -> Secrets:
     return _SECRETS[state]
 
 
-def attributes_of(state: State, address: InstanceAddress, *, with_secrets: bool) -> Any:
+def attributes_of(
+    state: State, address: InstanceAddress, *, with_secrets: bool, names: Set[str] | None = None
+) -> Any:
+    """What `show` masks is a Secret here. With `names`, no other attribute will be read."""
     found = main_object(state, state[address])
-    if with_secrets or not (paths := secret_paths(address.resource.type, found)):
+    if with_secrets:
         return found.attributes
-    secrets = Secrets()
-    secrets.learn(found.attributes, paths)
-    return secrets.hide(found.attributes, paths, Secret)
+    secrets, paths = secrets_of(state), secret_paths(address.resource.type, found)
+    return {
+        name: secrets.hide(value, paths, Secret, (name,))
+        if names is None or name in names
+        else None
+        for name, value in found.attributes.items()
+    }

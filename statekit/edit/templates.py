@@ -58,7 +58,11 @@ class Template(Struct, frozen=True):
             raise type(error)(f"{subject.address}: {message}", hint) from None
 
     def _render(self, compiled: "Compiled", subject: Subject | None, with_secrets: bool) -> Any:
-        context = subject.context(compiled.names, with_secrets=with_secrets) if subject else {}
+        context = (
+            subject.context(compiled.names, compiled.attributes, with_secrets=with_secrets)
+            if subject
+            else {}
+        )
         return compiled({**context, "vars": self.variables}, sees_secrets=with_secrets)
 
     def _without_secrets(self, compiled: "Compiled", subject: Subject) -> Diagnostic:

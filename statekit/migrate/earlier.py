@@ -9,6 +9,8 @@ from statekit.edit.spec import EarlierContent
 from statekit.errors import StatekitError, located
 from statekit.locate.locator import Locator
 from statekit.locate.targets import connected
+from statekit.transaction.past import recall_secrets
+from statekit.transaction.plaintext import loss_of_encryption
 from statekit.transaction.stored_state import CurrentState, StoredState
 
 # For the whole run: the state that takes each instance, by the hash of its source.
@@ -18,8 +20,10 @@ Claims = dict[tuple[str, InstanceAddress], Backend]
 class EarlierContents:
     """For one state. Each is read once, so that every step sees the same."""
 
-    def __init__(self, locator: Locator, live: CurrentState, claims: Claims) -> None:
-        self._claims = claims
+    def __init__(
+        self, locator: Locator, live: CurrentState, claims: Claims, *, allow_plaintext: bool
+    ) -> None:
+        self._claims, self._allow_plaintext = claims, allow_plaintext
         self._locator, self._live = locator, live
         self._read: dict[str, EarlierContent] = {}
         self.digests: list[str] = []
@@ -29,6 +33,9 @@ class EarlierContents:
             backend = self._locator.open(location, self._live.backend)
             with located(backend.location):
                 stored = StoredState.read(backend)
+                if not self._allow_plaintext and (loss := loss_of_encryption(stored, self._live)):
+                    raise StatekitError.of([loss])
+                recall_secrets(self._live, stored.state)
                 aliases = connected(self._live.history.new_identities())
                 claim = partial(self._claim, digest := stored.summary.sha256 or "")
                 self._read[location] = EarlierContent(

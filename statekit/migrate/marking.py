@@ -7,7 +7,7 @@ from statekit.locate.targets import Target
 from statekit.migrate.request import BoundRequest
 from statekit.results import Result, StateResult
 from statekit.store.history import StateHistory
-from statekit.store.records import Applied
+from statekit.store.records import Applied, InEffect
 from statekit.store.store import Store
 from statekit.transaction.context import Run, Services
 from statekit.transaction.model import PlannedWrite
@@ -29,12 +29,15 @@ def _mark(
 ) -> StateResult:
     history = StateHistory.of(store, target.backend.identity)
     live = CurrentState(StoredState.read(target.backend), history)
-    done = set(live.in_effect.applied)
+    done = live.in_effect
     if not live.exists and history.latest.version.lineage:
-        done = set()  # Those belong to a state that is gone, and this mark is for the next one.
-    asked = (Applied(b.name or "", b.fingerprint) for b in bound.playbooks[live.backend.identity])
+        done = (
+            InEffect()
+        )  # Those belong to a state that is gone, and this mark is for the next one.
+    books = bound.playbooks[live.backend.identity]
+    asked = (Applied(book.name or "", book.fingerprint, book.series) for book in books)
     planned = PlannedWrite.unchanged(live)
-    planned.playbooks = [playbook for playbook in asked if playbook not in done]
+    planned.playbooks = [playbook for playbook in asked if not done.has(playbook)]
     if planned.playbooks and not dry_run:
         file_mark(store, run, planned, history)
     names = some(playbook.name for playbook in planned.playbooks) or "nothing new"

@@ -58,10 +58,12 @@ def _verify(
     states: list[CurrentState],
 ) -> list[PlannedWrite]:
     (live,) = states
-    planned, draft = PlannedWrite.unchanged(live), Draft(live.backend.location, live.state)
     with new_verifier() as verifier:
-        verifier.attach_workspace(draft, target, is_named=False)
-        verifier.verify(planned, draft, live, allowances, is_named=True, is_a_reader=True)
+        case = verifier.open_case(
+            Draft(live.backend.location, live.state), live, target, is_named=False
+        )
+        case.allowances, case.is_a_reader = [*case.allowances, *allowances], True
+        verifier.verify([case])
         if not verifier.candidates.sources_of(live.backend):
             raise StatekitError(
                 "statekit cannot match this --reader to any state of the run",
@@ -69,4 +71,4 @@ def _verify(
                 "the same address and endpoint as that state's own backend block. A root that "
                 "reads only other readers needs no check.",
             )
-    return [planned]
+    return [case.planned]

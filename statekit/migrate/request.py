@@ -6,22 +6,24 @@ from typing import Any
 from msgspec import Struct, field
 
 from statekit.diff.secrets import Values
-from statekit.errors import some, warning
+from statekit.errors import StatekitError, did_you_mean, some, warning
 from statekit.locate.locator import Locator
 from statekit.locate.targets import Target, take_shard
+from statekit.playbook.loader import Series
 from statekit.playbook.model import BoundPlaybook, Playbook
 from statekit.store.store import sha256
 from statekit.transaction.context import Notes
-from statekit.verify.verifier import VerifyOptions
+from statekit.verify.options import VerifyOptions
 
 
 class Request(Struct, frozen=True):
     playbooks: Sequence[Playbook]
-    is_series: bool = False  # A folder of migrations.
+    series: Series | None = None
     variables: Mapping[str, Any] = field(default_factory=dict)  # These win over a fleet's.
     again: bool = False
     verification: VerifyOptions = field(default_factory=VerifyOptions)
     values: Values = Values.HIDDEN
+    allow_plaintext: bool = False
 
 
 class BoundRequest:
@@ -61,10 +63,28 @@ class BoundRequest:
         request = self.request
         used = [playbook.variables_used() for playbook in request.playbooks]
         unused = [n for n in request.variables if all(u is not None and n not in u for u in used)]
-        if not unused or request.is_series:
+        if not unused:
             return []
+        problem = f"the playbook does not use the variable {some(unused)}"
         hint = "Check its name. A variable for Terraform goes in `--tf-arg=-var=NAME=VALUE`."
-        return [warning(f"the playbook does not use the variable {some(unused)}", hint)]
+        if mistaken := self._defaults_mistaken_for(unused):
+            raise StatekitError(
+                f"{problem}, and would take its default for {some(mistaken)}",
+                f"{hint} If the default is meant, give that variable too.",
+                code="unused-variable",
+            )
+        return [] if request.series else [warning(problem, hint)]
+
+    def _defaults_mistaken_for(self, unused: list[str]) -> list[str]:
+        """A misspelt name would leave its variable at the default, with no other sign."""
+        given = {name for t in self.targets for name in t.variables} | {*self.request.variables}
+        defaulted = {
+            name
+            for playbook in self.request.playbooks
+            for name in playbook.defaults.keys() & (playbook.variables_used() or set()) - given
+        }
+        lowered = [name.lower() for name in unused]
+        return sorted(name for name in defaulted if did_you_mean(name.lower(), lowered))
 
 
 def _bind(request: Request, targets: list[Target]) -> dict[str, list[BoundPlaybook]]:

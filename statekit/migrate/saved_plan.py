@@ -11,12 +11,13 @@ from msgspec.structs import replace
 from statekit.backends.kinds import has_credentials
 from statekit.diff.secrets import Values
 from statekit.errors import StatekitError
-from statekit.files import read_text, write_private
+from statekit.files import OutputFile, read_text
 from statekit.locate.locator import reference_to
 from statekit.locate.targets import Target
 from statekit.migrate.playbook_run import transactions_of
 from statekit.migrate.request import BoundRequest, Request
 from statekit.playbook.document import Document
+from statekit.playbook.loader import Series
 from statekit.playbook.model import Playbook
 from statekit.playbook.schema import check_schema
 from statekit.results import Result
@@ -27,7 +28,7 @@ from statekit.transaction.context import Run, Services, WriteOptions
 from statekit.transaction.execute import execute, plan_only
 from statekit.transaction.model import PlannedWrite, Transaction
 from statekit.transaction.stored_state import CurrentState
-from statekit.verify.verifier import VerifyOptions
+from statekit.verify.options import VerifyOptions
 
 _PLAN_AGAIN = "Run `statekit plan --out` again, and review the new plan."
 
@@ -57,10 +58,7 @@ def _changes(planned: PlannedWrite) -> list[list[str | None]]:
 def plan_and_save(
     services: Services, options: WriteOptions, run: Run, bound: BoundRequest, path: Path
 ) -> Result:
-    if path.is_file() and b'"playbooks"' not in path.read_bytes()[:64] and path.stat().st_size:
-        raise StatekitError(
-            "this file exists, and is not a saved plan", "Choose another.", str(path)
-        )
+    file = OutputFile(path, "a saved plan", lambda data: data.startswith(b'{"playbooks":'))
     steps = (pair for books in bound.playbooks.values() for book in books for pair in book.steps)
     for where, step in steps:
         if isinstance(step, SetValues) and step.sensitive:
@@ -88,8 +86,8 @@ def plan_and_save(
             state.dir = str(target.configuration) if target.configuration else None
     order = {target.backend.identity: number for number, target in enumerate(targets)}
     states = sorted(planned.values(), key=lambda state: order.get(state.state.identity, -1))
-    saved = SavedPlan(list(request.playbooks), request.is_series, request.again, states)
-    write_private(path, msgspec.json.encode(saved) + b"\n")
+    saved = SavedPlan(list(request.playbooks), bool(request.series), request.again, states)
+    file.write(msgspec.json.encode(saved) + b"\n")
     return result
 
 
@@ -115,6 +113,8 @@ def apply_saved(
     path: Path,
     verification: VerifyOptions,
     values: Values,
+    *,
+    allow_plaintext: bool,
 ) -> Result:
     """The changes are computed afresh, and must be those that were reviewed."""
     text = read_text(path, "saved plan", 1024)
@@ -135,7 +135,10 @@ def apply_saved(
         for state in saved.states
         if state.variables is not None
     ]
-    request = Request(saved.playbooks, saved.is_series, {}, saved.again, verification, values)
+    series = Series() if saved.is_series else None
+    request = Request(
+        saved.playbooks, series, {}, saved.again, verification, values, allow_plaintext
+    )
     plain = transactions_of(
         services, options, run, BoundRequest(services.locator, request, targets)
     )

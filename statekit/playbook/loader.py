@@ -4,28 +4,45 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from statekit.errors import Problems, StatekitError, did_you_mean
+from statekit.files import read_text
 from statekit.playbook.document import Document, parse_document, read_document
 from statekit.playbook.model import Playbook, WrittenStep
 from statekit.playbook.schema import check_schema
 
 SUFFIXES = (".yaml", ".yml")
+RETIRED = "retired.txt"
+
+
+class Series(NamedTuple):
+    """A folder of migrations."""
+
+    name: str | None = None  # None for that of a saved plan, which was checked when it was made.
+    retired: frozenset[str] = frozenset()  # The playbooks that it no longer holds, on purpose.
+
+    def is_named(self, name: str) -> bool:
+        """A copy of the repository without git knows only the folder's own name."""
+        own = self.name or ""
+        is_bare = "/" not in own or "/" not in name
+        return name == own or (is_bare and name.split("/")[-1] == own.split("/")[-1])
 
 
 class Loaded(NamedTuple):
     playbooks: list[Playbook]
-    is_series: bool
+    series: Series | None = None
 
 
 def load_playbooks(name: str) -> Loaded:
     path = Path(name)
     if path.is_dir():
-        return Loaded(_load_series(path), is_series=True)
+        return Loaded(_load_series(path), Series(_series_name(path), _retired_from(path)))
     if path.exists():
-        return Loaded([to_playbook(read_document(path, "playbook"))], is_series=False)
+        return Loaded([_load_file(path)])
     ready = ready_playbooks()
     if name in ready:
-        return Loaded([to_playbook(read_ready(name))], is_series=False)
+        return Loaded([replace(to_playbook(read_ready(name)), path=name, series="")])
     nearby = [str(found) for suffix in SUFFIXES for found in path.parent.glob(f"*{suffix}")]
     raise StatekitError(
         "no such playbook",
@@ -48,6 +65,24 @@ def ready_playbooks() -> dict[str, str]:
     }
 
 
+def _load_file(path: Path) -> Playbook:
+    playbook = to_playbook(read_document(path, "playbook"))
+    return replace(playbook, path=str(path), series=_series_name(path.parent))
+
+
+def _series_name(folder: Path) -> str:
+    """The same in every checkout: its path in the repository, or else its own name."""
+    real = folder.resolve()
+    root = next((each for each in (real, *real.parents) if (each / ".git").exists()), None)
+    return f"/{real.relative_to(root).as_posix()}" if root else real.name
+
+
+def _retired_from(folder: Path) -> frozenset[str]:
+    path = folder / RETIRED
+    lines = read_text(path, "list of retired playbooks").splitlines() if path.is_file() else ()
+    return frozenset(line.strip() for line in lines)
+
+
 def _load_series(folder: Path) -> list[Playbook]:
     paths = [p for p in sorted(folder.iterdir()) if p.suffix in SUFFIXES and p.name[0] != "."]
     # A new folder of migrations has at most a README. Anything else may be the wrong folder.
@@ -61,7 +96,7 @@ def _load_series(folder: Path) -> list[Playbook]:
     problems, playbooks = Problems(), []
     for path in paths:
         with problems:
-            playbooks.append(to_playbook(read_document(path, "playbook")))
+            playbooks.append(_load_file(path))
     problems.raise_any()
     return playbooks
 

@@ -15,8 +15,12 @@ from statekit.address.pattern import Pattern
 from statekit.edit.spec import Spec, Step
 from statekit.errors import Problems, StatekitError, located
 from statekit.steps import STEPS
+from statekit.steps.downgrade import Downgrade
+from statekit.steps.imports import Import
 from statekit.steps.move import Move
+from statekit.steps.set_values import SetValues
 from statekit.steps.sync_outputs import SyncOutputs
+from statekit.steps.upgrade import Upgrade
 
 MOST_STEPS_HASHED = 100_000
 _VARIABLE = re.compile(r"""\bvars\b(?:\.(\w+)|\[["']([^"']+)["']\])?""")
@@ -29,20 +33,22 @@ class WrittenStep(Struct, frozen=True):
 
 
 class Allowance(Struct, frozen=True):
-    """A change that `--verify` lets pass."""
+    """A change in a real plan that the proof lets pass."""
 
     address: Pattern
     action: str
-    attributes: tuple[str, ...]
+    attributes: tuple[str, ...] = ()
 
 
 class Playbook(Struct, frozen=True):
-    """Saved plans hold these as they are, so a change here needs a new plan format."""
+    """Saved plans hold these as they are, so a field may only be added, and with a default."""
 
     name: str | None  # The file's name, by which history knows it; None for a one-step command.
     steps: list[WrittenStep]
     defaults: dict[str, Any] = field(default_factory=dict)
     allow: list[dict[str, Any]] = field(default_factory=list)
+    path: str | None = None  # As `apply` takes it.
+    series: str | None = None  # The name of the folder that holds the file.
 
     @classmethod
     def of_command(cls, kind: str, fields: Mapping[str, Any]) -> "Playbook":
@@ -73,7 +79,12 @@ class Playbook(Struct, frozen=True):
                 )
         problems.raise_any()
         earlier = partial(self._fingerprints_with_fewer_optional, variables)
-        return BoundPlaybook(self.name, self._fingerprint(variables), steps, allowances, earlier)
+        used = self.variables_used()
+        needed = {name: value for name, value in given.items() if used is None or name in used}
+        fingerprint = self._fingerprint(variables)
+        return BoundPlaybook(
+            self.name, fingerprint, steps, allowances, earlier, self.path, self.series, needed
+        )
 
     def _fingerprints_with_fewer_optional(self, variables: Mapping[str, Any]) -> Iterator[str]:
         """History keeps only a hash, so what the playbook was before a step became optional is
@@ -107,6 +118,23 @@ class BoundPlaybook(Struct, frozen=True):
     steps: list[tuple[str | None, Step]]
     allowances: list[Allowance]
     earlier_fingerprints: Callable[[], Iterable[str]] = tuple  # These count as this playbook too.
+    path: str | None = None
+    series: str | None = None
+    given_variables: Mapping[str, Any] = field(default_factory=dict)  # Those that it uses.
+
+    @property
+    def has_secrets(self) -> bool:
+        return any(isinstance(s, SetValues | Import) and s.sensitive for _, s in self.steps)
+
+    @property
+    def program(self) -> str | None:
+        """The one that must read the result, if a step takes the state to it."""
+        programs = [
+            "terraform" if isinstance(step, Downgrade) else "tofu"
+            for _, step in self.steps
+            if isinstance(step, Downgrade) or (isinstance(step, Upgrade) and step.to == "tofu")
+        ]
+        return programs[-1] if programs else None
 
     @property
     def syncs_outputs(self) -> bool:

@@ -39,7 +39,20 @@ def run_playbook(playbook: BoundPlaybook, scope: Scope) -> None:
 
 
 def changes_its_own_result(playbook: BoundPlaybook, scope: Scope) -> bool:
-    """Whether a second run would change the state again, as a swap or a shift does."""
+    """Call it after the playbook has run. A swap or a shift would change the state again."""
+    return _shifts_numbered_instances(scope.draft) or _changes_again(playbook, scope)
+
+
+def _shifts_numbered_instances(draft: Draft) -> bool:
+    """Such a run may itself be the second, and only a third would run out of instances."""
+    return any(
+        origin != (draft, address) and draft.start.get(address)
+        for address, origin in draft.recent.items()
+        if int in map(type, (address.key, *(step.key for step in address.resource.module)))
+    )
+
+
+def _changes_again(playbook: BoundPlaybook, scope: Scope) -> bool:
     draft, destination = scope.draft, scope.destination
     copies = {
         d: Draft(d.location, d.state) for d in (draft, *map(destination, playbook.destinations()))
@@ -48,9 +61,14 @@ def changes_its_own_result(playbook: BoundPlaybook, scope: Scope) -> bool:
     try:
         again = replace(scope, draft=copies[draft], destination=lambda at: copies[destination(at)])
         run_playbook(playbook, again)
-        return bool(changes_of(copies[draft], list(copies.values()), imports_pending=True))
+        changes = changes_of(copies[draft], list(copies.values()), imports_pending=True)
     except StatekitError:
         return False  # A second run would be refused, which is safe.
     finally:
         for copy in copies.values():
             copy.close()
+    # To forget an object and import it at the same address only reads it once more.
+    forgotten, imported = (
+        {c.address for c in changes if c.action == a} for a in ("remove", "import")
+    )
+    return any(change.address not in forgotten & imported for change in changes)

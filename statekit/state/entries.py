@@ -23,6 +23,8 @@ _FIELD_ORDER = (
     *("attributes_flat", "sensitive_attributes", "identity_schema_version", "identity"),
     *("private", "dependencies", "depends_on", "create_before_destroy", "skip_destroy"),
 )
+# A provider's own description of which real object this is, from Terraform 1.12 on.
+NO_IDENTITY = {"identity": None, "identity_schema_version": None}
 
 
 def with_value(document: Raw, path: Path, value: Raw | None) -> Raw:
@@ -57,6 +59,16 @@ def with_current(state: State, instance: Instance, edit: Callable[[Fields], Fiel
         elif not _deposed_key(fields):
             entry = Raw(encode(edit(fields)))
         entries.append(entry)
+    return replace(instance, entries=tuple(entries))
+
+
+def without_identity(instance: Instance) -> Instance:
+    """For objects of a new type. The provider records a new identity at the next refresh."""
+    entries = []
+    for entry in instance.entries:
+        fields = decode_fields(entry)
+        has_one = any(decode_value(fields.get(name, NULL)) for name in NO_IDENTITY)
+        entries.append(Raw(encode(with_fields(fields, NO_IDENTITY))) if has_one else entry)
     return replace(instance, entries=tuple(entries))
 
 

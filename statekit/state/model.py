@@ -1,7 +1,7 @@
 """One model for both formats: resources by address, over JSON that is kept as it was read."""
 
 import re
-from collections.abc import Callable, Container, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from copy import copy
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -35,7 +35,7 @@ class Instance(Struct, frozen=True, gc=False):
     dependencies: tuple[str, ...] = ()
     depends_on: tuple[str, ...] = ()  # Before 0.12.14, relative to the module.
     moved: bool = False  # The writer must give it its key and its place.
-    concealed: tuple[Path, ...] = ()  # Attributes that this run set to secrets. It is not stored.
+    concealed: tuple[Path, ...] = ()  # Attributes that a step set to secrets. Only the store knows.
 
     def entries_with(self, name: str, value: object) -> tuple[Raw, ...]:
         edited = (with_field(decode_fields(entry), name, value) for entry in self.entries)
@@ -88,6 +88,8 @@ class State:
     resources: dict[ResourceAddress, Resource] = field(default_factory=dict)
     stored: list[tuple[ResourceAddress, Raw]] = field(default_factory=list)  # Format 4's order.
     modules: dict[ModulePath, Fields] = field(default_factory=dict)  # Format 3's module entries.
+    # Gives the secrets that the state held before, whose copies may still be in it.
+    earlier_secrets: Callable[[], Iterable[str]] = tuple
     _owned: set[ResourceAddress] = field(default_factory=set)
     _scopes: dict[_Scope, dict[ResourceAddress, None]] | None = None
 

@@ -61,7 +61,7 @@ class Downgrade(Struct, frozen=True):
                 raise StatekitError.of(obstacles)
             rewrites = self._providers, self._dependencies, self._check_results, self._stamp
             if [rewrite for rewrite in rewrites if rewrite(draft)]:
-                draft.downgraded_to = self.to
+                draft.downgraded_to, draft.downgraded_release = self.to, self.release
                 return
         scope.already_applied(f"the state needs no change for {self._name}")
 
@@ -151,11 +151,10 @@ class Downgrade(Struct, frozen=True):
         results = decode_value(stored := state.fields.get("check_results", NULL))
         if not isinstance(results, list):
             return False
-        kinds = (each.get("object_kind") if isinstance(each, dict) else None for each in results)
         kept = [
             raw
-            for raw, kind in zip(decode_items(stored), kinds, strict=True)
-            if _CHECK_KINDS.get(str(kind), _NEWEST) <= self.release
+            for raw, result in zip(decode_items(stored), results, strict=True)
+            if _first_reader_of(result) <= self.release
         ]
         if len(kept) < len(results):
             state.fields = {**state.fields, "check_results": to_raw(kept or None)}
@@ -169,6 +168,15 @@ class Downgrade(Struct, frozen=True):
         state.terraform_version = ".".join(map(str, (*self.release, 0)[:3]))
         state.fields = with_field(state.fields, "terraform_version", state.terraform_version)
         return True
+
+
+def _first_reader_of(result: object) -> tuple[int, ...]:
+    """The first release that loads this check result: it must know the kind and the address."""
+    fields = result if isinstance(result, dict) else {}
+    kind = fields.get("object_kind")
+    first = _CHECK_KINDS.get(str(kind), _NEWEST)
+    resource = parse_dependency(str(fields.get("config_addr"))) if kind == "resource" else None
+    return max(first, _DEPENDENCY_MODES.get(resource.mode, (*_NEWEST, 1))) if resource else first
 
 
 def _in_terraform_registry(source: Source) -> Source:

@@ -11,8 +11,9 @@ from statekit.edit.selection import Filter
 from statekit.edit.spec import Scope, Spec
 from statekit.edit.subject import SecretUsedError, Subject
 from statekit.edit.templates import Template
-from statekit.errors import Problems, StatekitError
+from statekit.errors import Problems, StatekitError, some
 from statekit.state.model import State
+from statekit.state.objects import main_object
 
 
 class Import(Struct, frozen=True):
@@ -53,6 +54,7 @@ class Import(Struct, frozen=True):
                 return
         problems = Problems()
         work: list[tuple[InstanceAddress | None, InstanceAddress, ImportRequest]] = []
+        taken: list[InstanceAddress] = []
         for match in matches:
             with problems:
                 target = self._target(draft.state, match)
@@ -60,6 +62,8 @@ class Import(Struct, frozen=True):
                     work.append(
                         (match and match.address, target, self._request(scope, match, target))
                     )
+                elif not self._holds_the_object(scope, match, target):
+                    taken.append(target)
         leaving = {old: None for old, _, _ in work if old and self.forgets_source}
         requested = dict(draft.requested)
         for _, target, request in work:
@@ -67,17 +71,23 @@ class Import(Struct, frozen=True):
                 problems.add(f"two imports would collide at {target}", "Give each its own address.")
             requested[target] = request
         problems.raise_any()
-        if not work:
+        if taken:
+            problem = f"{some(taken)} exists already, and its ID is not the one to import"
+            advice = "Check `to` and `id`. A `reimport` step replaces an object."
+            self.filter.found_no_work(scope, problem, advice, lambda _: False)
+        elif not work:
             scope.already_applied(f"{self.target.shape() or 'each target'} exists")
         draft.remove(list(leaving))
         draft.requested = requested
 
     def _no_source(self, scope: Scope, source: Pattern) -> None:
-        shape = self.target.shape()
-        if self.forgets_source and shape and scope.draft.state.select(shape):
-            scope.already_applied(f"nothing matches {source}, and {shape} exists")
-        else:
-            self.filter.nothing_matched(scope, source)
+        target = self.target.shape() if self.forgets_source else None
+        self.filter.source_is_missing(scope, source, target, scope.draft)
+
+    def _holds_the_object(self, scope: Scope, match: Match | None, target: InstanceAddress) -> bool:
+        """Whether what is at the target was imported by this ID, as far as its own ID shows."""
+        stored = main_object(scope.draft.state, scope.draft.state[target]).id
+        return self.forgets_source or stored == self._request(scope, match, target).id
 
     def _target(self, state: State, match: Match | None) -> InstanceAddress:
         pattern = self.target.pattern(match and Subject.of(state, match))

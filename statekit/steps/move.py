@@ -6,7 +6,7 @@ from statekit.address.model import ModulePath, ModuleStep, format_module
 from statekit.address.pattern import Match, Pattern
 from statekit.edit.draft import Draft
 from statekit.edit.module_moves import InstanceMoves, ModuleMoves, move_with_modules, moves_under
-from statekit.edit.outputs import move_outputs, select_outputs
+from statekit.edit.outputs import move_outputs
 from statekit.edit.providers import check_readable_in
 from statekit.edit.resource_moves import check_kinds, resource_moves
 from statekit.edit.selection import Filter
@@ -74,11 +74,8 @@ class Move(Struct, frozen=True):
         state = scope.draft.state
         matches = self.filter.select(state, source)
         if not matches:
-            shape, there = target and target.shape(), destination.state
-            if shape and (there.select(shape) or select_outputs(there, shape)):
-                scope.already_applied(f"nothing matches {source}, and {shape} exists")
-            else:
-                self.filter.nothing_matched(scope, source)
+            shape = target.shape() if target else None
+            self.filter.source_is_missing(scope, source, shape, destination)
             return {}
         if source.resource and target:
             moves = resource_moves(state, source, target, matches)

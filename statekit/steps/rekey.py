@@ -82,9 +82,11 @@ class Rekey(Struct, frozen=True):
         self._move(scope, matches, changes)
         if empty := [match.address for match, _, new in changes if new == ""]:
             hint = "Providers store that for an attribute that is not set."
-            draft.warn(f"the new key of {some(empty)} is the empty string", hint, scope.where)
+            text = f"the new key of {some(empty)} is the empty string"
+            draft.risk("empty-key", text, hint, scope.where)
         if any(isinstance(o, int) and isinstance(n, str) and n.isdecimal() for _, o, n in changes):
-            draft.warn(
+            draft.risk(
+                "digits-as-keys",
                 f'{self.address} gets strings of digits as keys, and ["0"] is not [0]',
                 "That suits for_each. If it keeps `count`, add `as: count`.",
                 scope.where,

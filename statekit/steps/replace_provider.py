@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from statekit.address.model import InstanceAddress, ModulePath, is_identifier
+from statekit.address.model import InstanceAddress, Key, ModulePath, is_identifier
 from statekit.address.pattern import Captures, Match, Pattern, parse_module
 from statekit.address.provider import (
     LEGACY_NAMESPACE,
@@ -17,6 +17,7 @@ from statekit.edit.selection import Filter
 from statekit.edit.spec import Scope, Spec
 from statekit.errors import StatekitError, some
 from statekit.state.model import State
+from statekit.state.text import with_field
 
 
 class ReplaceProvider(Struct, frozen=True):
@@ -25,6 +26,7 @@ class ReplaceProvider(Struct, frozen=True):
     new: Source | None
     alias: str | None  # "" is no alias, and None leaves it alone.
     module: ModulePath | None
+    key: Key  # Of an instance of OpenTofu's provider for_each. None leaves it alone.
     only: list[Pattern]
     filter: Filter
 
@@ -42,7 +44,8 @@ class ReplaceProvider(Struct, frozen=True):
         if new is None and alias is None and module is None:
             raise StatekitError("nothing to replace it with", "Give `to`, `alias` or `module`.")
         only = spec.patterns("only")
-        return cls(old, old_configuration, new, alias, module, only, Filter.of(spec))
+        key = new_configuration.key if new_configuration else None
+        return cls(old, old_configuration, new, alias, module, key, only, Filter.of(spec))
 
     def run(self, scope: Scope) -> None:
         state = scope.draft.state
@@ -55,8 +58,13 @@ class ReplaceProvider(Struct, frozen=True):
         }
         edits = {a: new for a in chosen if (new := replacements[providers[a]]) != providers[a]}
         if not edits:
-            self._nothing_to_do(scope, set(providers.values()))
+            self._nothing_to_do(scope, set(providers.values()), has_matched=bool(chosen))
             return
+        if keyless := [a for a, new in edits.items() if new.key and providers[a].key is None]:
+            raise StatekitError(
+                f"the provider of {some(keyless)} has no key to replace",
+                "Leave the key out. OpenTofu records it at the next apply.",
+            )
         set_providers(state, edits)
         for address, resource in list(state.resources.items()) if not self.only else ():
             if not resource.instances and resource.provider:  # `count = 0`, as 0.12 stores it.
@@ -64,11 +72,7 @@ class ReplaceProvider(Struct, frozen=True):
                 if self._is_old(old):
                     state.edit(address).provider = str(self._replace(state, old, registry))
         if state.writer < (0, 13) and any(not new.is_short for new in replacements.values()):
-            scope.draft.warn(
-                "Terraform 0.12 silently drops resources whose provider has a full address",
-                "Use only 0.13 or later from now on. `statekit upgrade` also makes 0.12 refuse it.",
-                scope.where,
-            )
+            _shut_out_0_12(scope)
 
     def _in_scope(self, scope: Scope) -> list[InstanceAddress]:
         state = scope.draft.state
@@ -83,6 +87,8 @@ class ReplaceProvider(Struct, frozen=True):
         exact = self.old_configuration
         if exact and (exact.module, exact.alias) != (provider.module, provider.alias):
             return False
+        if exact and exact.key not in (None, provider.key):
+            return False
         return self.old.means(provider.source)
 
     def _replace(self, state: State, old: Provider, registry: str) -> Provider:
@@ -90,7 +96,8 @@ class ReplaceProvider(Struct, frozen=True):
         if old.key is not None and alias is None:
             raise StatekitError(f"{old} has a key, so it needs an alias", "Give it one.")
         module = old.module if self.module is None else self.module
-        return Provider(self._new_source(state, old, registry), module, alias, old.key)
+        key = old.key if self.key is None else self.key
+        return Provider(self._new_source(state, old, registry), module, alias, key)
 
     def _new_source(self, state: State, old: Provider, registry: str) -> Source:
         new = self.new
@@ -114,22 +121,40 @@ class ReplaceProvider(Struct, frozen=True):
         kept_host = old.source.host if old.source.host in PUBLIC_REGISTRIES else registry
         return new._replace(host=new.host or kept_host)
 
-    def _nothing_to_do(self, scope: Scope, present: set[Provider]) -> None:
-        wanted = self.new or self.old
-        if any(
-            wanted.means(provider.source)
-            and self.alias in (None, provider.alias or "")
-            and self.module in (None, provider.module)
-            for provider in present
-        ):
+    def _nothing_to_do(self, scope: Scope, present: set[Provider], *, has_matched: bool) -> None:
+        wanted, old = self.new or self.old, self.old_configuration or self.old
+        problem = f"nothing selected uses the provider {old}"
+        advice = f"In use: {some(sorted(map(str, present))) or 'none'}."
+        if has_matched:
             scope.already_applied(f"nothing is left to change from {self.old} to {wanted}")
         elif self.filter.optional:
             scope.draft.note(f"skipped: nothing uses {self.old}", scope.where)
-        else:
-            raise StatekitError(
-                f"nothing selected uses the provider {self.old_configuration or self.old}",
-                f"In use: {some(sorted(map(str, present))) or 'none'}.",
+        elif any(map(self._is_new, present & scope.draft.start.providers())):
+            self.filter.found_no_work(
+                scope, problem, advice, lambda state: any(map(self._is_old, state.providers()))
             )
+        else:
+            raise StatekitError(problem, advice, code="no-match")
+
+    def _is_new(self, provider: Provider) -> bool:
+        return (
+            (self.new or self.old).means(provider.source)
+            and self.alias in (None, provider.alias or "")
+            and self.module in (None, provider.module)
+            and self.key in (None, provider.key)
+        )
+
+
+def _shut_out_0_12(scope: Scope) -> None:
+    """0.12 silently drops a resource whose provider has a full address, but it refuses a state
+    that a later release has stamped."""
+    draft, state = scope.draft, scope.draft.state
+    state.terraform_version, draft.is_restamped = "0.13.0", True
+    state.fields = with_field(state.fields, "terraform_version", "0.13.0", "serial")
+    draft.note(
+        "terraform_version becomes 0.13.0, since Terraform 0.12 cannot read the new address",
+        scope.where,
+    )
 
 
 def _read(text: str, spec: Spec) -> tuple[Source, Provider | None]:

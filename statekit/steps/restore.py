@@ -3,15 +3,19 @@
 from collections import defaultdict
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from statekit.address.model import InstanceAddress, ResourceAddress
 from statekit.address.pattern import Pattern
+from statekit.address.provider import LEGACY_NAMESPACE
 from statekit.edit.draft import Draft
-from statekit.edit.providers import check_readable_in
+from statekit.edit.providers import check_readable_in, set_providers
 from statekit.edit.same_objects import SameObjects
 from statekit.edit.selection import Filter, refuse_pending_import
 from statekit.edit.spec import EarlierContent, Scope, Spec
 from statekit.errors import Problems, StatekitError, some
+from statekit.state.dependency_graph import cycles_of
+from statekit.state.entries import without_dependencies
 from statekit.state.identity import is_by_attributes, tracked
 from statekit.state.model import Instance
 from statekit.state.text import NULL, compact
@@ -45,6 +49,7 @@ class Restore(Struct, frozen=True):
         self._check_source(scope, source)
         instances, outputs = self._select(scope, source)
         differing = [a for a in instances if not _is_unchanged(draft, source, a)]
+        source = _with_todays_providers(scope, source, differing)
         check_readable_in(draft, source.state, source.location, differing)
         arriving = self._arriving(scope, source, differing)
         _check_providers(draft, source, differing)
@@ -56,6 +61,7 @@ class Restore(Struct, frozen=True):
             else:
                 draft.update(address, source.state[address])
             draft.state.edit(address.resource).provider = resource.provider
+        _drop_dependencies_in_cycles(scope, differing)
         then, now = source.state.stored_outputs(), draft.state.stored_outputs()
         changed = [name for name in outputs if compact(then[name]) != compact(now.get(name, NULL))]
         for name in changed:
@@ -119,9 +125,10 @@ class Restore(Struct, frozen=True):
         problems.raise_any()
         source.claim(arriving)
         for address, others in objects.lookalikes(list(arriving)).items():
-            draft.warn(
+            draft.risk(
+                "lookalike",
                 f"{address} may be the same real object as the newer {some(others)}",
-                "If it is, the next apply may destroy it. Check that, or pass --verify.",
+                "If it is, the next apply may destroy it. --verify shows whether it would.",
                 scope.where,
             )
         if forgotten := [address for address in arriving if objects.forgets_at(address)]:
@@ -141,16 +148,62 @@ class Restore(Struct, frozen=True):
         scope.draft.warn(f"this forgets the object that is at {names} today", hint, scope.where)
 
 
-def _is_unchanged(draft: Draft, source: EarlierContent, address: InstanceAddress) -> bool:
-    def content(instance: Instance) -> list[bytes]:
-        return [compact(entry) for entry in instance.entries]
+def _content(instance: Instance) -> list[bytes]:
+    return [compact(entry) for entry in instance.entries]
 
+
+def _is_unchanged(draft: Draft, source: EarlierContent, address: InstanceAddress) -> bool:
     now = draft.state.get(address)
     return (
         now is not None
-        and content(now) == content(source.state[address])
+        and _content(now) == _content(source.state[address])
         and draft.state.provider(address) == source.state.provider(address)
     )
+
+
+def _with_todays_providers(
+    scope: Scope, source: EarlierContent, restored: list[InstanceAddress]
+) -> EarlierContent:
+    """A provider that was replaced since stays replaced, unless it is all that differs."""
+    now, then = scope.draft.state, source.state.copy()
+    in_use = {provider.source for provider in now.providers()} if restored else set()
+    successors = {}
+    for resource in {address.resource for address in restored}:
+        members = [InstanceAddress(resource, key) for key in then.resources[resource].instances]
+        old = then.provider(members[0]).source
+        fitting = [each for each in in_use if each.type == old.type]
+        if kept := next(filter(now.get, members), None):
+            fitting = [now.provider(kept).source]
+        is_all_that_differs = old.namespace not in (None, LEGACY_NAMESPACE) and all(
+            now.get(a) and _content(now[a]) == _content(then[a]) for a in members
+        )
+        if old not in in_use and len(fitting) == 1 and not is_all_that_differs:
+            set_providers(then, {a: then.provider(a)._replace(source=fitting[0]) for a in members})
+            successors[old] = fitting[0]
+    for old, new in successors.items():
+        scope.draft.note(f"what used {old} keeps today's provider, {new}", scope.where)
+    return replace(source, state=then)
+
+
+def _drop_dependencies_in_cycles(scope: Scope, restored: list[InstanceAddress]) -> None:
+    """What an object depended on then may depend on it today, and today's order holds."""
+    draft, state = scope.draft, scope.draft.state
+    names = {address.resource.in_configuration for address in restored}
+    while cycle := next((c for c in cycles_of(state) if names & {*c} and {*c} - names), None):
+        others = {*cycle} - names
+        closing = [
+            a
+            for a in restored
+            if a.resource.in_configuration in cycle and others & {*state[a].dependencies}
+        ]
+        if not closing:
+            return
+        for address in closing:
+            draft.update(address, without_dependencies(state, state[address], others))
+        text = (
+            f"{some(closing)} no longer depends on {some(sorted(others))}, which would make a cycle"
+        )
+        draft.note(text, scope.where)
 
 
 def _check_providers(draft: Draft, source: EarlierContent, restored: list[InstanceAddress]) -> None:

@@ -14,6 +14,7 @@ from statekit.edit.selection import Filter, refuse_pending_import
 from statekit.edit.spec import Scope, Spec
 from statekit.edit.templates import Template
 from statekit.errors import StatekitError, some
+from statekit.state.entries import without_identity
 
 
 class Retype(Struct, frozen=True):
@@ -40,12 +41,11 @@ class Retype(Struct, frozen=True):
         matches = self.filter.select(state, self.source)
         moves = resource_moves(state, self.source, self.target, matches)
         moves = {old: new for old, new in moves.items() if old != new}
+        if not matches:
+            self.filter.source_is_missing(scope, self.source, self.target.shape(), draft)
+            return
         if not moves:
-            shape = self.target.shape()
-            if shape and state.select(shape):
-                scope.already_applied(f"nothing is left to retype, and {shape} exists")
-            else:
-                self.filter.nothing_matched(scope, self.source)
+            scope.already_applied(f"all that {self.source} matches has its new type")
             return
         if same := [old for old, new in moves.items() if old.resource.type == new.resource.type]:
             raise StatekitError(f"the type of {some(same)} would not change", "Use a `move` step.")
@@ -63,8 +63,9 @@ class Retype(Struct, frozen=True):
             )
         draft.move(moves, changes_types=True)
         for new in moves.values():
-            instance = state[new]
-            draft.update(new, instance, Edit.RETYPED)
+            draft.update(new, state[new], Edit.RETYPED)
+            if (instance := without_identity(state[new])) != state[new]:
+                draft.update(new, instance)
             if self.schema_version is not None:
                 entries = instance.entries_with("schema_version", self.schema_version)
                 draft.update(new, replace(instance, entries=entries))

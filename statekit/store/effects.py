@@ -12,10 +12,14 @@ T = TypeVar("T")
 
 
 def after_applying(before: InEffect, playbooks: Iterable[Applied], run: str) -> InEffect:
-    added = tuple(AppliedInRun(each.name, each.fingerprint, run) for each in playbooks)
+    added = tuple(AppliedInRun(each.name, each.fingerprint, run, each.series) for each in playbooks)
     names = {each.name for each in added}
     doubtful = tuple(each for each in before.doubtful if each.name not in names)
     return replace(before, playbooks=before.playbooks + added, doubtful=doubtful)
+
+
+def after_inheriting(before: InEffect, playbooks: Iterable[AppliedInRun]) -> InEffect:
+    return replace(before, playbooks=tuple(dict.fromkeys((*playbooks, *before.playbooks))))
 
 
 def after_going_back(earlier: InEffect, serial: int, stamp: int) -> InEffect:

@@ -85,6 +85,15 @@ class StateHistory:
         newest = next((name for name in reversed(self.names) if name.kind in kinds), None)
         return self.event(newest) if newest else None
 
+    def oldest_event(self) -> Event | None:
+        return self.event(self._records[0]) if self._records else None
+
+    def has_had(self, summary: StateSummary) -> bool:
+        """Whether a record saw that very content, so that nothing about it need be inferred."""
+        seen = (*self.latest.recent, *(point.version for point in _points(self.latest)))
+        wanted = summary.lineage, summary.content
+        return bool(summary.content) and any((v.lineage, v.content) == wanted for v in seen)
+
     def commit_of(self, run: str | None) -> Event | None:
         found = (
             name
@@ -148,6 +157,7 @@ class StateHistory:
                 write, before=StateSummary(serial=serial, lineage=lineage, content=content)
             )
         before = self._in_effect_for(previous, Version.of(write.before), name.stamp)
+        before = effects.after_inheriting(before, write.inherited)
         if name.kind == RecordKind.BACKUP:
             # It may have read the state before the record that precedes it.
             highest = max(previous.highest_serial, write.before.serial or 0)
@@ -176,7 +186,7 @@ class StateHistory:
         partners: Iterable[str] = (),
     ) -> History:
         """What a new record must carry. `restored` belongs to the content that it puts back."""
-        before = self.in_effect_for(write.before)
+        before = effects.after_inheriting(self.in_effect_for(write.before), write.inherited)
         after = restored or self._after_edit(before, write, name.run)
         history = _advanced(self.latest, name, record, write, before, after, partners)
         return replace(history, covers=self.revision + (name.kind != RecordKind.BACKUP))
@@ -272,6 +282,7 @@ def _advanced(
         name.run if is_edit else previous.last_edit,
         checkpoints,
         tuple(recent.values())[:RECENT_CONTENTS],
+        concealed=tuple(dict.fromkeys((*previous.concealed, *write.concealed))),
     )
 
 

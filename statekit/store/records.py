@@ -64,9 +64,28 @@ def moves_an_output(change: Change | StoredChange) -> bool:
     return change.action == "move" and (change.source or "").startswith("output.")
 
 
-class Applied(Struct, frozen=True):
+class Applied(Struct, frozen=True, omit_defaults=True):
     name: str
     fingerprint: str
+    series: str | None = None  # The folder of its file. Releases 0.1 and 0.2 did not keep it.
+
+
+class AppliedInRun(Struct, frozen=True, omit_defaults=True):
+    """One time that a playbook was applied, or marked as applied."""
+
+    name: str
+    fingerprint: str
+    run: str
+    series: str | None = None
+
+
+class Concealed(Struct, frozen=True, array_like=True):
+    """An attribute that a step set to a secret. A mark in the state would make Terraform plan an
+    update."""
+
+    address: str
+    identity: str  # A short hash, which finds the object after a move.
+    path: str
 
 
 class Write(Struct, omit_defaults=True):
@@ -79,18 +98,12 @@ class Write(Struct, omit_defaults=True):
     reverted: str | None = None  # The run that a revert undid.
     # For each object that got another ID or type, short hashes of its old and its new identity.
     new_identities: list[tuple[str, str]] = []
+    inherited: list[AppliedInRun] = []  # In effect for `before`, by another place's history.
+    concealed: list[Concealed] = []
 
     @property
     def result(self) -> StateSummary:
         return self.after or self.before
-
-
-class AppliedInRun(Struct, frozen=True):
-    """One time that a playbook was applied, or marked as applied."""
-
-    name: str
-    fingerprint: str
-    run: str
 
 
 class RolledBack(Struct, frozen=True, array_like=True):
@@ -112,7 +125,15 @@ class InEffect(Struct, frozen=True, omit_defaults=True):
     @property
     def applied(self) -> list[Applied]:
         """Each playbook once, whichever runs applied it."""
-        return list(dict.fromkeys(Applied(each.name, each.fingerprint) for each in self.playbooks))
+        found = {
+            (e.name, e.fingerprint): Applied(e.name, e.fingerprint, e.series)
+            for e in self.playbooks
+        }
+        return list(found.values())
+
+    def has(self, playbook: Applied) -> bool:
+        wanted = playbook.name, playbook.fingerprint
+        return any((each.name, each.fingerprint) == wanted for each in self.playbooks)
 
 
 class Version(Struct, frozen=True, array_like=True):
@@ -150,6 +171,7 @@ class History(Struct, frozen=True, omit_defaults=True):
     # How many commits and marks it accounts for. Backups and marks take no lock, so one of them
     # and a run can overlap; then the later record counts too few, and is worked out afresh.
     covers: int = 0
+    concealed: tuple[Concealed, ...] = ()
 
 
 class RunRecord(Versioned):

@@ -69,7 +69,7 @@ class Store:
         self, storage: Storage, *, is_default: bool = False, given: str | None = None
     ) -> None:
         self.given = given  # What --store said, without secrets, to print in a command.
-        self._storage = storage
+        self._storage, self.is_default = storage, is_default
         self.has_own_encryption_key = storage.has_own_encryption_key
         # Work in progress. These three go by a transaction's ID, and the last two by a state's.
         self.open_transactions = Folder(storage, "open", OpenTransaction)

@@ -52,10 +52,17 @@ def checked(arguments: Sequence[str], *, allowing: str = "") -> list[str]:
 
 def only(arguments: Sequence[str], *names: str) -> list[str]:
     """The flags of these names, each with its value."""
+    return [argument for argument, is_named in _marked(arguments, names) if is_named]
+
+
+def without(arguments: Sequence[str], *names: str) -> list[str]:
+    return [argument for argument, is_named in _marked(arguments, names) if not is_named]
+
+
+def _marked(arguments: Sequence[str], names: Sequence[str]) -> list[tuple[str, bool]]:
     return [
-        argument
+        (argument, _name(argument) in names or (_name(before) in names and "=" not in before))
         for before, argument in zip(("", *arguments), arguments, strict=False)
-        if _name(argument) in names or (_name(before) in names and "=" not in before)
     ]
 
 

@@ -13,14 +13,16 @@ from statekit.errors import located
 from statekit.terraform import hcl
 from statekit.terraform.workdir import LOCK_FILE, Workdir, configuration_files
 
-_NEEDED = ("terraform", "module", "provider", "resource", "data")
+_NEEDED = ("terraform", "module", "provider", "resource", "data", "import")
 
 
 class Module(Struct):
     sources: dict[str, Source] = field(default_factory=dict)  # By local name.
     pinned: set[str] = field(default_factory=set)  # The provider types that have a constraint.
     required_versions: list[tuple[str, str]] = field(default_factory=list)  # With their place.
-    counted: set[tuple[str, str, str]] = field(default_factory=set)
+    # For each resource and module call that has one, `count` or `for_each`.
+    repeated: dict[tuple[str, ...], str] = field(default_factory=dict)
+    imports: dict[str, str] = field(default_factory=dict)  # The place of each, by its `to`.
     declared: set[tuple[str, ...]] = field(default_factory=set)  # Resources, and modules' names.
     calls: dict[str, str] = field(default_factory=dict)  # Each module's source.
 
@@ -36,6 +38,8 @@ class Module(Struct):
     def _add(self, block: hcl.Block) -> None:
         attributes, labels = block.attributes, block.labels
         self.declared.add((block.type, *labels))
+        for repetition in ("count", "for_each") & attributes.keys():
+            self.repeated[block.type, *labels] = repetition
         if block.type == "terraform":
             if isinstance(constraint := attributes.get("required_version"), str):
                 self.required_versions.append((constraint, block.where))
@@ -46,8 +50,8 @@ class Module(Struct):
             self.pinned.add(labels[0])
         elif block.type == "module" and labels and isinstance(attributes.get("source"), str):
             self.calls[labels[0]] = attributes["source"]
-        elif len(labels) == 2 and "count" in attributes:
-            self.counted.add(("data" if block.type == "data" else "managed", labels[0], labels[1]))
+        elif block.type == "import" and "to" in block.expressions:
+            self.imports[block.expressions["to"]] = block.where
 
     def _require(self, name: str, given: dict[str, Any]) -> None:
         if isinstance(given.get("source"), str):
@@ -86,9 +90,13 @@ class Configuration:
         elsewhere = {m.sources[name] for m in self._read.values() if name in m.sources}
         return elsewhere.pop() if len(elsewhere) == 1 else None
 
+    def sources(self) -> set[Source]:
+        return {source for module in self._read.values() for source in module.sources.values()}
+
     def is_counted(self, resource: ResourceAddress) -> bool:
         module = self.modules.get(tuple(step.name for step in resource.module))
-        return module is not None and resource[1:] in module.counted
+        kind = "data" if resource.mode == "data" else "resource"
+        return module is not None and module.repeated.get((kind, *resource[2:])) == "count"
 
     def may_declare(self, resource: ResourceAddress) -> bool:
         """For a managed resource. A module that is not installed may hold any."""

@@ -5,6 +5,7 @@ the real state.
 """
 
 import os
+import re
 import shutil
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -13,6 +14,7 @@ from pathlib import Path
 from statekit.address.model import escape
 from statekit.backends.local import state_file
 from statekit.errors import StatekitError
+from statekit.state.model import version_tuple
 from statekit.state.remote_state import Reading
 from statekit.state.text import Fields
 from statekit.terraform import arguments, providers
@@ -37,6 +39,10 @@ _OVERRIDE = """terraform {{
 _CANDIDATE = ".statekit-candidate"
 
 
+class InitError(BinaryError):
+    """`init` failed in the copy."""
+
+
 def _last_override(folder: Path) -> Path:
     """Of several override files the last one wins, so a new one is named after the last."""
     last = max((p.name for p in configuration_files(folder) if is_override(p)), default="zzz")
@@ -59,6 +65,7 @@ class Mirror:
         self.may_download = bool(self.unit)  # As Terragrunt's own automatic init would.
         self.takes_decrypted_states = False
         self.is_for_0_12 = False
+        self.usual_programs: Sequence[str] = ()  # In place of the folder's, if none is named.
         self._is_initialised = False
         self._overrides: list[Path] = []
         self._terragrunt = self.unit and ScratchRun(self.unit, program, workspace, scratch)
@@ -78,7 +85,7 @@ class Mirror:
             shutil.rmtree(copy / "terraform.tfstate.d", ignore_errors=True)
         else:
             program, copy = (
-                self._plain_program(),
+                self.program_path,
                 link_tree(Workdir(self.folder), self.scratch / "tree"),
             )
         override = _OVERRIDE.format_map({k: escape(v) for k, v in self._backend.items()})
@@ -88,9 +95,23 @@ class Mirror:
         unset = arguments.UNSET_IN_A_COPY | {"TF_CLI_ARGS_init": None, "TF_WORKSPACE": None}
         return Binary(program, copy, unset)
 
-    def _plain_program(self) -> str:
+    @cached_property
+    def program_path(self) -> str:
+        if self.unit:
+            return self.unit.program
         named = os.environ.get("TG_TF_PATH") if is_terragrunt(self.program) else self.program
-        return find_binary(named, "terraform", "tofu")
+        usual = () if named else self.usual_programs or Workdir(self.folder).usual_programs()
+        return find_binary(named, *usual)
+
+    @cached_property
+    def release(self) -> tuple[int, ...]:
+        """The version of the program. Zeros if it does not say."""
+        unset = dict.fromkeys(("TF_CLI_ARGS", "TF_DATA_DIR"))
+        said = (
+            Binary(self.program_path, self.scratch, unset).run("version").decode(errors="replace")
+        )
+        found = re.search(r"^(?:Terraform|OpenTofu) (v\S+)", said, re.MULTILINE)
+        return version_tuple(found[1] if found else "")
 
     @property
     def working_folder(self) -> Path:
@@ -121,8 +142,10 @@ class Mirror:
 
     @property
     def _static_variables(self) -> list[str]:
-        """OpenTofu evaluates variables for every command; Terraform refuses the flags."""
-        return self._variables("plan") if is_tofu(self._binary.path) else []
+        """OpenTofu evaluates variables for every command, and so does Terraform from 1.15 on. An
+        earlier Terraform refuses the flags."""
+        given = self._variables("plan")
+        return given if given and (is_tofu(self.program_path) or self.release >= (1, 15)) else []
 
     def _show(self, flag: str) -> bytes:
         return self._binary.run("show", flag, *self._static_variables, str(self.scratch / "plan"))
@@ -142,7 +165,7 @@ class Mirror:
         try:
             self._binary.run("init", "-no-color", *self._plugin_dirs(), *self._variables("plan"))
         except BinaryError as error:
-            raise BinaryError(
+            raise InitError(
                 f"init failed in a scratch copy of {self.folder}; is that folder initialised?",
                 error.diagnostics[0].hint,
             ) from error
@@ -166,7 +189,7 @@ class Mirror:
             self.load(None)
         if self._is_initialised:
             return self._blocks_of_copy
-        return [] if self.unit else find_blocks(Workdir(self.folder), self._plain_program())
+        return [] if self.unit else find_blocks(Workdir(self.folder), self.program_path)
 
     @cached_property
     def _blocks_of_copy(self) -> list[RemoteStateBlock]:
@@ -219,7 +242,8 @@ class Mirror:
 
     def _run_plan(self, *more: str) -> tuple[list[str], bytes]:
         """The user's arguments, and what the binary said."""
-        given = [*arguments.checked(arguments.from_environment("plan")), *self.given]
+        inherited = arguments.without(arguments.from_environment("plan"), "out")
+        given = [*arguments.checked(inherited), *self.given]
         runner = self._terragrunt.runner if self._terragrunt else self._binary
         words = [word for word in given if word.lstrip("-") != "detailed-exitcode"]
         (out := self.scratch / "plan").unlink(missing_ok=True)

@@ -28,6 +28,8 @@ class Effect(Struct):
     after: Any = None
     after_unknown: Any = None
     before_sensitive: Any = None
+    after_sensitive: Any = None
+    importing: dict[str, Any] | None = None  # By an `import` block.
     replace_paths: list[list[Any]] | None = None  # What forces a replacement.
 
     @property
@@ -39,6 +41,13 @@ class Effect(Struct):
     def unknown(self) -> set[Path]:
         return marked(self.after_unknown)
 
+    def sides(self) -> list[tuple[Any, set[Path]]]:
+        """The value before and after, each with the paths that Terraform marks as sensitive."""
+        return [
+            (self.before, marked(self.before_sensitive)),
+            (self.after, marked(self.after_sensitive)),
+        ]
+
 
 class _ResourceChange(Struct):
     address: str
@@ -47,6 +56,7 @@ class _ResourceChange(Struct):
     deposed: str | None = None
     previous_address: str | None = None
     type: str = ""
+    action_reason: str = ""
 
 
 class _Plan(Struct):
@@ -57,6 +67,7 @@ class _Plan(Struct):
     output_changes: dict[str, Effect] | None = None
     configuration: dict[str, Any] | None = None
     prior_state: Any = None
+    variables: dict[str, Any] | None = None
     errored: bool = False
 
 
@@ -65,10 +76,31 @@ class PlannedChange(Struct, frozen=True, eq=False):
     effect: Effect
     is_deposed: bool
     moved_from: InstanceAddress | None = None  # By a `moved` block.
+    reason: str = ""
+
+    @property
+    def stored_at(self) -> InstanceAddress:
+        """Where the state has the object."""
+        return self.moved_from or self.address
+
+    @property
+    def is_empty(self) -> bool:
+        is_kept = self.effect.action in ("no-op", "read")
+        return is_kept and not self.moved_from and self.effect.importing is None
 
 
 def marked(marks: Any) -> set[Path]:
     return {path for path, value in leaves(marks) if value is True}
+
+
+def as_in_a_plan(attributes: dict[str, Any]) -> dict[str, Any]:
+    """A state keeps a value of dynamic type together with that type."""
+    return {
+        name: value["value"]
+        if isinstance(value, dict) and value.keys() == {"value", "type"}
+        else value
+        for name, value in attributes.items()
+    }
 
 
 def _parsed(address: str | None) -> InstanceAddress | None:
@@ -97,10 +129,17 @@ class Plan:
         managed = [found for found in plan.resource_changes or () if found.mode == "managed"]
         self.changes = [
             PlannedChange(
-                parse_instance(c.address), c.change, bool(c.deposed), _parsed(c.previous_address)
+                parse_instance(c.address),
+                c.change,
+                bool(c.deposed),
+                _parsed(c.previous_address),
+                c.action_reason,
             )
             for c in managed
         ]
+        # What the refresh found to differ from the state.
+        self.drift = {parse_instance(c.address): c.change for c in plan.resource_drift or ()}
+        self.variables = {name: each.get("value") for name, each in (plan.variables or {}).items()}
         self.outputs = plan.output_changes or {}
         self._mentioned = {
             _parsed(name)
@@ -157,13 +196,17 @@ class Plan:
         keys = (None, 0) if address.key in (None, 0) else (address.key,)
         return any(address._replace(key=key) in self._mentioned for key in keys)
 
+    @cached_property
+    def by_stored_address(self) -> dict[InstanceAddress, PlannedChange]:
+        return {change.stored_at: change for change in self.changes if not change.is_deposed}
+
     def declares(self, resource: ResourceAddress) -> bool:
-        return self._arguments(resource) is not None
+        return self.arguments(resource) is not None
 
     def changed_paths(self, change: PlannedChange) -> Iterator[Path]:
         """What an update alters, without what the provider merely computes afresh."""
         effect = change.effect
-        unknown, configured = effect.unknown, self._arguments(change.address.resource)
+        unknown, configured = effect.unknown, self.arguments(change.address.resource)
         yield from (
             path
             for path in unknown
@@ -178,11 +221,18 @@ class Plan:
                 ):
                     yield path
 
-    def _arguments(self, address: ResourceAddress) -> set[str] | None:
-        module = (self._plan.configuration or {}).get("root_module", {})
-        for step in address.module:
-            module = module.get("module_calls", {}).get(step.name, {}).get("module", {})
-        for resource in module.get("resources", ()):
-            if resource.get("address") == address.local:
-                return set(resource.get("expressions") or ())
-        return None
+    def arguments(self, address: ResourceAddress) -> set[str] | None:
+        """The names that its block sets. None if the configuration does not declare it."""
+        return self._arguments.get(address.in_configuration)
+
+    @cached_property
+    def _arguments(self) -> dict[str, set[str]]:
+        modules = [("", (self._plan.configuration or {}).get("root_module", {}))]
+        for prefix, module in modules:
+            calls = module.get("module_calls", {}).items()
+            modules += [(f"{prefix}module.{name}.", c.get("module", {})) for name, c in calls]
+        return {
+            f"{prefix}{resource.get('address')}": set(resource.get("expressions") or ())
+            for prefix, module in modules
+            for resource in module.get("resources", ())
+        }

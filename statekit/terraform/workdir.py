@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct, field
 
+from statekit.address.provider import TOFU_REGISTRY
 from statekit.errors import StatekitError
 from statekit.files import read_bytes, read_text
 from statekit.terraform import hcl
@@ -16,6 +17,7 @@ from statekit.terraform.binary import is_tofu
 
 LOCK_FILE = ".terraform.lock.hcl"
 RUN_INIT = "Run `terraform init` there, or name the state's own location."
+_PROVIDER_FOLDERS = ("providers", "plugins", "plugin_path")
 _SUFFIXES = (".tf", ".tf.json", ".tofu", ".tofu.json")
 _TOFU_SUFFIX = re.compile(r"\.tofu(?=(\.json)?$)")
 _NAMES_A_BACKEND = re.compile(r'^\s*(backend\s+"?\w+"?|cloud)\s*\{', re.MULTILINE)
@@ -99,6 +101,21 @@ class Workdir(Struct, frozen=True):
         return bool(self.variable("TF_ENCRYPTION")) or any(
             any(block.find("encryption")) for block in settings
         )
+
+    @property
+    def has_providers(self) -> bool:
+        """Whether `init` has installed any, or was told where they are."""
+        return any((self.data_dir / name).exists() for name in _PROVIDER_FOLDERS)
+
+    def usual_programs(self) -> tuple[str, ...]:
+        """The programs that can run it, the likeliest first. Terraform cannot use what OpenTofu
+        has installed or encrypted."""
+        lock_file, registry = self.path / LOCK_FILE, f'provider "{TOFU_REGISTRY}/'.encode()
+        is_locked_by_tofu = lock_file.is_file() and mentions(lock_file, registry)
+        has_tofu_files = any(_TOFU_SUFFIX.search(p.name) for p in configuration_files(self.path))
+        if is_locked_by_tofu or self.encrypts_state():
+            return ("tofu",)
+        return ("tofu", "terraform") if has_tofu_files else ("terraform", "tofu")
 
     def pointer(self) -> Pointer | None:
         file = self.data_dir / "terraform.tfstate"

@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from statekit.address.model import InstanceAddress
-from statekit.errors import StatekitError, some, warning
+from statekit.errors import Diagnostic, StatekitError, some, warning
 from statekit.state.identity import (
     Identity,
     identities_by_key,
@@ -88,11 +88,11 @@ def _excuse_what_was_asked(
                 planned.new_identities.append((was[key], after))
                 first.counts[was[key]] += 1  # As if it had always had its new identity.
                 first.counts[after] -= 1
-    _warn_of_shared_identities(planned, new)
+    _report_shared_identities(planned, new)
 
 
-def _warn_of_shared_identities(planned: PlannedWrite, new: State) -> None:
-    """IDs may repeat, so it is no error."""
+def _report_shared_identities(planned: PlannedWrite, new: State) -> None:
+    """IDs may repeat, and no plan shows whether these do by chance, so the user must say."""
     changed = {after for _, after in planned.new_identities if not is_by_attributes(after)}
     holders: defaultdict[Identity, list[InstanceAddress]] = defaultdict(list)
     for identity, address in tracked(new) if changed else ():
@@ -100,7 +100,7 @@ def _warn_of_shared_identities(planned: PlannedWrite, new: State) -> None:
     if shared := [address for found in holders.values() if len(found) > 1 for address in found]:
         text = f"these now share a type and an ID with one another: {some(shared, MOST_NAMED)}"
         hint = "If they are one real object, destroying either destroys both."
-        planned.result.findings.append(naming(warning(text, hint), shared))
+        planned.risk(naming(Diagnostic(text, hint, code="shared-id"), shared))
 
 
 def _sources(balances: Mapping[str, Balance]) -> dict[str, set[str]]:

@@ -9,7 +9,7 @@ from statekit.errors import Diagnostic, StatekitError
 from statekit.locate.locator import Locator
 from statekit.locate.targets import Selection, Target, find_targets, take_shard
 from statekit.parallel import Workers
-from statekit.results import Result, StateResult
+from statekit.results import Result, StateResult, Verdict, weakest_verdict
 from statekit.store.records import RunRecord, Write
 from statekit.store.store import Store, new_run_id
 
@@ -41,8 +41,12 @@ class Services(Struct, frozen=True):
         return {target.backend.identity: target for target in targets}
 
     def ask(self, states: list[StateResult], notes: Notes) -> None:
-        if not self.confirm(Result(states, diagnostics=notes)):
+        if not self.confirm(Result(states, diagnostics=notes, verdict=_verdict_of(states))):
             raise DeclinedError("cancelled, and nothing was changed")
+
+
+def _verdict_of(states: list[StateResult]) -> Verdict | None:
+    return weakest_verdict(states) if any(state.verdict for state in states) else None
 
 
 class WriteOptions(Struct, frozen=True):

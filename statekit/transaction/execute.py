@@ -4,13 +4,13 @@ without locks and shown together, as `fleet.py` describes."""
 from collections.abc import Sequence
 from contextlib import closing
 
-from statekit.results import Result
+from statekit.results import Result, weakest_verdict
 from statekit.transaction.context import Run, Services, WriteOptions
 from statekit.transaction.fleet import Fleet
 from statekit.transaction.model import PlannedWrite, Transaction
 from statekit.transaction.outcomes import Outcome, combine
 from statekit.transaction.partners import PartnerSearch
-from statekit.transaction.planning import check_partners_again, plan_writes
+from statekit.transaction.planning import check_partners_again, plan_writes, refuse_objections
 from statekit.transaction.readers import Readers
 from statekit.transaction.runner import TransactionRunner
 from statekit.transaction.stored_state import CurrentState
@@ -32,6 +32,7 @@ def execute(
     states = [state for outcome in outcomes for state in outcome.states]
     wrote = any(state.status == "changed" for state in states)
     result = combine(outcomes, run.notes, is_partial=wrote or _went_on(options, outcomes))
+    result.verdict = weakest_verdict(result.states)
     result.run = run.id if wrote or any(state.snapshot for state in states) else None
     return result
 
@@ -42,7 +43,9 @@ def plan_only(
     """Takes no lock. The planned writes hold their changes, and no longer their bytes."""
     fleet = Fleet(services, TransactionRunner(services.store, options, run), transactions)
     outcomes = fleet.plan()
-    return combine(outcomes, run.notes, is_partial=_went_on(options, outcomes)), fleet.all_writes
+    result = combine(outcomes, run.notes, is_partial=_went_on(options, outcomes))
+    result.verdict = weakest_verdict(result.states)
+    return result, fleet.all_writes
 
 
 def _went_on(options: WriteOptions, outcomes: Sequence[Outcome]) -> bool:
@@ -58,7 +61,9 @@ def _lock_and_plan(
     def plan_and_ask(states: list[CurrentState]) -> list[PlannedWrite]:
         readers = Readers(services.locator, [transaction])
         writes = plan_writes(transaction, states, partners, readers)
-        readers.warn_of_broken_outputs()
+        readers.report_broken_outputs()
+        if not transaction.is_forced:
+            refuse_objections(transaction, writes)
         run.states_due = sum(bool(planned.after) for planned in writes)
         if run.states_due:
             services.ask([planned.result for planned in writes], run.notes)

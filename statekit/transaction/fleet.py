@@ -16,7 +16,7 @@ from statekit.transaction.locks import require_lock
 from statekit.transaction.model import PlannedWrite, Transaction
 from statekit.transaction.outcomes import Outcome, failure, skipped
 from statekit.transaction.partners import PartnerSearch
-from statekit.transaction.planning import check_partners_again, plan_writes
+from statekit.transaction.planning import check_partners_again, plan_writes, refuse_objections
 from statekit.transaction.readers import Readers
 from statekit.transaction.resuming import partly_done_run
 from statekit.transaction.runner import TransactionRunner
@@ -53,7 +53,12 @@ class Fleet:
     def plan(self) -> list[Outcome]:
         sources = _by_number(self.transactions, lambda each: each.planned_after)
         self.services.workers.map(self._plan, self.numbers, "Planning", sources)
-        self.readers.warn_of_broken_outputs()
+        self.readers.report_broken_outputs()
+        for number in (n for n in self.writes if not self.transactions[n].is_forced):
+            try:
+                refuse_objections(self.transactions[number], self.writes[number])
+            except StatekitError as error:
+                self._set_outcome(number, failure(self.transactions[number].targets, error))
         for number in (n for n in sorted(self.blocked) if self.transactions[n].is_a_reader):
             self._hold_back(number, sources[number], sources)
         self._order_by_reading()

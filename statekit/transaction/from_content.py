@@ -1,5 +1,6 @@
 """Putting other bytes in a state's place, as `rollback`, `copy`, `push` and `edit` do."""
 
+import re
 from contextlib import suppress
 
 from statekit.backends.base import has_stale_digest
@@ -10,17 +11,33 @@ from statekit.errors import StatekitError, note
 from statekit.state.codec import new_state
 from statekit.state.model import State
 from statekit.state.text import compact, to_utf8
+from statekit.store.records import Version
 from statekit.transaction.model import PlannedWrite, Restored
+from statekit.transaction.past import recall_secrets
 from statekit.transaction.stored_state import CurrentState, StoredState
 
 VERSIONS_ASKED = 20
+_HEAD = re.compile(
+    rb'.?[^{]*"serial":\s*([0-9]{1,20}),\s*"lineage":\s*"([\w-]+)"', re.ASCII | re.DOTALL
+)
 
 
-def refuse_other_lineage(live: StoredState, old: State) -> None:
-    if live.summary.lineage and old.lineage and live.summary.lineage != old.lineage:
+def last_known(live: CurrentState) -> Version:
+    """The state's lineage and serial. For one that is cut short or gone, those that its first
+    bytes still show, or else those that the store last saw."""
+    if live.summary.lineage or live.sound_state:
+        return Version.of(live.summary)
+    recorded, head = live.history.latest.version, _HEAD.match((live.data or b"")[:1_000])
+    if head and (head[2].decode(), int(head[1])) != (recorded.lineage, recorded.serial):
+        return Version(head[2].decode(), int(head[1]))
+    return recorded
+
+
+def refuse_other_lineage(live: CurrentState, old: State) -> None:
+    lineage = last_known(live).lineage if live.exists else None
+    if lineage and old.lineage and lineage != old.lineage:
         raise StatekitError(
-            f"the state has the lineage {live.summary.lineage}, and the content to restore has "
-            f"{old.lineage}",
+            f"the state has the lineage {lineage}, and the content to restore has {old.lineage}",
             "They are different states. If that is meant, pass --other-lineage.",
         )
 
@@ -32,9 +49,9 @@ def plan_restore(
     if planned.after:
         old = source.state
         planned.restored = restored
-        planned.result.changes = compare(
-            live.sound_state or new_state(old, old.lineage), old, values
-        )
+        now = live.sound_state or new_state(old, old.lineage)
+        recall_secrets(live, now, old)
+        planned.result.changes = compare(now, old, values)
     return planned
 
 

@@ -1,9 +1,10 @@
 """From edited drafts to planned writes, with every difference accounted for."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import assert_never
 
+from statekit.address.paths import format_path
 from statekit.diff.compare import real_id
 from statekit.diff.secrets import MASK, Secrets, Values
 from statekit.edit.accounting import account_for, changes_of
@@ -12,9 +13,10 @@ from statekit.edit.draft import Draft, Edit, ImportRequest, Origin, Restoration
 from statekit.edit.side_effects import warn_of_side_effects
 from statekit.results import AttributeChange, StateResult
 from statekit.state import codec
-from statekit.state.identity import tracked
+from statekit.state.identity import identities_at, short_hash, tracked
 from statekit.state.model import State
 from statekit.state.text import encode
+from statekit.store.records import Concealed
 from statekit.transaction.model import Intent, PlannedWrite
 from statekit.transaction.stored_state import StoredState
 
@@ -46,6 +48,7 @@ def writes_from_drafts(
             planned.intent = _intent(draft, drafts)
             restored = (a for a, origin in draft.origins.items() if isinstance(origin, Restoration))
             planned.brings_back = tracked(after, restored)
+            planned.concealed = list(_concealed(draft.state))
         elif draft.is_touched:  # An edit that was not recorded must not pass for no change.
             _dump_and_account(draft, group)
     return writes
@@ -58,6 +61,14 @@ def _dump_and_account(draft: Draft, group: list[Draft]) -> tuple[bytes, State]:
     after = codec.load(plain, state)
     account_for(draft, group, after)
     return plain, after
+
+
+def _concealed(state: State) -> Iterator[Concealed]:
+    unedited = {address for address, resource in state.resources.items() if not resource.edited}
+    for address, instance in state.instances(but=unedited):
+        for path in instance.concealed:
+            identity = "".join(map(short_hash, identities_at(state, address)[:1]))
+            yield Concealed(str(address), identity, format_path(path))
 
 
 def _intent(draft: Draft, drafts: Mapping[str, Draft]) -> Intent:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Collection
 from contextlib import AbstractContextManager
+from dataclasses import replace
 
 from msgspec import Struct, field
 
@@ -15,7 +16,7 @@ from statekit.results import Compared
 from statekit.state.encryption import Encryption
 from statekit.state.identity import Identity, Tracked
 from statekit.state.model import State
-from statekit.store.records import Applied, AppliedInRun, InEffect, StateSummary
+from statekit.store.records import Applied, AppliedInRun, Concealed, InEffect, StateSummary
 from statekit.transaction.stored_state import CurrentState, StoredState
 
 
@@ -63,7 +64,9 @@ class PlannedWrite(Struct):
     restored: Restored | None = None
     pushed: Pushed | None = None
     reverted: str | None = None
-    is_verified: bool = False
+    inherited: list[AppliedInRun] = field(default_factory=list)
+    concealed: list[Concealed] = field(default_factory=list)
+    takes_risks: bool = True  # False for steps, unless the user gave --no-verify.
     applied_in: str | None = None  # The run that already did to this state all that is asked.
     sources: list[str] = field(default_factory=list)  # The hashes of what `restore` steps read.
     # The conservation check finds these three, though steps say what they bring back.
@@ -77,10 +80,22 @@ class PlannedWrite(Struct):
             self.draft.close()
         self.new = self.draft = None
 
+    def risk(self, danger: Diagnostic) -> None:
+        """Refuses the write, unless the user has taken such risks."""
+        if self.takes_risks:
+            self.result.findings.append(replace(danger, severity="warning"))
+        else:
+            hint = f"{danger.hint} If you are sure, --no-verify takes that risk."
+            self.objections.append(replace(danger, hint=hint))
+
+    @property
+    def is_verified(self) -> bool:
+        return self.result.verdict in ("verified", "no-harm")
+
     @property
     def is_mark(self) -> bool:
         """It changes what is recorded as applied, and leaves the state alone."""
-        return not self.after and bool(self.playbooks or self.doubtful)
+        return not self.after and bool(self.playbooks or self.doubtful or self.inherited)
 
     @classmethod
     def unchanged(cls, live: StoredState) -> "PlannedWrite":

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from statekit.diff.sizes import sizes_of_sources
-from statekit.errors import StatekitError
+from statekit.errors import StatekitError, with_advice
 from statekit.transaction.conservation import check_conservation
 from statekit.transaction.model import PlannedWrite, Transaction
 from statekit.transaction.partners import PartnerSearch
@@ -26,12 +26,17 @@ def plan_writes(
             planned.release_states()
     for planned in writes:
         for found in partners.doubles(planned, states, writes):
-            is_error = found.severity == "error"
-            (planned.objections if is_error else planned.result.findings).append(found)
+            if found.severity == "error" or transaction.is_forced is not None:
+                planned.objections.append(replace(found, severity="error"))
+            else:
+                planned.risk(replace(found, severity="error"))
         if transaction.is_forced:
             planned.result.findings += [replace(o, severity="warning") for o in planned.objections]
     if not transaction.is_forced:
-        _refuse_objections(transaction, writes)
+        refuse_objections(transaction, writes)
+    for planned in (each for each in writes if each.after and not each.result.verdict):
+        planned.result.verdict = "not-verified"
+        planned.result.unchecked = "This command runs no plan. `terraform plan` shows the result."
     return writes
 
 
@@ -53,10 +58,10 @@ def check_partners_again(
         for planned in writes:
             doubles = partners.doubles(planned, states, writes)
             planned.objections += [found for found in doubles if found.severity == "error"]
-        _refuse_objections(transaction, writes)
+        refuse_objections(transaction, writes)
 
 
-def _refuse_objections(transaction: Transaction, writes: Sequence[PlannedWrite]) -> None:
+def refuse_objections(transaction: Transaction, writes: Sequence[PlannedWrite]) -> None:
     found = [
         replace(objection, where=planned.backend.location if len(writes) > 1 else None)
         for planned in writes
@@ -64,5 +69,4 @@ def _refuse_objections(transaction: Transaction, writes: Sequence[PlannedWrite])
     ]
     if found:
         way_out = "" if transaction.is_forced is None else " --force writes it anyway."
-        hint = f"{found[-1].hint or ''}\nNothing was written.{way_out}".strip()
-        raise StatekitError.of([*found[:-1], replace(found[-1], hint=hint)])
+        raise StatekitError.of(with_advice(found, f"Nothing was written.{way_out}"))

@@ -4,10 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from statekit.diff.shapes import reshaping
-from statekit.errors import some, warning
+from statekit.errors import Diagnostic, some
 from statekit.locate.locator import Locator
 from statekit.locate.readings import StateIndex, folder_of
-from statekit.results import StateResult
 from statekit.state.model import State
 from statekit.state.objects import outputs_of
 from statekit.state.remote_state import recorded_readings
@@ -27,7 +26,7 @@ class Readers:
         self.sources: defaultdict[str, set[str]] = defaultdict(set)
         self._declared = {target.backend.identity: target.needs for target in targets}
         self._verified: set[str] = set()
-        self._breaking: dict[str, tuple[StateResult, list[str]]] = {}
+        self._breaking: dict[str, tuple[PlannedWrite, list[str]]] = {}
 
     def take(self, states: Sequence[CurrentState], writes: Sequence[PlannedWrite]) -> None:
         if len(self._index.by_identity) == 1:
@@ -43,11 +42,11 @@ class Readers:
             found = (self._index.find(reading, folder) for reading in readings)
             self.sources[identity] = {source.identity for source in found if source} - {identity}
             if before and after and (broken := list(_broken_outputs(before, after))):
-                self._breaking[identity] = planned.result, broken
+                self._breaking[identity] = planned, broken
 
-    def warn_of_broken_outputs(self) -> None:
+    def report_broken_outputs(self) -> None:
         """Once every state has been taken."""
-        for identity, (result, broken) in self._breaking.items():
+        for identity, (planned, broken) in self._breaking.items():
             readers = [
                 backend.location
                 for other, backend in self._index.by_identity.items()
@@ -59,9 +58,10 @@ class Readers:
                     f"this {some(broken, MOST_NAMED)}, and is read by {some(readers, MOST_NAMED)}"
                 )
                 hint = (
-                    "Their plans fail or change if they use that. --verify shows whether they do."
+                    "Their plans fail or change if they use that. Name them by their folders, so "
+                    "that real plans show whether they do."
                 )
-                result.findings.append(warning(text, hint))
+                planned.risk(Diagnostic(text, hint, code="breaks-readers"))
 
 
 def _broken_outputs(before: State, after: State) -> Iterator[str]:

@@ -66,6 +66,8 @@ def _write_of(planned: PlannedWrite, identities: dict[str, str]) -> Write:
         planned.restored.summary if planned.restored else None,
         planned.reverted,
         [(short_hash(old), short_hash(new)) for old, new in planned.new_identities],
+        planned.inherited,
+        planned.concealed,
     )
 
 

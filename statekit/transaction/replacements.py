@@ -38,7 +38,9 @@ def judge_restore(
         text = f"this forgets what the run brought in: {some(taken_back, MOST_NAMED)}"
         planned.result.findings.append(naming(note(text), taken_back))
     if others and not live.readable_state:
-        _report_incomplete_restore(live, planned, others)
+        text = f"the restored content lacks {some(others, MOST_NAMED)}, which the state last held"
+        hint = "`statekit history` shows its later runs and snapshots."
+        planned.objections.append(naming(Diagnostic(text, hint), others))
     elif others:
         text = f"would forget {plural(len(others), 'live object')}: {some(others, MOST_NAMED)}"
         planned.objections.append(naming(Diagnostic(f"this {text}", STILL_EXIST), others))
@@ -104,15 +106,3 @@ def _lost(live: CurrentState, balance: Balance, total: Counter[Identity]) -> lis
     counts.subtract(balance.counts)
     counts.update(recorded.counts)
     return recorded.lost(counts)
-
-
-def _report_incomplete_restore(
-    live: CurrentState, planned: PlannedWrite, lacking: list[InstanceAddress]
-) -> None:
-    """If it has partners, those objects may be another state's half of a move."""
-    text = f"the restored content lacks {some(lacking, MOST_NAMED)}, which the state last held"
-    hint = "`statekit history` shows its later runs and snapshots."
-    if live.history.latest.partners:
-        planned.objections.append(naming(Diagnostic(text, hint), lacking))
-    else:
-        planned.result.findings.append(naming(warning(text, hint), lacking))

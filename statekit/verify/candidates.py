@@ -104,7 +104,7 @@ class Candidates:
 
     def published_sources(self, backend: Backend) -> dict[str, Candidate]:
         names = sorted(self.sources_of(backend))
-        return {name: self._published[name] for name in names if name in self._published}
+        return {name: found for name in names if (found := self._published.get(name))}
 
     def plan(self, scratch: ScratchWorkspace, content: bytes) -> "Plan":
         """Of that content, with each of the run's states as its candidate."""
@@ -129,6 +129,17 @@ class Candidates:
         if stale := [*self._stale_readings(scratch, plan), *self._stale_units(scratch, sources)]:
             raise StatekitError.of(stale)
         return plan
+
+    def plan_as_it_is(self, scratch: ScratchWorkspace, content: bytes | None) -> "Plan":
+        """Of that content, with every other state as its backend has it."""
+        scratch.mirror.offer_dependencies({})
+        scratch.mirror.redirect({})
+        scratch.mirror.load(content)
+        return scratch.mirror.plan()
+
+    def withdraw(self, backend: Backend) -> None:
+        """For a state whose own run failed, so that no reader is verified against it."""
+        self._published.pop(backend.identity, None)
 
     def _require_planned(self, backend: Backend) -> None:
         for name in self.sources_of(backend) - self._published.keys():
@@ -180,8 +191,10 @@ class Candidates:
             raise StatekitError.of(stale)
 
     def _stale_among(self, readings: list[PlainReading], source: Backend) -> Iterable[Diagnostic]:
-        candidate = self._published[source.identity]
-        for each in readings if candidate.is_changed else ():
+        candidate = self._published.get(source.identity)
+        if candidate is None or not candidate.is_changed:
+            return
+        for each in readings:
             if each.got_outputs_of(source, candidate.old_values):
                 yield Diagnostic(
                     f"not verified: {each.address} read the old outputs of {source.location}",

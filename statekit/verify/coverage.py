@@ -25,7 +25,7 @@ def check_coverage(plan: Plan, draft: Draft, changes: Sequence[Change]) -> Itera
             addresses=tuple(map(str, missed)),
         )
     elif narrowing.flags:
-        yield warning(cause, "It covers what the playbook touched, but a full plan may show more.")
+        yield warning(cause, "It covers what the run touched, but a full plan may show more.")
 
 
 def _touched(draft: Draft, changes: Sequence[Change]) -> Iterator[InstanceAddress]:

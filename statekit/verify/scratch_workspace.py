@@ -9,14 +9,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from statekit.address.model import ModulePath, ResourceAddress
-from statekit.address.provider import Source
+from statekit.address.provider import TOFU_REGISTRY, Source
 from statekit.backends.base import Backend
 from statekit.edit.configuration_source import ConfigurationSource
+from statekit.edit.draft import Draft
 from statekit.errors import StatekitError, located
 from statekit.files import read_bytes
 from statekit.interrupts import uninterrupted
 from statekit.locate.locator import holds_configuration
 from statekit.locate.targets import Target
+from statekit.state.model import State
 from statekit.state.schemas import Schemas
 from statekit.terraform import terragrunt
 from statekit.terraform.binary import find_binary
@@ -63,14 +65,17 @@ class ScratchWorkspace(ConfigurationSource):
         services: Services,
         backend: Backend,
         terraform_options: TerraformOptions,
-        will_verify: bool = False,
+        *,
         is_legacy: bool = False,
+        wants_a_plan: bool = False,
+        requires_a_plan: bool = False,
     ) -> None:
         self.services, self.backend, self.terraform_options = services, backend, terraform_options
         self._is_legacy = is_legacy
         self.is_requested = bool(terraform_options.folder or terraform_options.schemas_file)
-        self.will_verify = will_verify
-        self._runs_binary = will_verify or services.locator.program is not None
+        self._wants_a_plan, self.requires_a_plan = wants_a_plan, requires_a_plan
+        self._runs_binary = requires_a_plan or services.locator.program is not None
+        self.usual_programs: tuple[str, ...] = ()  # If the new state calls for one.
         self._scratch: tempfile.TemporaryDirectory[str] | None = None
 
     def __enter__(self) -> Self:
@@ -83,10 +88,26 @@ class ScratchWorkspace(ConfigurationSource):
 
     @cached_property
     def folder(self) -> Path | None:
-        named = Path(self.backend.folder) if self.backend.folder else None
-        return self.terraform_options.folder or (
-            named if named and holds_configuration(named) else None
-        )
+        if self.terraform_options.folder:
+            return self.terraform_options.folder
+        if self.backend.folder is None:
+            return self._around_the_file[0]
+        named = Path(self.backend.folder)
+        return named if holds_configuration(named) else None
+
+    @cached_property
+    def _around_the_file(self) -> tuple[Path | None, str]:
+        """The folder and the workspace whose own state a local file is, if it lies there."""
+        if self.backend.is_local_file and self.backend.folder is None:
+            folder, workspace = Path(self.backend.identity).parent, "default"
+            if folder.parent.name == "terraform.tfstate.d":
+                folder, workspace = folder.parent.parent, folder.name
+            with suppress(StatekitError):  # It is still a state that the user named.
+                is_root = holds_configuration(folder)
+                own = self.services.locator.open_folder(folder, workspace) if is_root else None
+                if own and own.identity == self.backend.identity:
+                    return folder, workspace
+        return None, self.backend.workspace
 
     @cached_property
     def mirror(self) -> "Mirror":
@@ -101,7 +122,8 @@ class ScratchWorkspace(ConfigurationSource):
         locator, scratch = self.services.locator, Path(self._scratch.name).resolve()
         source = locator.unit(self.folder) if terragrunt.is_unit(self.folder) else self.folder
         given, backend = self.terraform_options.arguments, self.backend
-        mirror = Mirror(source, backend.workspace, locator.program, given, scratch)
+        mirror = Mirror(source, self._around_the_file[1], locator.program, given, scratch)
+        mirror.usual_programs = self.usual_programs
         mirror.takes_decrypted_states = backend.is_decrypted_on_read
         return mirror
 
@@ -124,11 +146,26 @@ class ScratchWorkspace(ConfigurationSource):
 
     @cached_property
     def _from_binary(self) -> Schemas | None:
-        if self.folder is None or not (self._runs_binary or self._is_ready()):
-            return None
+        if self.folder and (self._runs_binary or self._is_ready()):
+            return self._read_schemas()
+        if self.folder and self._wants_a_plan:
+            with suppress(StatekitError):  # The proof meets the same trouble, and names it.
+                return self._read_schemas()
+        return None
+
+    def _read_schemas(self) -> Schemas:
         self.allow_downloads()
         self.services.workers.announce(f"Reading the provider schemas ({self.folder})")
         return Schemas(self.mirror.schemas())
+
+    def prepare_for(self, draft: Draft) -> None:
+        """The folder may have been initialised by another release than the draft is for."""
+        if self.folder and not self.usual_programs and _is_for_tofu(draft.state):
+            self.mirror.usual_programs = ("tofu",)
+        if self.folder and draft.upgraded and draft.state.writer >= (0, 13):
+            self.allow_downloads()
+        if self.folder and draft.downgraded_to:
+            self.mirror.may_download, self.mirror.is_for_0_12 = True, draft.state.writer < (0, 13)
 
     def allow_downloads(self) -> None:
         """A legacy state makes a later `init` fail, so its folder cannot hold the new providers."""
@@ -143,3 +180,7 @@ class ScratchWorkspace(ConfigurationSource):
             with suppress(StatekitError):
                 return bool(find_binary(None, "terraform", "tofu"))
         return False
+
+
+def _is_for_tofu(state: State) -> bool:
+    return any(TOFU_REGISTRY in (resource.provider or "") for resource in state.resources.values())

@@ -1,85 +1,238 @@
-"""Judging the plan that Terraform made against a candidate state."""
+"""Judging the plan that Terraform made against a candidate state.
 
-from collections.abc import Iterator, Sequence
+Each change in the plan gives one finding. An error refuses the run, and any other is a change that
+is left for Terraform to make.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import cached_property
 
 from statekit.address.model import InstanceAddress
 from statekit.address.paths import format_path
-from statekit.edit.draft import Draft, Restoration
-from statekit.errors import Diagnostic, some, warning
-from statekit.playbook.model import Allowance
-from statekit.results import Change
+from statekit.edit.draft import Edit, Origin, Restoration
+from statekit.errors import Diagnostic, Severity, some
 from statekit.state.model import State
-from statekit.state.objects import objects_of
+from statekit.state.objects import main_object, objects_of
 from statekit.terraform.plan import Plan, PlannedChange
+from statekit.verify.case import Case, spellings
+from statekit.verify.mixups import Owners
+from statekit.verify.options import Level
+from statekit.verify.updates import Updates
+
+OldPlan = Callable[[], Plan | None]  # Of the state as it is. None if that cannot be planned.
 
 _VERBS = {"delete": "destroy"}
-_ADVICE = (
-    "Correct the change or the configuration. `--verify-out plan.txt` saves the whole plan. If an "
-    "update or a creation is expected, a playbook can allow it under `verify:`."
-)
+_CORRECT = "Correct the change or the configuration. `--verify-out plan.txt` saves the whole plan."
 _GONE = "A state cannot bring it back. Restore the others, and let Terraform create this one."
 _KNOCK_ON = "The change may follow from replacing the tainted {}. Apply or untaint that first."
+# These follow from the code alone, whatever the state holds.
+_UNDECLARED = ("delete_because_no_resource_config", "delete_because_wrong_repetition")
 
 
-def judge(
-    plan: Plan, draft: Draft, allowances: Sequence[Allowance], touched: Sequence[Change] | None
-) -> Iterator[Diagnostic]:
-    """With `touched`, changes at other addresses only warn."""
-    state = draft.state
-    names = {name for c in touched or () for name in (c.address, c.source, c.target) if name}
-    is_total = touched is None or any(
-        change.action in ("upgrade", "downgrade") for change in touched
-    )
-    replaced = (change.address for change in plan.changes if change.effect.action == "replace")
-    tainted = dict.fromkeys(address for address in replaced if _is_tainted(state, address))
-    advice = f"{_ADVICE}\n{_KNOCK_ON.format(some(tainted))}" if tainted else _ADVICE
-    for change in plan.changes:
+def advice_on_allowing(case: Case, what: str = "an update or a creation") -> str:
+    way = "a playbook can allow it under `verify:`"
+    if not case.is_whole_change:
+        way = "allow it with --verify-allow ADDRESS"
+    return f"If {what} is expected, {way}."
+
+
+class Judge:
+    def __init__(
+        self, case: Case, plan: Plan, old_plan: OldPlan, level: Level, *, reads_new_outputs: bool
+    ) -> None:
+        self.case, self.plan, self.old_plan, self.level = case, plan, old_plan, level
+        self.draft, self.footprint = case.draft, case.footprint
+        # A new output of another state can touch any address, and so can an upgrade.
+        is_total = reads_new_outputs or self.footprint.is_total
+        self.wants_no_change = level is Level.ALL or (level is Level.TOUCHED and is_total)
+        self.owners, self.updates = Owners(case), Updates(case, plan, old_plan)
+
+    def findings(self) -> Iterator[Diagnostic]:
+        for change in self.plan.changes:
+            if change.effect.importing is not None:
+                yield self._of_import(change)
+            if change.moved_from:
+                yield self._of_move(change, change.moved_from)
+            if change.effect.action not in ("no-op", "read"):
+                yield self._of_action(change)
+
+    def _is_touched(self, change: PlannedChange) -> bool:
+        is_stored = _stored_as(self.draft.state, change.stored_at) is not None
+        places = {change.address, change.stored_at}
+        return any(self.footprint.has_touched(each, is_stored=is_stored) for each in places)
+
+    def _must_be_empty(self, change: PlannedChange) -> bool:
+        return self.wants_no_change or (self.level is Level.TOUCHED and self._is_touched(change))
+
+    def _of_import(self, change: PlannedChange) -> Diagnostic:
+        message = f"Terraform would import {change.address}, since an `import` block asks for it"
+        identifier = (change.effect.importing or {}).get("id")
+        if self._is_touched(change) or identifier in self._ids_given_away:
+            hint = "That would undo this run, and two states could own it. Delete the block."
+            return _refusal(change, "plan-imports", message, hint)
+        if self.wants_no_change:
+            return _refusal(change, "plan-imports", message, "Apply the block first, or delete it.")
+        return _left(change, message)
+
+    @cached_property
+    def _ids_given_away(self) -> set[str]:
+        before, changes = self.draft.before, self.case.planned.result.changes
+        names = {change.source for change in changes if change.to_state}
+        found = (main_object(before, each).id for a, each in before.instances() if str(a) in names)
+        return set(filter(None, found))
+
+    def _of_move(self, change: PlannedChange, source: InstanceAddress) -> Diagnostic:
+        if self.footprint.has_filled(source) and self.footprint.has_left(change.address):
+            message = f"Terraform would move {source} back to {change.address}"
+            hint = "The code wants it there. Look for a `moved` block, or a change of `count`."
+            return _refusal(change, "plan-moves", message, hint)
+        message = f"Terraform would move {source} to {change.address}"
+        if self._must_be_empty(change):
+            hint = "Make that move in this run too, or apply the code that asks for it first."
+            return _refusal(change, "plan-moves", message, hint)
+        return _left(change, message)
+
+    def _of_action(self, change: PlannedChange) -> Diagnostic:
+        action, message = change.effect.action, self._described(change)
+        stored = _stored_as(self.draft.state, change.stored_at)
+        origin = self.draft.origins.get(stored) if stored else None
+        if self._is_allowed(change):
+            return _left(change, f"{message}, which is allowed", severity="info")
+        if change.is_deposed and action == "delete":
+            return _left(change, f"{message}, which a failed replacement left behind")
+        if action == "replace" and stored and _is_tainted(self.draft.state, stored):
+            return self._of_taint(change, stored, message)
+        if action == "create" and isinstance(origin, Restoration):
+            message = (
+                f"the real object of {change.address} no longer exists, so Terraform would "
+                "create it"
+            )
+            return _refusal(change, "plan-not-clean", message, _GONE)
+        if self._must_be_empty(change):
+            return _refusal(change, "plan-not-clean", message, self._advice)
+        if mixup := self._mixup(change):
+            hint = f"Two objects may have each other's address. {self._advice}"
+            return _refusal(change, "values-change-places", f"{message}, and {mixup}", hint)
+        if self._is_touched(change):
+            return self._at_a_touched_address(change, message)
+        return self._elsewhere(change, message)
+
+    def _of_taint(self, change: PlannedChange, stored: InstanceAddress, message: str) -> Diagnostic:
+        origin = self.draft.origin_of(stored)
+        if origin and origin.draft.before.get(origin.address):
+            was_tainted = _is_tainted(origin.draft.before, origin.address)
+        else:
+            was_tainted = False
+        if was_tainted:
+            hint = "The next apply would have done so anyway."
+            return _left(change, f"{message}, which is tainted", hint)
+        message = f"{message}: this run taints it, and so causes the replacement"
+        if Edit.TAINTED in self.draft.edits.get(stored, Edit.UPDATED):
+            return _left(change, message)
+        hint = "To keep the object, use a playbook that also has an `untaint` step."
+        return _refusal(change, "plan-not-clean", message, hint)
+
+    def _mixup(self, change: PlannedChange) -> str | None:
+        effect = change.effect
+        found = self.owners.mixup(effect.before, effect.after) if effect.before else None
+        if found and (old := self._in_old_plan(change)) and old.effect.after == effect.after:
+            return None  # The code itself asks for the other value.
+        return found
+
+    def _at_a_touched_address(self, change: PlannedChange, message: str) -> Diagnostic:
+        action = change.effect.action
+        if action == "create" and self.footprint.has_only_removed(change.address):
+            return _left(change, f"{message}, since the code still declares it")
+        if action == "create" and self._has_vanished(change.address):
+            return _left(change, f"{message}, since the real object is gone")
+        if action == "update":
+            doubt = self.updates.doubt_about(change)
+            if doubt is None:
+                return _left(change, f"{message}, which it would have done anyway")
+            message = f"{message}, and {doubt}"
+        return _refusal(change, "plan-does-harm", message, self._advice)
+
+    def _has_vanished(self, address: InstanceAddress) -> bool:
+        """After an edit, the provider may simply have been given a wrong ID."""
+        drift, origin = self.plan.drift.get(address), self.draft.origins.get(address)
+        is_as_it_was = isinstance(origin, Origin | None) and not self.footprint.has_edited(address)
+        is_retyped = Edit.RETYPED in self.draft.edits.get(address, Edit.UPDATED)
+        if not drift or drift.action != "delete" or not is_as_it_was or is_retyped:
+            return False
+        source, was_at = self.draft.origin_of(address) or (self.draft, address)
+        # Another provider or state may reach another account, where it was never to be found.
+        return source is self.draft and self.draft.before.provider_text(
+            was_at
+        ) == self.draft.state.provider_text(address)
+
+    def _elsewhere(self, change: PlannedChange, message: str) -> Diagnostic:
+        is_destroyed = change.effect.action in ("delete", "replace")
+        is_undeclared = change.reason in _UNDECLARED or not self.plan.declares(
+            change.address.resource
+        )
+        if is_destroyed and not is_undeclared:
+            old = self._in_old_plan(change)
+            if old is None or old.effect.action not in ("delete", "replace"):
+                cause = "which it would not do without this run"
+                if self.old_plan() is None:
+                    cause = "and the old state cannot be planned to see whether this run causes it"
+                return _refusal(change, "plan-does-harm", f"{message}, {cause}", self._advice)
+        return _left(change, f"{message}, which this run did not touch")
+
+    def _in_old_plan(self, change: PlannedChange) -> PlannedChange | None:
+        plan, origin = self.old_plan(), self.draft.origin_of(change.stored_at)
+        if plan is None or origin is None or origin.draft is not self.draft:
+            return None
+        return next(filter(None, map(plan.by_stored_address.get, spellings(origin.address))), None)
+
+    def _described(self, change: PlannedChange) -> str:
         action, address = change.effect.action, change.address
-        if action in ("no-op", "read"):
-            continue
-        paths = list(plan.changed_paths(change)) if action == "update" else []
+        paths = list(self.plan.changed_paths(change)) if action == "update" else []
         what = f"a deposed object of {address}" if change.is_deposed else str(address)
         # Only the top of each path is named: the keys inside a secret are secret too.
         tops = dict.fromkeys(
             format_path(tuple(p[:1])) for p in change.effect.replace_paths or paths
         )
         detail = f" ({some(tops)})" if tops else ""
-        message = f"Terraform would {_VERBS.get(action, action)} {what}{detail}"
-        # 0.12 reports the destruction of x[0] with no index.
-        spellings = {str(address), str(address.resource), f"{address}[0]"}
-        spellings |= {str(change.moved_from)} if change.moved_from else set()
-        if _is_allowed(change, list(map(format_path, paths)), allowances):
-            yield Diagnostic(f"{message}, which the playbook allows", severity="info")
-        elif change.is_deposed and action == "delete":
-            yield warning(f"{message}, which a failed replacement left behind")
-        elif action == "replace" and address in tainted:
-            yield warning(
-                f"{message}, which is tainted", "The next apply would have done so anyway."
-            )
-        elif action == "create" and isinstance(draft.origins.get(address), Restoration):
-            message = f"the real object of {address} no longer exists, so Terraform would create it"
-            yield Diagnostic(message, _GONE, code="plan-not-clean", addresses=(str(address),))
-        elif is_total or spellings & names:
-            yield Diagnostic(message, advice, code="plan-not-clean", addresses=(str(address),))
-        else:
-            yield warning(f"{message}, which the playbook did not touch")
+        return f"Terraform would {_VERBS.get(action, action)} {what}{detail}"
+
+    @cached_property
+    def _advice(self) -> str:
+        state = self.draft.state
+        replaced = (c.stored_at for c in self.plan.changes if c.effect.action == "replace")
+        stored = filter(None, (_stored_as(state, address) for address in replaced))
+        tainted = dict.fromkeys(address for address in stored if _is_tainted(state, address))
+        advice = f"{_CORRECT} {advice_on_allowing(self.case)}"
+        return f"{advice}\n{_KNOCK_ON.format(some(tainted))}" if tainted else advice
+
+    def _is_allowed(self, change: PlannedChange) -> bool:
+        action = change.effect.action
+        fitting = self.case.allows(change.address, action)
+        if not fitting or action not in ("create", "update"):
+            return False
+        named = [name for allowance in fitting for name in allowance.attributes]
+        paths = map(format_path, self.plan.changed_paths(change)) if action == "update" else ()
+        return any(not allowance.attributes for allowance in fitting) or all(
+            any(path == name or path.startswith((f"{name}.", f"{name}[")) for name in named)
+            for path in paths
+        )
+
+
+def _refusal(change: PlannedChange, code: str, message: str, hint: str) -> Diagnostic:
+    return Diagnostic(message, hint, code=code, addresses=(str(change.address),))
+
+
+def _left(
+    change: PlannedChange, message: str, hint: str | None = None, severity: Severity = "warning"
+) -> Diagnostic:
+    is_destroyed = change.effect.action in ("delete", "replace")
+    code = "destruction-left" if is_destroyed else "change-left"
+    return Diagnostic(message, hint, None, severity, code, (str(change.address),))
+
+
+def _stored_as(state: State, address: InstanceAddress) -> InstanceAddress | None:
+    return next(filter(state.get, spellings(address)), None)
 
 
 def _is_tainted(state: State, address: InstanceAddress) -> bool:
-    """Terraform takes an instance with no key for the first one, and the reverse."""
-    keys = (address.key, None, 0) if address.key in (None, 0) else (address.key,)
-    instance = next(filter(None, (state.get(address._replace(key=key)) for key in keys)), None)
-    found = objects_of(state, instance) if instance else []
-    return any(each.tainted and not each.deposed for each in found)
-
-
-def _is_allowed(change: PlannedChange, paths: list[str], allowances: Sequence[Allowance]) -> bool:
-    action = change.effect.action
-    fitting = [a for a in allowances if a.action == action and a.address.covers(change.address)]
-    if not fitting or action not in ("create", "update"):
-        return False
-    named = [name for allowance in fitting for name in allowance.attributes]
-    return any(not allowance.attributes for allowance in fitting) or all(
-        any(path == name or path.startswith((f"{name}.", f"{name}[")) for name in named)
-        for path in paths
-    )
+    return any(each.tainted and not each.deposed for each in objects_of(state, state[address]))

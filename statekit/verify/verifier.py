@@ -1,179 +1,213 @@
-"""Terraform's part in a run: imports into the candidate state, and a plan against it.
+"""Terraform's part in a run: imports into the candidate states, and the best proof to be had."""
 
-Most runs have neither, so what only a real plan needs is imported when one is made.
-"""
-
-import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
-from pathlib import Path
-from typing import TYPE_CHECKING
-
-from msgspec import Struct, field
+from graphlib import TopologicalSorter
 
 from statekit.edit.draft import Draft
-from statekit.errors import StatekitError, located, note, some, warning
-from statekit.files import write_private
+from statekit.errors import Diagnostic, StatekitError, some, warning, with_advice
 from statekit.locate.targets import Target
-from statekit.playbook.model import Allowance
-from statekit.transaction.model import PlannedWrite
-from statekit.transaction.stored_state import StoredState, to_stored
+from statekit.ordering import without_cycles
+from statekit.transaction.stored_state import StoredState
 from statekit.verify.candidates import Candidates
+from statekit.verify.case import Case
+from statekit.verify.code_check import CodeCheck
 from statekit.verify.importing import Importer, requests_of
-from statekit.verify.scratch_workspace import ScratchWorkspace, TerraformOptions
-from statekit.verify.scrubbing import scrubbed, scrubbing
+from statekit.verify.joint_plans import Root
+from statekit.verify.obstacles import obstacle_to_a_plan
+from statekit.verify.options import Level, VerifyOptions
+from statekit.verify.plan_file import PlanFile
+from statekit.verify.real_plans import RealPlans, as_refusal
+from statekit.verify.scratch_workspace import ScratchWorkspace
+from statekit.verify.scrubbing import scrubbing
+from statekit.verify.syncing import sync_outputs
 
-if TYPE_CHECKING:
-    from statekit.terraform.mirror import Mirror
-
-_PASSED_ON = (
-    "Whatever reads this root would change after its next apply. If that is meant, leave this "
-    "--reader out."
+_WAY_OUT = "Nothing was written. --no-verify skips this check, at your own risk."
+_NOT_ASKED = {
+    Level.NONE: "The proof was switched off.",
+    Level.REPAIR: "A repair runs no plan, unless you add --verify.",
+}
+_WITHOUT_EVIDENCE = (
+    "The step's result is there, but nothing shows that the step ever ran, and a typo would look "
+    "the same. If it did, add `optional: true`, or record the playbook with `apply --mark-applied`."
 )
-
-
-class VerifyOptions(Struct, frozen=True):
-    terraform_options: TerraformOptions = field(default_factory=TerraformOptions)
-    verify: bool = False
-    only_touched: bool = False
-    plan_file: Path | None = None
-    readers: Sequence[str] = ()
-
-
-class PlanFile:
-    """The text of each state's plan, for reviewers. Saved before any state is written."""
-
-    def __init__(self, path: Path | None) -> None:
-        self.path = path
-        self._plans: dict[str, str] = {}
-        self._guard = threading.Lock()
-
-    def add(self, location: str, text: str) -> None:
-        assert self.path is not None
-        with self._guard:
-            self._plans[location] = text
-            parts = [f"# {name}\n{plan}" for name, plan in sorted(self._plans.items())]
-            write_private(self.path, "\n".join(parts).encode(errors="replace"))
 
 
 class Verifier(ExitStack):
     """Runs the imports and the plans of one transaction, each state in its own scratch copy."""
 
-    def __init__(
-        self, candidates: Candidates, options: VerifyOptions, plans: PlanFile, *, dry_run: bool
-    ) -> None:
+    def __init__(self, candidates: Candidates, options: VerifyOptions, file: PlanFile) -> None:
         super().__init__()
-        self.services, self.candidates = candidates.services, candidates
-        self.options, self.plans = options, plans
-        self.leaves_imports_pending = dry_run and not options.verify
-        self.workspaces: dict[Draft, ScratchWorkspace] = {}
+        self.services, self.candidates, self.options = candidates.services, candidates, options
+        self.level = options.level
+        self.real_plans = RealPlans(candidates, self.level, file)
 
-    def attach_workspace(self, draft: Draft, target: Target, *, is_named: bool) -> None:
-        terraform_options = self.options.terraform_options.for_target(target, is_named=is_named)
-        is_legacy = draft.before.writer < (0, 13)
+    def open_case(self, draft: Draft, live: StoredState, target: Target, *, is_named: bool) -> Case:
         scratch = ScratchWorkspace(
-            self.services, target.backend, terraform_options, self.options.verify, is_legacy
+            self.services,
+            target.backend,
+            self.options.terraform_options.for_target(target, is_named=is_named),
+            is_legacy=draft.before.writer < (0, 13),
+            wants_a_plan=self.level.wants_a_plan,
+            requires_a_plan=self.level.requires_a_plan,
         )
-        draft.configuration_source = self.workspaces[draft] = self.enter_context(scratch)
+        draft.configuration_source = self.enter_context(scratch)
+        case = Case(draft, live, scratch, is_named=is_named)
+        case.allowances = self.options.allowances
+        return case
 
-    def run_imports(self, draft: Draft, live: StoredState) -> None:
-        if requests_of(draft) and not self.leaves_imports_pending:
-            with scrubbing(draft, self.candidates, live.backend):
-                Importer(draft, self._mirror(draft), live.encryption).run(
-                    self.services.workers.announce
-                )
+    def run_imports(self, case: Case, *, may_wait: bool) -> bool:
+        """Gives whether they ran. With `may_wait`, they stay pending if Terraform cannot run."""
+        draft = case.draft
+        if not requests_of(draft):
+            return True
+        with scrubbing(draft, self.candidates, case.live.backend):
+            case.scratch.prepare_for(draft)
+            if may_wait and (obstacle := obstacle_to_a_plan(case, is_for_imports=True)):
+                hint = "`apply` needs the initialised folder and its program to run them."
+                draft.warn(f"the imports were not tried, since {obstacle}", hint)
+                return False
+            Importer(draft, case.scratch.mirror, case.live.encryption).run(
+                self.services.workers.announce
+            )
+        return True
 
-    def settle_outputs(self, drafts: Mapping[StoredState, Draft]) -> None:
+    def settle_outputs(self, cases: Sequence[Case]) -> None:
         """Runs `sync_outputs`, and offers every draft's outputs to the plans that read them."""
-        from statekit.verify.joint_plans import Root
-        from statekit.verify.syncing import sync_outputs
-
-        asked = {live: draft for live, draft in drafts.items() if draft.syncs_outputs}
-        for live, draft in drafts.items():
-            self.candidates.publish(live, draft.state, draft.state.stored_outputs())
-        if asked and not any(self.workspaces[draft].folder for draft in asked.values()):
+        asked = [case for case in cases if case.draft.syncs_outputs]
+        for case in cases:
+            self.candidates.publish(case.live, case.draft.state, case.draft.state.stored_outputs())
+        if asked and not any(case.scratch.folder for case in asked):
             raise StatekitError(
                 "`sync_outputs` takes a real plan, and no Terraform folder named the state",
                 "Name the initialised Terraform folder with --dir.",
             )
         roots = []
-        for live, draft in asked.items():
-            if self.workspaces[draft].folder is None:
-                draft.syncs_outputs = False
-                draft.warn("its outputs stay as they are, since its configuration is unknown")
-            elif draft.state.format == 3:
+        for case in asked:
+            if case.scratch.folder is None:
+                case.draft.syncs_outputs = False
+                case.draft.warn("its outputs stay as they are, since its configuration is unknown")
+            elif case.draft.state.format == 3:
                 raise StatekitError("`sync_outputs` needs format 4", "Add an `upgrade` step.")
             else:
-                self._mirror(draft)
-                roots.append(Root(self.workspaces[draft], live, draft))
+                case.keep_outputs()
+                case.scratch.prepare_for(case.draft)
+                roots.append(Root(case.scratch, case.live, case.draft))
         sync_outputs(self.candidates, roots)
-        for live in drafts:
-            self.candidates.require_no_stale_reader(live.backend)
+        for case in cases:
+            self.candidates.require_no_stale_reader(case.live.backend)
 
-    def _mirror(self, draft: Draft) -> "Mirror":
-        if draft.upgraded and draft.state.writer >= (0, 13):
-            self.workspaces[draft].allow_downloads()
-        if draft.downgraded_to:  # The earlier release may not have initialised the folder.
-            mirror = self.workspaces[draft].mirror
-            mirror.may_download, mirror.is_for_0_12 = True, draft.state.writer < (0, 13)
-        return self.workspaces[draft].mirror
+    def verify(self, cases: Sequence[Case], is_due: Callable[[Case], bool] = bool) -> None:
+        """Gives each case that is due its verdict, or refuses them all."""
+        for case in self._sources_first(cases):
+            if is_due(case):
+                with self.real_plans.running_for(case):
+                    self._begin(case)
+        refusals = []
+        for case in cases:
+            with self.real_plans.running_for(case):
+                found = self._judge(case) if case in self.real_plans.plans else self._risks(case)
+            where = None if case.is_named and len(cases) == 1 else case.draft.location
+            refusals += [replace(each, where=each.where or where) for each in found]
+        if refusals:
+            raise _refused(refusals)
 
-    def verify(
-        self,
-        planned: PlannedWrite,
-        draft: Draft,
-        live: StoredState,
-        allowances: Sequence[Allowance],
-        *,
-        is_named: bool,
-        is_a_reader: bool = False,
-    ) -> None:
-        from statekit.verify.coverage import check_coverage
-        from statekit.verify.outputs import changed_outputs
-        from statekit.verify.verdict import judge
+    def _sources_first(self, cases: Sequence[Case]) -> list[Case]:
+        named = {case.live.backend.identity: case for case in cases}
+        reads = {
+            name: sorted(self.candidates.sources_of(case.live.backend) & named.keys())
+            for name, case in named.items()
+        }
+        return [named[name] for name in TopologicalSorter(without_cycles(reads)[0]).static_order()]
 
-        scratch, result = self.workspaces[draft], planned.result
-        if scratch.folder is None and not is_named:
-            hint = "Name its folder in `into` to have it verified too."
-            result.findings.append(warning("not verified: its configuration is unknown", hint))
+    def _begin(self, case: Case) -> None:
+        """Runs the case's plan or, where none can be run, gives it a weaker verdict."""
+        result = case.planned.result
+        result.verdict = "not-verified"
+        if self.level in (Level.NONE, Level.REPAIR):
+            result.unchecked = _NOT_ASKED[self.level]
+        elif case.scratch.folder is None:
+            way = "with --dir FOLDER" if case.is_named else "in `into`"
+            advice = f"To prove it with a real plan, name the state's Terraform folder {way}."
+            if self.level.requires_a_plan:
+                problem = "a real plan is required, and no Terraform folder named the state"
+                raise _refused([Diagnostic(problem, advice, code="plan-failed")])
+            result.unchecked = advice
+        elif self.level is Level.CODE:
+            self._check_code(case, "STATEKIT_VERIFY is `code`")
+        elif obstacle := self._plan(case):
+            self._check_code(case, obstacle)
+
+    def _plan(self, case: Case) -> str | None:
+        """Gives the reason if no plan can be run, and none is required."""
+        caveat = case.live.backend.caveat_of_a_local_plan()
+        if caveat and not self.level.requires_a_plan:
+            return "the workspace runs remotely, with variables that statekit does not have"
+        try:
+            with self.real_plans.running_for(case):
+                case.scratch.prepare_for(case.draft)
+                obstacle = obstacle_to_a_plan(case)
+                if obstacle is None:
+                    self.real_plans.plan(case)
+        except StatekitError as error:
+            found = [*as_refusal(error), *case.draft.risks, *filter(None, [caveat])]
+            raise _refused(found) from None
+        case.planned.result.findings += filter(None, [caveat])
+        return obstacle
+
+    def _check_code(self, case: Case, obstacle: str) -> None:
+        result, why = case.planned.result, f"No plan was run, since {obstacle}."
+        try:
+            configuration = case.scratch.configuration
+        except StatekitError as error:
+            if case.draft.before.format != 3:  # Terraform 0.11 has a syntax of its own.
+                raise _refused(as_refusal(error)) from None
+            result.unchecked = f"{why} statekit cannot read its code: {error.diagnostics[0].where}."
             return
-        with (
-            scrubbing(draft, self.candidates, live.backend),
-            located(None if is_named else draft.location),
-        ):
-            mirror = self._mirror(draft)
-            self.services.workers.announce(f"Verifying {draft.location} with a real plan")
-            content = planned.fetch() if planned.after else to_stored(draft.state, live.encryption)
-            caveats = list(filter(None, [live.backend.caveat_of_a_local_plan()]))
-            try:
-                plan = self.candidates.plan(scratch, content)
-            except StatekitError as error:
-                raise type(error).of([*error.diagnostics, *caveats]) from None
-            if self.options.plan_file:
-                self.plans.add(
-                    draft.location,
-                    scrubbed(mirror.plan_text(), draft, self.candidates, live.backend),
-                )
-            # A new output can touch any address.
-            read = self.candidates.changed_sources(live.backend)
-            touched = result.changes if self.options.only_touched and not read else None
-            outputs = list(changed_outputs(plan, draft.state))
-            if is_a_reader and read:
-                outputs = [replace(each, severity="error", hint=_PASSED_ON) for each in outputs]
-            findings = [
-                *check_coverage(plan, draft, result.changes),
-                *judge(plan, draft, allowances, touched),
-                *outputs,
-            ]
-            if errors := [found for found in findings if found.severity == "error"]:
-                raise StatekitError.of([*errors, *caveats])
-        planned.is_verified = True
-        verdict = "only the changes that are reported here" if findings else "no changes"
-        sources = some(self.candidates.index.by_identity[name].location for name in read)
-        basis = f", with the new outputs of {sources}" if read else ""
-        result.findings += [
-            *findings,
-            *caveats,
-            note(f"verified: a real plan shows {verdict}{basis}"),
-        ]
+        assert configuration is not None
+        check = CodeCheck(case, configuration)
+        if errors := check.findings():
+            raise _refused(errors)
+        if unseen := sorted(check.unseen_modules):
+            result.unchecked = f"{why} The code of {some(unseen, 3)} is not installed."
+            return
+        result.verdict, result.unchecked = "code-only", why
+        case.draft.risks = [risk for risk in case.draft.risks if risk.code != "digits-as-keys"]
+
+    def _judge(self, case: Case) -> list[Diagnostic]:
+        """Gives what refuses the run."""
+        findings, missed = self.real_plans.judge(case)
+        errors = [each for each in findings if each.severity == "error"]
+        if case.draft.unproved and missed.possible:
+            cause = f"Terraform would still destroy {some(missed.possible)}."
+            errors[:0] = _unproved(case, cause)
+        if errors:
+            return [*errors, *filter(None, [case.live.backend.caveat_of_a_local_plan()])]
+        for problem, _ in case.draft.unproved:
+            text = f"already applied: {problem.message}, and a real plan finds no missed move"
+            findings.append(Diagnostic(text, None, problem.where, "info"))
+        self.real_plans.conclude(case, findings)
+        return []
+
+    def _risks(self, case: Case) -> list[Diagnostic]:
+        """Gives what refuses the run, since no real plan has ruled it out."""
+        draft, findings = case.draft, case.planned.result.findings
+        if draft.unproved:
+            raise StatekitError.of(_unproved(case))
+        findings += draft.caveats
+        if self.level is not Level.NONE:
+            return draft.risks
+        findings += [warning(risk.message, risk.hint, risk.where) for risk in draft.risks]
+        return []
+
+
+def _unproved(case: Case, cause: str = "") -> list[Diagnostic]:
+    problems = (problem for problem, _ in case.draft.unproved)
+    return with_advice(problems, f"{cause} {_WITHOUT_EVIDENCE}".strip())
+
+
+def _refused(found: Sequence[Diagnostic]) -> StatekitError:
+    """The way out is a line of its own, so that it is shown however many findings there are."""
+    ending = Diagnostic("the run is not proved safe", _WAY_OUT, code="not-proved")
+    return StatekitError.of([*found, ending])

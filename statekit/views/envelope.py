@@ -15,7 +15,7 @@ FORMAT_VERSION = 1
 def to_json(result: Result, **extra: object) -> str:
     envelope = {
         "format_version": FORMAT_VERSION,
-        **_present(run=result.run),
+        **_present(run=result.run, verdict=result.verdict),
         "diagnostics": [_diagnostic(found) for found in result.diagnostics],
         "states": [_state(state) for state in result.states],
         **extra,
@@ -81,6 +81,8 @@ def _state(state: StateResult) -> dict[str, Any]:
         status=state.status,
         snapshot=state.snapshot,
         serial=state.serial,
+        verdict=state.verdict,
+        changes_left=state.changes_left,
         changes=[_change(change) for change in state.changes] if could_change else None,
         findings=[_diagnostic(found) for found in state.findings],
     )

@@ -13,6 +13,7 @@ from statekit.views.style import Pen, as_entities
 from statekit.views.table import cell_text, filled_columns
 from statekit.views.text import Section, sections
 from statekit.views.totals import count, summary_rows, tally
+from statekit.views.verdict import short_verdict
 
 # GitLab takes a million characters in a comment. Bytes are counted, with room to spare.
 MAX_BYTES = 900_000
@@ -23,6 +24,8 @@ MAX_ARROWS = 30
 def to_markdown(
     result: Result, title: str, closing: Iterable[str], pen: Pen, *, is_plan: bool
 ) -> str:
+    if result.verdict:
+        title += f": {short_verdict(result)}"
     parts = [f"### {title}", *map(_inline, closing)]
     if result.diagnostics:
         parts.append(_fenced(diagnostic_lines(result.diagnostics, pen), MAX_BYTES // 10))
@@ -51,6 +54,8 @@ def _section(section: Section, room: int, pen: Pen, *, is_open: bool) -> str:
     state, *others = section.states
     is_done = state.snapshot is not None
     outcome = count(state.changes, is_done=is_done, with_arrivals=True) or state.status
+    if state.changes_left:
+        outcome += f", and {plural(state.changes_left, 'change')} left for Terraform"
     opening = "<details open>" if is_open or state.status == "failed" else "<details>"
     subject = f"Each of {len(section.states):,} states" if others else _code(state.location)
     summary = f"{opening}<summary>{subject}: {outcome}</summary>"

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple, assert_never
 from statekit.address.parts import Parts
 from statekit.errors import plural
 from statekit.results import Action, Change, Listing, Result, StateResult
+from statekit.views.verdict import NAMES, changes_left
 
 Kind = Action | Literal["retype"]
 HARMFUL = {"replace_provider", "retype", "update", "remove"}  # These change or forget an object.
@@ -80,7 +81,9 @@ def closing(result: Result, verb: str, *, is_done: bool) -> str | None:
     """`verb` is Plan, Done and the like."""
     if found := totals(result, is_done=is_done):
         return f"{verb}: {found}."
-    return None if result.exit_code else "No changes."
+    if result.exit_code:
+        return None
+    return "Nothing to write." if changes_left(result) else "No changes."
 
 
 def what_is_asked(result: Result) -> tuple[str, str]:
@@ -112,6 +115,7 @@ def summary_rows(result: Result, *, is_plan: bool) -> list[dict[str, object]]:
             "state": state.location,
             "status": _status(state, is_plan),
             "changes": len(state.changes) or None,
+            "verdict": state.verdict and NAMES[state.verdict],
             "serial": state.serial,
             "snapshot": state.snapshot,
             **_inventory(state),

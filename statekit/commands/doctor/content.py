@@ -4,16 +4,14 @@ import shlex
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from graphlib import CycleError, TopologicalSorter
 
 from statekit.address.dependency import parse_dependency
 from statekit.address.model import InstanceAddress, format_module
 from statekit.address.provider import Provider
 from statekit.errors import Diagnostic, Severity, StatekitError, some
+from statekit.state.dependency_graph import cycles, resolved, stored_dependencies
 from statekit.state.model import State
 from statekit.state.objects import Object, objects_of
-
-MAX_CYCLES = 20
 
 
 def finding(
@@ -108,14 +106,9 @@ def check_keys(state: State) -> Iterator[Diagnostic]:
 
 
 def check_dependencies(state: State) -> Iterator[Diagnostic]:
-    graph: defaultdict[str, set[str]] = defaultdict(set)
-    for address, resource in state.resources.items():
-        needs = graph[address.in_configuration]
-        for instance in resource.instances.values():
-            needs.update(instance.dependencies)
+    graph = stored_dependencies(state)
+    # What does not parse is the loader's to report.
     stored = {text: parse_dependency(text) for text in set().union(*graph.values())}
-    # What does not parse is the loader's to report. An ephemeral resource is never in a state.
-    names = {text: found.name for text, found in stored.items() if found and found.is_stored}
     if strange := sorted(text for text, found in stored.items() if found and not found.is_known):
         yield finding(
             "invalid-state",
@@ -125,9 +118,9 @@ def check_dependencies(state: State) -> Iterator[Diagnostic]:
             "`unset` step takes it out.",
             (name for name, needs in graph.items() if needs.intersection(strange)),
         )
-    resolved = {name: {names[t] for t in needs if t in names} for name, needs in graph.items()}
-    absent = set(names.values()) - graph.keys()
-    dangling = [name for name, needs in resolved.items() if needs & absent]
+    needed = resolved(graph)
+    absent = set().union(*needed.values()) - graph.keys()
+    dangling = [name for name, needs in needed.items() if needs & absent]
     if dangling:
         gone = some(sorted(absent), 5)
         yield finding(
@@ -138,7 +131,7 @@ def check_dependencies(state: State) -> Iterator[Diagnostic]:
             "rewrites the dependency, and so can an `unset` step.",
             dangling,
         )
-    for members in _cycles({name: needs - {name} for name, needs in resolved.items()}):
+    for members in cycles(needed):
         yield finding(
             "dependency-cycle",
             "error",
@@ -147,13 +140,3 @@ def check_dependencies(state: State) -> Iterator[Diagnostic]:
             "of them under `dependencies`.",
             members,
         )
-
-
-def _cycles(graph: dict[str, set[str]]) -> Iterator[list[str]]:
-    for _ in range(MAX_CYCLES):
-        try:
-            TopologicalSorter(graph).prepare()
-            return
-        except CycleError as error:
-            yield sorted(set(error.args[1]))
-            graph |= {name: set() for name in error.args[1]}

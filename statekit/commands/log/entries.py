@@ -12,6 +12,7 @@ from statekit.results import Change
 from statekit.state.codec import new_state
 from statekit.state.model import State
 from statekit.store.events import Event
+from statekit.transaction.past import PastSecrets
 
 FIRST_SERIAL = 1
 
@@ -50,7 +51,7 @@ def entries(
             changes = _with_moves(changes, _changes_of_type(changes, before, state))
         return Entry(newer, before, changes, has_gap, run)
 
-    newer, unreadable = None, list[Entry]()
+    newer, unreadable, past = None, list[Entry](), PastSecrets(timeline.history)
     for content in contents:
         is_too_old = content.time is not None and content.time < since
         if is_too_old and newer is None:
@@ -60,6 +61,8 @@ def entries(
         elif content.problem:
             unreadable += [] if is_too_old else [Entry(content)]
         else:
+            if values is Values.MASKED:
+                past.mask_in(content.stored.state)
             secrets.with_those_of(content.stored.state)
             yield from [entry(newer, content, not unreadable), *unreadable] if newer else ()
             if is_too_old:

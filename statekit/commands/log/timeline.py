@@ -45,6 +45,7 @@ def _checked(content: Content) -> Content:
 class Timeline:
     def __init__(self, backend: Backend, history: StateHistory, workers: Workers) -> None:
         self.backend, self.store, self.workers = backend, history.store, workers
+        self.history = history
         self.notes: list[Diagnostic] = []
         self._runs: dict[Hashable, list[Event]] = {}  # By what they wrote.
         for written in (each for each in recorded_contents(history) if each.was_written):

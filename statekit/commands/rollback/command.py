@@ -1,5 +1,6 @@
 """`rollback`: a new run that puts back a snapshot, a kept version, or what a run replaced."""
 
+import shlex
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -10,7 +11,7 @@ from statekit.commands.rollback.moved_objects import joined_by_moved_objects
 from statekit.commands.rollback.refusals import judge_undo
 from statekit.commands.rollback.restore_points import Group, PointFinder, RestorePoint, content_of
 from statekit.diff.secrets import Values
-from statekit.errors import Diagnostic, StatekitError, located, note, plural, some, warning
+from statekit.errors import Diagnostic, StatekitError, located, note, plural, some
 from statekit.locate.targets import Selection, Target
 from statekit.results import Result
 from statekit.state.identity import Identity
@@ -137,6 +138,16 @@ def _plan(
     with located(point.earlier.location if point.earlier else "the snapshot"):
         old = source.state
     last = point.undoes[-1] if point.undoes else None
+    owner = point.snapshot.write.state if point.snapshot else None
+    if owner and owner.identity != live.backend.identity and not live.exists:
+        assert point.snapshot is not None
+        command = ["statekit", "copy", f"snapshot:{point.snapshot.name.snapshot_id}"]
+        raise StatekitError(
+            f"there is no state here, and the snapshot is one of {owner.location}",
+            "A second state would own the same objects. Check --state, or leave it out.\n"
+            f"To make a new state on purpose: {shlex.join([*command, live.backend.location])}",
+            code="no-state",
+        )
     if not options.other_lineage and not (last and live.summary.lineage == last.result.lineage):
         refuse_other_lineage(live, old)
     restored = _restored(store, point, source, live)
@@ -150,7 +161,8 @@ def _plan(
     newest = live.in_effect.newest_run if last and not live.sound_state else None
     if last and newest not in (None, last.record.run):
         text = f"run {newest} wrote this state later, and the snapshot lacks its changes"
-        planned.result.findings.append(warning(text, "`statekit history` shows later snapshots."))
+        hint = "`statekit history` shows later snapshots."
+        planned.objections += [Diagnostic(text, hint, code="later-run")] if planned.after else []
     return planned
 
 

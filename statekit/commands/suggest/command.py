@@ -7,7 +7,6 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
 from statekit.commands.suggest import remarks
-from statekit.commands.suggest.matching import Matching
 from statekit.commands.suggest.playbook_text import Suggestion, write_suggestions
 from statekit.commands.suggest.rounds import Refactoring, pair_in_rounds
 from statekit.diff.shapes import reshaping
@@ -25,6 +24,7 @@ from statekit.transaction.context import Notes, Services
 from statekit.transaction.stored_state import StoredState
 from statekit.verify.candidates import Candidates
 from statekit.verify.joint_plans import Root
+from statekit.verify.matching import Matching
 from statekit.verify.scratch_workspace import ScratchWorkspace, TerraformOptions
 
 

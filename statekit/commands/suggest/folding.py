@@ -12,11 +12,11 @@ from statekit.address.model import InstanceAddress, ModulePath, format_module
 from statekit.address.pattern import Pattern, StepPattern
 from statekit.address.tokens import ANY_KEY
 from statekit.commands.suggest.key_rules import Member, key_fields, listed_keys
-from statekit.commands.suggest.matching import Goal
 from statekit.commands.suggest.move_rules import any_keys, joined_keys, keys_of, move_targets
 from statekit.commands.suggest.rehearsal import Environment, Expectation, at_its_goal, rehearse
 from statekit.errors import some
 from statekit.playbook.writer import DraftStep, literal_address, literal_text
+from statekit.verify.matching import Goal
 
 
 class Home(NamedTuple):

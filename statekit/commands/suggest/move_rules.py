@@ -7,8 +7,8 @@ from statekit.address.pattern import Pattern, StepPattern
 from statekit.address.tokens import ANY_KEY
 from statekit.commands.suggest.key_rules import Member
 from statekit.commands.suggest.key_templates import find_template
-from statekit.commands.suggest.matching import Goal
 from statekit.playbook.writer import literal_address
+from statekit.verify.matching import Goal
 
 Members = Sequence[tuple[Member, Goal]]  # They all go to one resource of the configuration.
 

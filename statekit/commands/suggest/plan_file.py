@@ -5,8 +5,6 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from statekit.commands.suggest.matching import Matching
-from statekit.commands.suggest.pairing import pair_by_values, pair_by_weaker_signs
 from statekit.commands.suggest.playbook_text import Suggestion, write_suggestions
 from statekit.edit.draft import Draft
 from statekit.errors import located
@@ -17,6 +15,8 @@ from statekit.state.model import Resource, State
 from statekit.state.text import to_raw
 from statekit.state.v4 import read_object
 from statekit.terraform.plan import Plan, marked
+from statekit.verify.matching import Matching
+from statekit.verify.pairing import pair_by_values, pair_by_weaker_signs
 
 
 def suggest_from_file(path: Path, identities: Mapping[str, str]) -> tuple[str, Result]:

@@ -7,13 +7,13 @@ from dataclasses import dataclass, field
 from statekit.address.model import InstanceAddress
 from statekit.commands.suggest import remarks
 from statekit.commands.suggest.folding import Folder
-from statekit.commands.suggest.matching import Matching
-from statekit.commands.suggest.pairing import pair_other_types
 from statekit.commands.suggest.rehearsal import Environment
 from statekit.errors import Diagnostic, note, plural, some, warning
 from statekit.playbook.writer import DraftStep, literal_address, write_playbook
 from statekit.results import Result, StateResult
 from statekit.state.model import State
+from statekit.verify.matching import Matching
+from statekit.verify.pairing import pair_other_types
 
 _HEADER = "Suggested from a plan. Review it, then run `statekit plan FILE --verify`."
 

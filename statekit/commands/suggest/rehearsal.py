@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from statekit.address.model import InstanceAddress, ModulePath
-from statekit.commands.suggest.matching import Goal, Matching
 from statekit.edit.draft import Draft, Moves, Origin, check_moves
 from statekit.edit.spec import EarlierContent, Scope, Spec
 from statekit.errors import StatekitError
@@ -12,6 +11,7 @@ from statekit.playbook.writer import DraftStep
 from statekit.state.codec import new_state
 from statekit.state.model import State
 from statekit.steps import STEPS
+from statekit.verify.matching import Goal, Matching
 
 # Whether an object, known by its first address, may be put there by the step.
 Expectation = Callable[["Environment", InstanceAddress, Goal], bool]

@@ -1,14 +1,14 @@
 """Why an object was not paired, and what Terraform would still do."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
 from itertools import islice
 
 from statekit.address.model import InstanceAddress
 from statekit.address.paths import format_path
-from statekit.commands.suggest.matching import Goal, Matching, known_values
 from statekit.errors import some
 from statekit.terraform.plan import Effect
+from statekit.verify.matching import Goal, Matching, known_values
 
 MAX_COMPARED = 200  # For near misses, which take every pair.
 
@@ -20,23 +20,7 @@ def contests(found: Matching) -> Iterator[str]:
 
 
 def guesses(found: Matching) -> list[str]:
-    """Pairs that change a name or a key, although no argument singles the object out."""
-    marks = {goal: (goal.address.resource.type, found.facts(goal)) for goal in found.moves.values()}
-    uses = Counter(marks.values())
-
-    def is_named(goal: Goal) -> bool:
-        return any(isinstance(value, str) and len(value) > 1 for _, value in marks[goal][1])
-
-    def own_part(address: InstanceAddress) -> object:
-        keys = [key for _, key in address.resource.module if key is not None]
-        return keys, address.resource.local, address.key
-
-    return [
-        f"{old} with {goal}"
-        for old, goal in found.moves.items()
-        if own_part(old) != own_part(goal.address)
-        if uses[marks[goal]] > 1 or not is_named(goal)
-    ]
+    return [f"{old} with {goal}" for old, goal in found.guesses().items()]
 
 
 def unpaired_objects(found: Matching) -> Iterator[str]:

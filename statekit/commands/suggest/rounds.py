@@ -4,14 +4,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from statekit.commands.suggest.matching import Matching
-from statekit.commands.suggest.pairing import pair_by_values, pair_by_weaker_signs
 from statekit.edit.draft import Draft, Origin, move_together
 from statekit.errors import StatekitError, located
 from statekit.state.objects import main_object
-from statekit.terraform.plan import Effect
+from statekit.terraform.plan import Effect, as_in_a_plan
 from statekit.verify.candidates import Candidates
 from statekit.verify.joint_plans import Root, plan_together
+from statekit.verify.matching import Matching
+from statekit.verify.pairing import pair_by_values, pair_by_weaker_signs
 
 MOST_ROUNDS = 100
 
@@ -63,19 +63,9 @@ def _no_longer_declared(source: Root) -> dict[Any, Effect]:
     state, configuration = source.draft.before, source.scratch.configuration
     assert configuration is not None
     return {
-        address: Effect(["delete"], _as_in_a_plan(main_object(state, instance).attributes))
+        address: Effect(["delete"], as_in_a_plan(main_object(state, instance).attributes))
         for address, instance in state.instances()
         if address.resource.mode == "managed" and not configuration.may_declare(address.resource)
-    }
-
-
-def _as_in_a_plan(attributes: dict[str, Any]) -> dict[str, Any]:
-    """A state keeps a value of dynamic type together with that type."""
-    return {
-        name: value["value"]
-        if isinstance(value, dict) and value.keys() == {"value", "type"}
-        else value
-        for name, value in attributes.items()
     }
 
 

@@ -4,7 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 
 from statekit.address.model import InstanceAddress, ModulePath, ResourceAddress
-from statekit.commands.suggest.matching import (
+from statekit.state.model import State
+from statekit.verify.matching import (
     Candidates,
     Goal,
     KnownValues,
@@ -12,7 +13,6 @@ from statekit.commands.suggest.matching import (
     Pairs,
     known_values,
 )
-from statekit.state.model import State
 
 Pair = tuple[InstanceAddress, Goal]
 ModuleGoal = tuple[ModulePath, str | None]
@@ -89,7 +89,7 @@ def _agreeing(found: Matching, candidates: Candidates) -> Iterator[Pair]:
 
 def _with_their_modules(found: Matching) -> Iterator[Pair]:
     """If some resources of a module instance are paired, its other resources move with them."""
-    modules = _module_pairs(found.moves)
+    modules = _module_pairs(found.made | found.moves)
     olds, goals = found.unpaired()
     free = set(goals)
     for old in olds:
@@ -119,7 +119,7 @@ def _module_pairs(moves: Pairs) -> dict[ModulePath, ModuleGoal]:
 def _like_their_dependants(found: Matching, state: State) -> Iterator[tuple[Pair, list[Goal]]]:
     """Passwords look alike, but each goes with the instance of the same index that uses it."""
     guides: defaultdict[tuple[ModulePath, str, object], list[Goal]] = defaultdict(list)
-    for old, goal in found.moves.items():
+    for old, goal in (found.made | found.moves).items():
         for name in set(state[old].dependencies) if state.get(old) else ():
             guides[old.resource.module, name, old.key].append(goal)
     candidates = found.candidates(*found.unpaired())

@@ -1,6 +1,6 @@
 """What the plans so far would destroy and create, and which of those have been paired."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -28,6 +28,12 @@ Pairs = dict[InstanceAddress, Goal]
 Candidates = dict[Goal, list[InstanceAddress]]  # Goals that agree with one another share a list.
 
 
+def own_name(address: InstanceAddress) -> object:
+    """All of an address that stays when its modules are only renamed."""
+    keys = [key for _, key in address.resource.module if key is not None]
+    return keys, address.resource.local, address.key
+
+
 def known_values(
     values: Any, unknown: Iterable[Path] = (), identity: str | None = None
 ) -> KnownValues:
@@ -50,6 +56,7 @@ class Matching:
     kept: dict[InstanceAddress, Effect] = field(default_factory=dict)
     new: dict[Goal, Effect] = field(default_factory=dict)
     moves: Pairs = field(default_factory=dict)
+    made: Pairs = field(default_factory=dict)  # Moves that the state has had already.
     reimports: Pairs = field(default_factory=dict)
     actions: dict[Goal, str] = field(default_factory=dict)  # In the latest plan of each root.
     # Pairs that stand only if the next plan changes none of these.
@@ -95,6 +102,23 @@ class Matching:
         taken = set(paired.values())
         olds = [old for old in self.destroyed if old not in paired and old not in self.contested]
         return olds, [goal for goal in self.new if goal not in taken]
+
+    def guesses(self) -> Pairs:
+        """Pairs that change a name or a key, although no argument singles the object out."""
+        marks = {
+            goal: (goal.address.resource.type, self.facts(goal)) for goal in self.moves.values()
+        }
+        uses = Counter(marks.values())
+
+        def is_named(goal: Goal) -> bool:
+            return any(isinstance(value, str) and len(value) > 1 for _, value in marks[goal][1])
+
+        return {
+            old: goal
+            for old, goal in self.moves.items()
+            if own_name(old) != own_name(goal.address)
+            if uses[marks[goal]] > 1 or not is_named(goal)
+        }
 
     def facts(self, goal: Goal) -> KnownValues:
         effect = self.new[goal]

@@ -1,0 +1,187 @@
+"""The moves that a run leaves unmade: objects that its plan destroys, and creates elsewhere."""
+
+import shlex
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from functools import cached_property
+
+from statekit.address.model import InstanceAddress
+from statekit.diff.secrets import is_under
+from statekit.edit.draft import Draft, Origin, move_together
+from statekit.errors import Diagnostic, StatekitError, some
+from statekit.state.model import State
+from statekit.terraform.plan import Plan, PlannedChange
+from statekit.verify.case import Case
+from statekit.verify.matching import Goal, Matching, Pairs
+from statekit.verify.pairing import pair_by_values, pair_by_weaker_signs
+
+MOST_ROUNDS = 10
+Plans = Mapping[Case, Plan]
+Replan = Callable[[Case, State], Plan]
+
+
+class MissedMoves:
+    """Those of one state. They may lead into the other states of its transaction."""
+
+    def __init__(self, case: Case, plans: Plans, replan: Replan) -> None:
+        self.case, self.plans, self.replan = case, plans, replan
+        self.roots = {None if each is case else each.draft.location: each for each in plans}
+
+    def _matching(self) -> Matching:
+        made = {
+            origin.address: Goal(address, into)
+            for into, root in self.roots.items()
+            for address, origin in root.moved.items()
+            if origin.draft is self.case.draft
+        }
+        found = Matching({}, made=made)
+        self._take(found, self.plans)
+        return found
+
+    def _take(self, found: Matching, plans: Plans) -> None:
+        for into, root in self.roots.items():
+            found.take(plans[root], into)
+        # An object that the run itself put in the wrong place is a mistake, and no missed move.
+        state, footprint = self.case.draft.state, self.case.footprint
+        found.destroyed = {
+            address: effect
+            for address, effect in found.destroyed.items()
+            if state.get(address) and not footprint.has_filled(address)
+        }
+        found.new = {
+            goal: effect
+            for goal, effect in found.new.items()
+            if not self.roots[goal.into].allows(goal.address, "create")
+        }
+
+    @cached_property
+    def _first_look(self) -> Matching:
+        """What the run's own plans show, with no further one."""
+        found = self._matching()
+        while pair_by_values(found) or pair_by_weaker_signs(found, None):
+            pass
+        return found
+
+    @cached_property
+    def possible(self) -> list[InstanceAddress]:
+        """The objects that would be destroyed while another of their type is created."""
+        found = self._first_look
+        created = {goal.address.resource.type for goal in found.new}
+        return [address for address in found.destroyed if address.resource.type in created]
+
+    @cached_property
+    def certain(self) -> Pairs:
+        found, guesses = self._first_look, self._first_look.guesses()
+        return {old: goal for old, goal in found.moves.items() if old not in guesses}
+
+    @cached_property
+    def _completion(self) -> tuple[Matching, Plan]:
+        """Makes every move that can be paired, guesses too, in copies, and plans those."""
+        found, plans = self._matching(), self.plans
+        with suppress(StatekitError):  # Then the last plan that worked has to do.
+            for _ in range(MOST_ROUNDS if self.possible else 0):
+                if not (
+                    pair_by_values(found) or pair_by_weaker_signs(found, self.case.draft.before)
+                ):
+                    break
+                plans = self._plans_after(found.moves)
+                self._take(found, plans)
+        return found, plans[self.case]
+
+    @property
+    def plan_once_made(self) -> Plan:
+        return self._completion[1]
+
+    def _plans_after(self, moves: Pairs) -> Plans:
+        concerned = {None, *(goal.into for goal in moves.values())}
+        copies = {into: Draft("", self.roots[into].draft.state) for into in concerned}
+        move_together(
+            {
+                Origin(copies[None], old): Origin(copies[goal.into], goal.address)
+                for old, goal in moves.items()
+            }
+        )
+        for copy in copies.values():
+            copy.close()
+        roots = {self.roots[into]: copy.state for into, copy in copies.items()}
+        return {**self.plans, **{root: self.replan(root, state) for root, state in roots.items()}}
+
+    def waits_for_one(self, change: PlannedChange) -> bool:
+        """Whether all that would change is unknown, and comes from an object that may have a new
+        address which no argument reveals."""
+        stored, unknown = self.case.draft.state.get(change.stored_at), change.effect.unknown
+        if not stored or change.effect.action not in ("update", "replace"):
+            return False
+        unpaired = set(self.possible) - self._completion[0].moves.keys()
+        names = {address.resource.in_configuration for address in unpaired}
+        causes = map(tuple, change.effect.replace_paths or ())
+        paths = list(self.plan_once_made.changed_paths(change))
+        if tops := {cause[:1] for cause in causes}:
+            paths = [path for path in paths if path[:1] in tops]
+        return not names.isdisjoint(stored.dependencies) and all(
+            is_under(p, unknown) for p in paths
+        )
+
+    def refusals(self) -> Iterator[Diagnostic]:
+        """For a playbook, which is the whole of a change."""
+        hint = (
+            "Add the move. `statekit suggest` writes the steps. If the old object is meant to go, "
+            "allow the creation of the new one under `verify:`."
+        )
+        rekeyed = list(self._with_other_keys())
+        for olds, goals in rekeyed:
+            message = (
+                f"a missed move: Terraform would destroy {some(olds)}, and create {some(goals)}"
+            )
+            yield Diagnostic(message, hint, code="missed-move", addresses=tuple(map(str, olds)))
+        named = {old for olds, _ in rekeyed for old in olds}
+        pairs = self.certain if rekeyed else self.certain or self._shown_by_their_users()
+        for old, goal in pairs.items():
+            if old not in named:
+                message = f"a missed move: Terraform would destroy {old}, and create {goal}"
+                yield Diagnostic(message, hint, code="missed-move", addresses=(str(old),))
+
+    def _with_other_keys(self) -> Iterator[tuple[list[InstanceAddress], list[Goal]]]:
+        """Resources whose instances go while others come that have another kind of key."""
+        found = self._first_look
+        going, coming = defaultdict[str, list[InstanceAddress]](list), defaultdict(list)
+        for address in found.destroyed:
+            going[address.resource.in_configuration].append(address)
+        for goal in found.new:
+            if goal.into is None:
+                coming[goal.address.resource.in_configuration].append(goal)
+        for name, olds in going.items():
+            kinds = set(map(_kinds_of_keys, olds))
+            if goals := [g for g in coming[name] if _kinds_of_keys(g.address) not in kinds]:
+                yield olds, goals
+
+    def _shown_by_their_users(self) -> Pairs:
+        """A guess is none if the move spares something else a change."""
+        plan = self.plans[self.case]
+        if not self.possible or not (at_stake := _changed_in_place(plan)):
+            return {}
+        found, after = self._completion
+        return found.moves if at_stake - _changed_in_place(after) else {}
+
+    def still_to_do(self) -> Iterator[Diagnostic]:
+        """For a one-step command, which may be one of several."""
+        for old, goal in self.certain.items():
+            command = ["statekit", "mv", str(old), str(goal.address)]
+            command += ["--into", goal.into] if goal.into else []
+            yield Diagnostic(
+                f"Terraform would destroy {old}, until it is moved to {goal}",
+                f"To move it: {shlex.join(command)}",
+                severity="warning",
+                code="still-to-do",
+                addresses=(str(old), str(goal.address)),
+            )
+
+
+def _kinds_of_keys(address: InstanceAddress) -> tuple[type, ...]:
+    return *(type(step.key) for step in address.resource.module), type(address.key)
+
+
+def _changed_in_place(plan: Plan) -> set[object]:
+    changes = (c.address for c in plan.changes if c.effect.action in ("update", "replace"))
+    return {*changes, *(name for name, each in plan.outputs.items() if each.action == "update")}

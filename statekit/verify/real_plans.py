@@ -1,0 +1,149 @@
+"""The proof by a real plan, for the states of one transaction."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cache, partial
+
+from statekit.errors import Diagnostic, StatekitError, located, note, some
+from statekit.state.model import State
+from statekit.state.objects import outputs_of
+from statekit.state.text import decode_value
+from statekit.terraform.binary import BinaryError
+from statekit.terraform.plan import Plan
+from statekit.transaction.stored_state import to_stored
+from statekit.verify.candidates import Candidates
+from statekit.verify.case import Case
+from statekit.verify.coverage import check_coverage
+from statekit.verify.missed_moves import MissedMoves
+from statekit.verify.options import Level
+from statekit.verify.outputs import judge_outputs
+from statekit.verify.plan_file import PlanFile
+from statekit.verify.scrubbing import scrubbed, scrubbing
+from statekit.verify.verdict import Judge, OldPlan
+
+
+class RealPlans:
+    """All the states are planned before any is judged, since a missed move may lead from one of
+    them into another."""
+
+    def __init__(self, candidates: Candidates, level: Level, file: PlanFile) -> None:
+        self.candidates, self.level, self.file = candidates, level, file
+        self.plans: dict[Case, Plan] = {}
+
+    @contextmanager
+    def running_for(self, case: Case) -> Iterator[None]:
+        with (
+            scrubbing(case.draft, self.candidates, case.live.backend),
+            located(None if case.is_named else case.draft.location),
+        ):
+            yield
+
+    def plan(self, case: Case) -> None:
+        """The states that it reads must have been planned."""
+        draft, backend = case.draft, case.live.backend
+        self.candidates.services.workers.announce(f"Verifying {draft.location} with a real plan")
+        plan = self.plans[case] = self.candidates.plan(case.scratch, case.content)
+        if self.file.path:
+            text = scrubbed(case.scratch.mirror.plan_text(), draft, self.candidates, backend, plan)
+            self.file.add(draft.location, case.scratch.folder, text)
+        self._offer_outputs(case, plan)
+
+    def _offer_outputs(self, case: Case, plan: Plan) -> None:
+        """Its readers get the values that its code gives, as they will after its next apply. An
+        output that the state lacks or the run has set stays so, as they find it until then."""
+        state, stored = case.draft.state, outputs_of(case.draft.state)
+        changed = {
+            name: output
+            for name, output in plan.outputs_to_store(state)[0].items()
+            if name in stored and name not in case.draft.edited_outputs
+            if decode_value(output).get("value") != stored[name].get("value")
+        }
+        if changed and case.live.backend.identity in self.candidates.index.by_identity:
+            self.candidates.publish(case.live, state, state.stored_outputs() | changed)
+            self.candidates.require_no_stale_reader(case.live.backend)
+
+    def judge(self, case: Case) -> tuple[list[Diagnostic], MissedMoves]:
+        """Gives the findings, of which any error refuses the run."""
+        plan, old_plan = self.plans[case], cache(partial(self._old_plan, case))
+        missed = MissedMoves(case, self.plans, self._replan)
+        findings = self._findings(case, plan, old_plan)
+        if case.is_whole_change:
+            findings = _with_summaries(findings, list(missed.refusals()))
+        else:
+            if self.level is Level.DEFAULT and case.moved:
+                findings = self._excusing_what_waits(case, findings, missed, old_plan)
+            if self.level is not Level.ALL:
+                findings = _with_summaries(findings, list(missed.still_to_do()))
+        coverage = check_coverage(plan, case.draft, case.planned.result.changes)
+        return [*coverage, *findings], missed
+
+    def _findings(self, case: Case, plan: Plan, old_plan: OldPlan) -> list[Diagnostic]:
+        reads = bool(self.candidates.changed_sources(case.live.backend))
+        judge = Judge(case, plan, old_plan, self.level, reads_new_outputs=reads)
+        return [*judge.findings(), *judge_outputs(judge, reads_new_outputs=reads)]
+
+    def _excusing_what_waits(
+        self, case: Case, findings: list[Diagnostic], missed: MissedMoves, old_plan: OldPlan
+    ) -> list[Diagnostic]:
+        """A change is no harm if it disappears once the other moves are made."""
+        if not missed.possible or all(each.severity != "error" for each in findings):
+            return findings
+        later = missed.plan_once_made
+        errors = (f for f in self._findings(case, later, old_plan) if f.severity == "error")
+        lasting = {address for error in errors for address in error.addresses}
+        lasting -= {str(c.address) for c in later.changes if missed.waits_for_one(c)}
+
+        def excused(found: Diagnostic) -> Diagnostic:
+            message = f"{found.message}, until the other moves are made"
+            hint = "Make them before the next `terraform apply`."
+            return replace(
+                found, message=message, hint=hint, severity="warning", code="still-to-do"
+            )
+
+        return [
+            excused(each)
+            if each.severity == "error" and lasting.isdisjoint(each.addresses)
+            else each
+            for each in findings
+        ]
+
+    def _replan(self, case: Case, state: State) -> Plan:
+        return self.candidates.plan(case.scratch, to_stored(state, case.live.encryption))
+
+    def _old_plan(self, case: Case) -> Plan | None:
+        reads = self.candidates.changed_sources(case.live.backend)
+        if not case.planned.after and not reads:
+            return self.plans[case]
+        self.candidates.services.workers.announce(f"Planning {case.draft.location} as it is today")
+        try:
+            return self.candidates.plan_as_it_is(case.scratch, case.live.data)
+        except BinaryError:
+            return None
+
+    def conclude(self, case: Case, findings: list[Diagnostic]) -> None:
+        """For a plan that refuses nothing."""
+        plan, result = self.plans[case], case.planned.result
+        outputs = {a for each in findings for a in each.addresses if a.startswith("output.")}
+        left = sum(not change.is_empty for change in plan.changes) + len(outputs)
+        result.verdict, result.changes_left = "no-harm" if left else "verified", left
+        result.findings += findings
+        if flags := plan.narrowing.flags:
+            result.unchecked = (
+                f"The plan was narrowed by {some(flags)}, and a full one may show more."
+            )
+        if read := self.candidates.changed_sources(case.live.backend):
+            sources = some(self.candidates.index.by_identity[name].location for name in read)
+            result.findings.append(note(f"the plan ran with the new outputs of {sources}"))
+
+
+def _with_summaries(findings: list[Diagnostic], summaries: list[Diagnostic]) -> list[Diagnostic]:
+    """Those come first, and take the place of what merely lists one of their addresses."""
+    covered = {address for summary in summaries for address in summary.addresses}
+    others = (f for f in findings if f.severity == "error" or covered.isdisjoint(f.addresses))
+    return [*summaries, *others]
+
+
+def as_refusal(error: StatekitError) -> list[Diagnostic]:
+    """The diagnostics of a plan that could not be run."""
+    return [replace(found, code=found.code or "plan-failed") for found in error.diagnostics]
