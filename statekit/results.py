@@ -57,6 +57,7 @@ class Compared(StateResult):
     """These only shape the text, so they are no fields of the public result."""
 
     sizes: Sizes = MappingProxyType({})
+    destructions_left: int = 0  # Among the changes that are left, replacements too.
     unchecked: str | None = None  # What the verdict does not cover and why, in sentences.
 
 

@@ -1,5 +1,21 @@
 # Each environment is a branch. README.md lists the variables to set.
 
+# Inputs, because GitLab.com lets nobody set pipeline variables in a new project.
+spec:
+  inputs:
+    undo:
+      description: How to undo a run. A revert keeps what Terraform has written since.
+      default: revert
+      options: [revert, rollback]
+    run:
+      description: The run to undo, from the line "To undo" in the log of its apply job.
+      default: ""
+      regex: ^([0-9]{8}-[0-9]{6}-[0-9a-f]{6})?$
+    force:
+      description: Let a rollback lose what Terraform has written since.
+      default: "false"
+      options: ["false", "true"]
+---
 stages: [plan, apply]
 
 workflow:
@@ -13,17 +29,6 @@ workflow:
 
 variables:
   TERRAFORM_VERSION: 1.15.5
-  UNDO:
-    description: How to undo a run. A revert keeps what Terraform has written since.
-    value: revert
-    options: [revert, rollback]
-  RUN:
-    description: The run to undo, from the line "To undo" in the log of its apply job.
-    value: ""
-  FORCE:
-    description: Let a rollback lose what Terraform has written since.
-    value: "false"
-    options: ["false", "true"]
 
 default:
   image: python:3.12
@@ -64,7 +69,11 @@ apply:
 undo:
   stage: apply
   rules:
-    - if: $CI_PIPELINE_SOURCE == "web" && $RUN != ""
+    - if: $CI_PIPELINE_SOURCE == "web" && "$[[ inputs.run ]]" != ""
+  variables:
+    UNDO: $[[ inputs.undo ]]
+    RUN: $[[ inputs.run ]]
+    FORCE: $[[ inputs.force ]]
   resource_group: $ENVIRONMENT
   environment:
     name: $ENVIRONMENT

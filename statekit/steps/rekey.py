@@ -22,7 +22,7 @@ from statekit.edit.selection import Filter
 from statekit.edit.spec import Scope, Spec
 from statekit.edit.subject import Subject
 from statekit.edit.templates import Template
-from statekit.errors import Problems, StatekitError, some
+from statekit.errors import Problems, StatekitError, some, warning
 
 
 class Rekey(Struct, frozen=True):
@@ -33,6 +33,7 @@ class Rekey(Struct, frozen=True):
     to_numbers: bool
     key_from: Pattern | None
     via: str | None
+    is_kind_given: bool
 
     @classmethod
     def of(cls, spec: Spec) -> "Rekey":
@@ -54,7 +55,8 @@ class Rekey(Struct, frozen=True):
             key.check()
         keys = _read_keys(spec, kind == "count")
         whole = address.without_last_key()
-        return cls(whole, Filter.of(spec), key, keys, kind == "count", key_from, spec.text("via"))
+        via, is_given = spec.text("via"), "as" in spec.fields
+        return cls(whole, Filter.of(spec), key, keys, kind == "count", key_from, via, is_given)
 
     def run(self, scope: Scope) -> None:
         draft = scope.draft
@@ -84,13 +86,20 @@ class Rekey(Struct, frozen=True):
             hint = "Providers store that for an attribute that is not set."
             text = f"the new key of {some(empty)} is the empty string"
             draft.risk("empty-key", text, hint, scope.where)
-        if any(isinstance(o, int) and isinstance(n, str) and n.isdecimal() for _, o, n in changes):
-            draft.risk(
-                "digits-as-keys",
-                f'{self.address} gets strings of digits as keys, and ["0"] is not [0]',
-                "That suits for_each. If it keeps `count`, add `as: count`.",
-                scope.where,
-            )
+        self._report_digits(scope, changes)
+
+    def _report_digits(self, scope: Scope, changes: list[tuple[Match, Key, Key]]) -> None:
+        """Keys such as ports suit for_each. Those that count up from 0 are more likely indexes."""
+        renamed = [new for _, old, new in changes if isinstance(old, int) and isinstance(new, str)]
+        numbers = [whole_number(str(key)) for key in renamed]
+        if self.is_kind_given or all(number is None for number in numbers):
+            return
+        text = f'{self.address} gets strings of digits as keys, and ["0"] is not [0]'
+        hint = "If it keeps `count`, add `as: count`. If it has for_each, add `as: for_each`."
+        if all(number is not None and number <= 2 * len(changes) for number in numbers):
+            scope.draft.risk("digits-as-keys", text, hint, scope.where)
+        else:
+            scope.draft.caveats.append(warning(text, hint, scope.where))
 
     def _move(
         self, scope: Scope, matches: list[Match], changes: list[tuple[Match, Key, Key]]

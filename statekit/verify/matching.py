@@ -106,7 +106,8 @@ class Matching:
     def guesses(self) -> Pairs:
         """Pairs that change a name or a key, although no argument singles the object out."""
         marks = {
-            goal: (goal.address.resource.type, self.facts(goal)) for goal in self.moves.values()
+            goal: (goal.address.resource.type, self.facts(goal), frozenset(self.new[goal].unknown))
+            for goal in self.moves.values()
         }
         uses = Counter(marks.values())
 

@@ -1,6 +1,5 @@
 """The moves that a run leaves unmade: objects that its plan destroys, and creates elsewhere."""
 
-import shlex
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
@@ -71,11 +70,6 @@ class MissedMoves:
         return [address for address in found.destroyed if address.resource.type in created]
 
     @cached_property
-    def certain(self) -> Pairs:
-        found, guesses = self._first_look, self._first_look.guesses()
-        return {old: goal for old, goal in found.moves.items() if old not in guesses}
-
-    @cached_property
     def _completion(self) -> tuple[Matching, Plan]:
         """Makes every move that can be paired, guesses too, in copies, and plans those."""
         found, plans = self._matching(), self.plans
@@ -129,34 +123,47 @@ class MissedMoves:
             "Add the move. `statekit suggest` writes the steps. If the old object is meant to go, "
             "allow the creation of the new one under `verify:`."
         )
-        rekeyed = list(self._with_other_keys())
-        for olds, goals in rekeyed:
+        missed = self._evident() or [
+            ([old], [goal]) for old, goal in self._shown_by_users().items()
+        ]
+        for olds, goals in missed:
             message = (
                 f"a missed move: Terraform would destroy {some(olds)}, and create {some(goals)}"
             )
-            yield Diagnostic(message, hint, code="missed-move", addresses=tuple(map(str, olds)))
-        named = {old for olds, _ in rekeyed for old in olds}
-        pairs = self.certain if rekeyed else self.certain or self._shown_by_their_users()
-        for old, goal in pairs.items():
-            if old not in named:
-                message = f"a missed move: Terraform would destroy {old}, and create {goal}"
-                yield Diagnostic(message, hint, code="missed-move", addresses=(str(old),))
+            yield Diagnostic(message, hint, code="missed-move", addresses=_names(olds, goals))
 
-    def _with_other_keys(self) -> Iterator[tuple[list[InstanceAddress], list[Goal]]]:
+    def still_to_do(self) -> Iterator[Diagnostic]:
+        """For a one-step command, which may be one of several."""
+        hint = (
+            "Until then, Terraform would destroy that and create it anew. Go on with "
+            "`statekit mv`, or let `statekit suggest` write a playbook."
+        )
+        for olds, goals in self._evident():
+            message = f"{some(olds)} must still move to {some(goals)}"
+            yield Diagnostic(message, hint, None, "warning", "still-to-do", _names(olds, goals))
+
+    def _evident(self) -> list[tuple[list[InstanceAddress], list[Goal]]]:
+        """Each pair that is no guess, and then the instances whose resource has other keys now."""
+        found, guesses = self._first_look, self._first_look.guesses()
+        pairs = {old: goal for old, goal in found.moves.items() if old not in guesses}
+        return [*(([old], [goal]) for old, goal in pairs.items()), *self._with_other_keys(pairs)]
+
+    def _with_other_keys(self, paired: Pairs) -> Iterator[tuple[list[InstanceAddress], list[Goal]]]:
         """Resources whose instances go while others come that have another kind of key."""
         found = self._first_look
         going, coming = defaultdict[str, list[InstanceAddress]](list), defaultdict(list)
-        for address in found.destroyed:
+        taken = set(paired.values())
+        for address in (old for old in found.destroyed if old not in paired):
             going[address.resource.in_configuration].append(address)
         for goal in found.new:
-            if goal.into is None:
+            if goal.into is None and goal not in taken:
                 coming[goal.address.resource.in_configuration].append(goal)
         for name, olds in going.items():
             kinds = set(map(_kinds_of_keys, olds))
             if goals := [g for g in coming[name] if _kinds_of_keys(g.address) not in kinds]:
                 yield olds, goals
 
-    def _shown_by_their_users(self) -> Pairs:
+    def _shown_by_users(self) -> Pairs:
         """A guess is none if the move spares something else a change."""
         plan = self.plans[self.case]
         if not self.possible or not (at_stake := _changed_in_place(plan)):
@@ -164,18 +171,9 @@ class MissedMoves:
         found, after = self._completion
         return found.moves if at_stake - _changed_in_place(after) else {}
 
-    def still_to_do(self) -> Iterator[Diagnostic]:
-        """For a one-step command, which may be one of several."""
-        for old, goal in self.certain.items():
-            command = ["statekit", "mv", str(old), str(goal.address)]
-            command += ["--into", goal.into] if goal.into else []
-            yield Diagnostic(
-                f"Terraform would destroy {old}, until it is moved to {goal}",
-                f"To move it: {shlex.join(command)}",
-                severity="warning",
-                code="still-to-do",
-                addresses=(str(old), str(goal.address)),
-            )
+
+def _names(olds: list[InstanceAddress], goals: list[Goal]) -> tuple[str, ...]:
+    return *map(str, olds), *(str(goal.address) for goal in goals if goal.into is None)
 
 
 def _kinds_of_keys(address: InstanceAddress) -> tuple[type, ...]:

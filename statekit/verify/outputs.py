@@ -53,18 +53,18 @@ def judge_outputs(judge: Judge, *, reads_new_outputs: bool) -> Iterator[Diagnost
         elif _as_text(old) == _as_text(new):
             retyped.append(name)
         elif change := reshaping(old, new):
-            message = f"Terraform would change the shape of the output {name}, {change}"
+            message = f"Terraform would change the shape of output.{name}, {change}"
             yield left([name], message, _RESHAPED)
         else:
             changed.append(name)
     if allowed:
-        message = f"Terraform would change the outputs {some(allowed)}, which is allowed"
+        message = f"Terraform would change {_listed(allowed)}, which is allowed"
         yield _finding(allowed, "change-left", message, None, "info")
     if retyped:
-        message = f"Terraform would change only the type of the outputs {some(retyped)}"
+        message = f"Terraform would change only the type of {_listed(retyped)}"
         yield left(retyped, message, _RETYPED, is_slight=True)
     if changed:
-        yield left(changed, f"Terraform would change the outputs {some(changed)}", _CHANGED)
+        yield left(changed, f"Terraform would change {_listed(changed)}", _CHANGED)
 
 
 def _with_values_swapped(judge: Judge) -> Iterator[tuple[str, str]]:
@@ -102,6 +102,10 @@ def _finding(
     names: list[str], code: str, message: str, hint: str | None, severity: Severity
 ) -> Diagnostic:
     return Diagnostic(message, hint, None, severity, code, tuple(f"output.{n}" for n in names))
+
+
+def _listed(names: list[str]) -> str:
+    return some(f"output.{name}" for name in names)
 
 
 def _as_text(value: Any) -> dict[Any, Any]:

@@ -127,6 +127,9 @@ class RealPlans:
         outputs = {a for each in findings for a in each.addresses if a.startswith("output.")}
         left = sum(not change.is_empty for change in plan.changes) + len(outputs)
         result.verdict, result.changes_left = "no-harm" if left else "verified", left
+        result.destructions_left = sum(
+            c.effect.action in ("delete", "replace") for c in plan.changes
+        )
         result.findings += findings
         if flags := plan.narrowing.flags:
             result.unchecked = (

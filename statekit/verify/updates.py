@@ -44,7 +44,7 @@ class Updates:
             return None if is_old else "it would not do so without this run"
         if address not in self.case.moved or self._only_undoes_drift(change, paths):
             return None
-        if goal := self._better_address(change):
+        if goal := self.better_address(change):
             return f"the object fits {goal} with no change"
         if rival := self._rival(change, origin, paths):
             return f"{rival} would fit there at least as well"
@@ -75,7 +75,8 @@ class Updates:
         drift = self.plan.drift.get(change.address)
         return drift is not None and _agree(drift.before, change.effect.after, paths)
 
-    def _better_address(self, change: PlannedChange) -> InstanceAddress | None:
+    def better_address(self, change: PlannedChange) -> InstanceAddress | None:
+        """One at which Terraform would create an object with the very arguments of this one."""
         for other in islice(self._creations[change.address.resource.type], MOST_RIVALS):
             wanted = self._arguments(other, other.effect.after)
             if wanted and wanted == self._arguments(other, change.effect.before):

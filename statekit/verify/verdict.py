@@ -109,9 +109,9 @@ class Judge:
             )
             return _refusal(change, "plan-not-clean", message, _GONE)
         if self._must_be_empty(change):
-            return _refusal(change, "plan-not-clean", message, self._advice)
+            return _refusal(change, "plan-not-clean", message, self._advice(change))
         if mixup := self._mixup(change):
-            hint = f"Two objects may have each other's address. {self._advice}"
+            hint = f"Two objects may have each other's address. {self._advice(change)}"
             return _refusal(change, "values-change-places", f"{message}, and {mixup}", hint)
         if self._is_touched(change):
             return self._at_a_touched_address(change, message)
@@ -150,7 +150,9 @@ class Judge:
             if doubt is None:
                 return _left(change, f"{message}, which it would have done anyway")
             message = f"{message}, and {doubt}"
-        return _refusal(change, "plan-does-harm", message, self._advice)
+        elif action == "delete" and (goal := self.updates.better_address(change)):
+            message = f"{message}, and create the same object as {goal}"
+        return _refusal(change, "plan-does-harm", message, self._advice(change))
 
     def _has_vanished(self, address: InstanceAddress) -> bool:
         """After an edit, the provider may simply have been given a wrong ID."""
@@ -176,7 +178,9 @@ class Judge:
                 cause = "which it would not do without this run"
                 if self.old_plan() is None:
                     cause = "and the old state cannot be planned to see whether this run causes it"
-                return _refusal(change, "plan-does-harm", f"{message}, {cause}", self._advice)
+                return _refusal(
+                    change, "plan-does-harm", f"{message}, {cause}", self._advice(change)
+                )
         return _left(change, f"{message}, which this run did not touch")
 
     def _in_old_plan(self, change: PlannedChange) -> PlannedChange | None:
@@ -196,14 +200,17 @@ class Judge:
         detail = f" ({some(tops)})" if tops else ""
         return f"Terraform would {_VERBS.get(action, action)} {what}{detail}"
 
+    def _advice(self, change: PlannedChange) -> str:
+        may_be_allowed = change.effect.action in ("update", "create")
+        advice = f"{_CORRECT} {advice_on_allowing(self.case)}" if may_be_allowed else _CORRECT
+        return f"{advice}\n{_KNOCK_ON.format(some(self._tainted))}" if self._tainted else advice
+
     @cached_property
-    def _advice(self) -> str:
+    def _tainted(self) -> list[InstanceAddress]:
         state = self.draft.state
         replaced = (c.stored_at for c in self.plan.changes if c.effect.action == "replace")
         stored = filter(None, (_stored_as(state, address) for address in replaced))
-        tainted = dict.fromkeys(address for address in stored if _is_tainted(state, address))
-        advice = f"{_CORRECT} {advice_on_allowing(self.case)}"
-        return f"{advice}\n{_KNOCK_ON.format(some(tainted))}" if tainted else advice
+        return [address for address in dict.fromkeys(stored) if _is_tainted(state, address)]
 
     def _is_allowed(self, change: PlannedChange) -> bool:
         action = change.effect.action

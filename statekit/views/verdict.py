@@ -56,8 +56,6 @@ def verdict_lines(result: Result) -> list[str]:
 
 def _what_is_left(states: list[StateResult]) -> str:
     count = sum(state.changes_left or 0 for state in states)
-    codes = (found.code for state in states for found in state.findings)
-    destroys = not {"destruction-left", "still-to-do"}.isdisjoint(codes)
-    return f"{plural(count, 'change')} left for Terraform" + (
-        ", which would destroy something" * destroys
-    )
+    left = f"{plural(count, 'change')} left for Terraform"
+    destructions = sum(state.destructions_left for state in states if isinstance(state, Compared))
+    return f"{left}, including {plural(destructions, 'destruction')}" if destructions else left

@@ -24,7 +24,13 @@ plan)
   : > plan.txt
   statekit plan migrations --fleet "$fleet" --verify --verify-scope touched \
     --verify-out plan.txt --format markdown > report.md
-  [ -s plan.txt ] || each_root plan -no-color -lock=false > plan.txt
+  # A root that has no state yet is not among those, and its plan must be reviewed too.
+  for root in "live/$ENVIRONMENT"/*/; do
+    if ! grep -qxF "# Folder: ${root%/}" plan.txt; then
+      printf '\n# Folder: %s\n' "${root%/}" >> plan.txt
+      terraform -chdir="$root" plan -no-color -lock=false >> plan.txt
+    fi
+  done
   ;;
 apply)
   init
