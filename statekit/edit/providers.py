@@ -17,7 +17,9 @@ def set_providers(state: State, providers: Mapping[InstanceAddress, Provider]) -
     for address in providers:
         by_resource[address.resource].append(address)
     for resource, members in by_resource.items():
-        if len(members) < len(state.resources[resource].instances):
+        # Only its key may differ between them, with OpenTofu's provider for_each.
+        only_keys_change = all(providers[a][:3] == state.provider(a)[:3] for a in members)
+        if len(members) < len(state.resources[resource].instances) and not only_keys_change:
             raise StatekitError(
                 f"only {some(members)} of {resource} would change provider",
                 "The instances of a resource share one. Select the whole resource.",

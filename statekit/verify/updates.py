@@ -4,6 +4,7 @@ The plan of the old state cannot say so for an object that moved, since it destr
 update there is the code's own, or drift, unless another object would fit the address as well.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Callable
 from functools import cached_property
@@ -16,7 +17,7 @@ from statekit.edit.attributes import value_at
 from statekit.edit.draft import Edit, Origin
 from statekit.state.identity import identities_at
 from statekit.state.objects import main_object
-from statekit.terraform.plan import Plan, PlannedChange, as_in_a_plan
+from statekit.terraform.plan import Effect, Plan, PlannedChange, as_in_a_plan
 from statekit.verify.case import Case
 from statekit.verify.matching import KnownValues, known_values, own_name
 
@@ -104,6 +105,8 @@ class Updates:
             is_alike = keeps_its_name or _agree(rival.attributes, change.effect.before, paths)
             if theirs < own or (theirs == own and not is_alike):
                 return rival.address
+            if any(_has_the_new_words(rival.attributes, change.effect, path) for path in paths):
+                return rival.address
         return None
 
     def _arguments(self, change: PlannedChange, attributes: Any) -> KnownValues:
@@ -132,6 +135,18 @@ class Updates:
                 is_loose = action == "delete" or address in self.case.moved
                 found[address.resource.type].append(_Rival(address, change.effect.before, is_loose))
         return found
+
+
+def _has_the_new_words(rival: Any, effect: Effect, path: Path) -> bool:
+    """A value may mix the key with parts that moved along, as a name with a random suffix does.
+    Then no object has the whole of it, but the right one has the words that would be put in."""
+    old, new, theirs = (
+        set(re.findall(r"[^\W_]+", value))
+        if isinstance(value := value_at(side, path), str)
+        else set()
+        for side in (effect.before, effect.after, rival)
+    )
+    return bool(old - new and new - old) and new - old <= theirs and not old - new <= theirs
 
 
 def _agree(first: Any, second: Any, paths: set[Path]) -> bool:
