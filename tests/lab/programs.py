@@ -2,12 +2,16 @@
 
 import asyncio
 import os
+import shlex
 import stat
 import subprocess
 import sys
+import tempfile
+from functools import cache
 from pathlib import Path
 
 ROOT = Path(os.environ.get("STATEKIT_LAB", Path(__file__).parents[2] / ".lab"))
+PLUGINS = ROOT / "plugins"
 PUBLIC_ROOT = Path("/var/cache/statekit-lab")
 
 BINARIES = {
@@ -48,7 +52,20 @@ def binary(name, executable=None):
 
 def plugin_dir(generation):
     """`flat` serves 0.11 and 0.12; `old` and `new` serve later binaries."""
-    return ROOT / "plugins" / generation
+    return Path(_launchers().name, generation)
+
+
+@cache
+def _launchers():
+    """The installed providers' tree, with a script that starts each one in its place. Terraform
+    hashes a provider's file on every run, and the real files are large."""
+    folder = tempfile.TemporaryDirectory(prefix="providers-", dir="/tmp")  # It outlives each test.
+    for program in PLUGINS.rglob("terraform-provider-*"):
+        script = Path(folder.name, program.relative_to(PLUGINS))
+        script.parent.mkdir(parents=True, exist_ok=True)
+        script.write_text(f'#!/bin/sh\nexec {shlex.quote(str(program.resolve()))} "$@"\n')
+        script.chmod(0o755)
+    return folder
 
 
 async def install(spec):
@@ -106,9 +123,9 @@ async def install_providers(generation, providers):
         program = next(path for path in found if path.is_file() and os.access(path, os.X_OK))
         file_name = f"terraform-provider-{name}_v{version}"
         if generation == "old":
-            link(plugin_dir("flat") / f"{file_name}_x4", program)
+            link(PLUGINS / "flat" / f"{file_name}_x4", program)
         for host in REGISTRIES:
-            folder = plugin_dir(generation) / host / "hashicorp" / name / version / platform
+            folder = PLUGINS / generation / host / "hashicorp" / name / version / platform
             link(folder / file_name, program)
 
 
