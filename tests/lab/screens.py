@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from itertools import count
 
-from lab import warm
+from lab.forked import Forked
 
 COLUMNS, ROWS = 80, 24
 QUESTION = b"is accepted: "
@@ -25,9 +25,9 @@ def screen(shell, command, *, code=0, answer="yes"):
 
     def run():
         try:
-            if not needs_sh:
-                return warm.run_on([terminal] * 3, words[1:], shell.folder, env)
             streams = dict.fromkeys(("stdin", "stdout", "stderr"), terminal)
+            if not needs_sh:
+                return Forked(words[1:], shell.folder, env, **streams).wait(900)
             return shell.start("sh", "-c", command, env=env, **streams).wait(900)
         finally:
             os.close(terminal)

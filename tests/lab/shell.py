@@ -12,12 +12,16 @@ from pathlib import Path
 
 from jsonschema import Draft202012Validator
 
-from lab import warm
+from lab.forked import Forked
 
 ROOT = Path(__file__).parents[2]
 STATEKIT = Path(sys.executable).with_name("statekit")
 DYING = (sys.executable, ROOT / "tests/lab/dying.py")
 OUTPUT_SCHEMA = Draft202012Validator(json.loads((ROOT / "schemas/output.schema.json").read_text()))
+
+# Neither changes a result. Terraform would make two P-521 keys each time that it starts a provider,
+# only to talk to it over a Unix socket, and Go would collect garbage all through a short run.
+QUICKER_TERRAFORM = {"TF_DISABLE_PLUGIN_TLS": "1", "GOGC": "800"}
 
 
 def sealed_environment(home):
@@ -34,6 +38,7 @@ def sealed_environment(home):
         "STATEKIT_STORE": str(home / "store"),
         "TF_CLI_CONFIG_FILE": str(home / "cli.tfrc"),
         "CHECKPOINT_DISABLE": "1",
+        **QUICKER_TERRAFORM,
         "TF_INPUT": "0",
         "TF_IN_AUTOMATION": "1",
         "TF_HTTP_RETRY_WAIT_MIN": "0",
@@ -60,7 +65,7 @@ def sealed_environment(home):
 class Shell:
     def __init__(self, folder, env):
         self.folder, self.env = folder, env
-        self.starts_afresh = False  # Else `run` forks statekit from a process that is ready.
+        self.starts_afresh = False  # Else statekit is forked from a process that is ready.
 
     @property
     def store(self):
@@ -70,6 +75,20 @@ class Shell:
         return {k: str(v) for k, v in {**self.env, **(env or {})}.items() if v is not None}
 
     def start(self, *command, cwd=None, env=None, **options):
+        """statekit is forked, unless the test sets up Python or does more than give it streams."""
+        dies = command[:2] == DYING
+        sets_up_python = any(name.startswith(("PYTHON", "LANG", "LC_")) for name in env or ())
+        gives_streams = all(
+            name in ("stdin", "stdout", "stderr") and isinstance(stream, int) and stream > 2
+            for name, stream in options.items()
+        )
+        needs_a_start = self.starts_afresh or sets_up_python or not gives_streams
+        if needs_a_start or not (dies or command[0] == STATEKIT):
+            return self._start_afresh(*command, cwd=cwd, env=env, **options)
+        words = list(map(str, command[1 + dies :]))
+        return Forked(words, cwd or self.folder, self._environment(env), dies, **options)
+
+    def _start_afresh(self, *command, cwd=None, env=None, **options):
         merged = self._environment(env)
         options = {"stdin": subprocess.DEVNULL, "text": True, "errors": "replace", **options}
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
@@ -79,13 +98,9 @@ class Shell:
 
     def run(self, *command, code=0, cwd=None, env=None, **options):
         """`code` is the exit code that it must give, or None for any."""
-        dies = command[:2] == DYING
-        sets_up_python = any(name.startswith(("PYTHON", "LANG", "LC_")) for name in env or ())
-        needs_a_start = self.starts_afresh or options or sets_up_python
-        if needs_a_start or not (dies or command[0] == STATEKIT):
-            return finish(self.start(*command, cwd=cwd, env=env, **options), code)
-        words = list(map(str, command[1 + dies :]))
-        return _checked(warm.run(words, cwd or self.folder, self._environment(env), dies), code)
+        # A test of lost output needs Python's own way out too, which a fork leaves out.
+        start = self._start_afresh if options else self.start
+        return finish(start(*command, cwd=cwd, env=env, **options), code)
 
     def __call__(self, *arguments, **options):
         return self.run(STATEKIT, *arguments, **options)
@@ -128,8 +143,7 @@ class Shell:
     def stopped_at(self, step, *arguments):
         """The command, stopped before that step with a lasting effect; None if it has fewer."""
         process = self.start(*DYING, step, *arguments, env={"SIGNALS": "SIGSTOP"})
-        how = os.waitid(os.P_PID, process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
-        if how.si_code == os.CLD_STOPPED:
+        if process.wait_for_stop():
             return process
         finish(process)
         return None
@@ -164,10 +178,6 @@ def finish(process, code=0):
     finally:
         process.kill()
     done = subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
-    return _checked(done, code)
-
-
-def _checked(done, code):
     done.text = f"{done.stdout}{done.stderr}"
     assert "Traceback" not in done.text, done.text
     assert code in (None, done.returncode), f"{done.args} gave {done.returncode}:\n{done.text}"

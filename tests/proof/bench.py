@@ -10,7 +10,7 @@ from pathlib import Path
 from lab import programs, servers
 from lab.faults import Proxy
 from lab.places import Bucket
-from lab.shell import ROOT, STATEKIT, Shell, sealed_environment
+from lab.shell import QUICKER_TERRAFORM, ROOT, STATEKIT, Shell, sealed_environment
 from lab.states import BEFORE, instance, resource, state
 from lab.terraform import Terraform
 from proof.meter import Cost, measure
@@ -255,5 +255,7 @@ if __name__ == "__main__":
     for part in (beside_terraform, growth, set_values, long_values, fleet_memory, log, fleet):
         if part.__name__ in sys.argv or len(sys.argv) == 1:
             with tempfile.TemporaryDirectory() as scratch:
-                part(Shell(Path(scratch), sealed_environment(Path(scratch, "home"))))
+                # Terraform is measured as its users run it.
+                env = sealed_environment(Path(scratch, "home")) | dict.fromkeys(QUICKER_TERRAFORM)
+                part(Shell(Path(scratch), env))
     sys.exit(bool(missed))
