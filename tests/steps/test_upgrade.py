@@ -6,7 +6,6 @@ import shlex
 
 import pytest
 
-from lab.places import Bucket
 from lab.shell import ROOT
 from lab.states import BEFORE, CORPUS, corpus, encode, objects, resource, state
 from lab.terraform import Terraform
@@ -182,8 +181,8 @@ def test_the_estate_from_0_11_to_todays_providers_and_back(sk, empty_aws, versio
 
 
 @pytest.mark.slow
-def test_the_runbook(sk, empty_aws):
-    place = Bucket(empty_aws).place(lock_file=False)
+def test_the_runbook(sk, bucket):
+    place = bucket.place(lock_file=False)
     tf = (
         Terraform(sk, "0.11")
         .write(place.backend_block("0.11"), "backend.tf")

@@ -257,7 +257,7 @@ def test_history_takes_a_limit(sk, estate, swapping):
 @pytest.mark.parametrize("age", [120, pytest.param(1000, marks=pytest.mark.full)])
 def test_requests_do_not_grow_with_the_age_of_a_store(sk, proxied, age):
     """The records are made in a folder, which is quicker, and then uploaded."""
-    place, proxy = proxied("lockfile")
+    place, proxy = proxied("seaweedfs")
     bucket, path = place.bucket, sk.write("terraform.tfstate", state(resource("t.pair", 0, 1)))
     book, counts = sk.playbook(SWAP), []
 

@@ -69,9 +69,12 @@ def test_a_module_moves_from_s3_to_gitlab_and_both_sides_plan_clean(sk, bucket, 
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("killed", ["move", "rollback"])
-def test_a_kill_at_any_step_leaves_each_object_in_exactly_one_state(sk, bucket, gitlab, killed):
-    giver, taker = bucket.place(lock_file=False), gitlab.place()
+@pytest.mark.parametrize(("killed", "kind"), [("move", "dynamodb"), ("rollback", "gitlab")])
+def test_a_kill_at_any_step_leaves_each_object_in_exactly_one_state(
+    sk, place_of, gitlab, killed, kind
+):
+    """Both commands write through the same code, so one of them on S3 is check enough."""
+    giver, taker = place_of(kind), gitlab.place("taker")
     own = state(resource("t.own"))
     move = (*LOGS, "-s", giver.location, "--into", taker.location)
     rollback = ("rollback", "-s", giver.location, "--yes")

@@ -8,9 +8,9 @@ from lab.states import instance, resource
 
 # statekit with a fault in its writer, and without the drafts' own accounting, which would see it.
 FAULTY = """
-import importlib, json, pkgutil, sys
-import statekit
+import json, sys
 from statekit.cli import main
+from statekit.edit import accounting
 from statekit.state import codec
 
 fault, dump = sys.argv.pop(1), codec.dump
@@ -21,9 +21,9 @@ def faulty_dump(state):
     return json.dumps(document, indent=2).encode()
 
 codec.dump = faulty_dump
-for module in pkgutil.walk_packages(statekit.__path__, "statekit.") if sys.argv.pop(1) else ():
-    if "__main__" not in module.name:
-        vars(importlib.import_module(module.name))["account_for"] = lambda *_: None
+for module in list(sys.modules.values()) if sys.argv.pop(1) else ():
+    if "account_for" in vars(module):
+        module.account_for = lambda *_: None
 main()
 """
 
