@@ -100,11 +100,9 @@ class Filter(Struct, frozen=True):
         """For a step whose result seems to be there already."""
         if self.optional:
             scope.draft.note(f"skipped: {problem}", scope.where)
-        elif self.in_playbook:
+        else:
             found = Diagnostic(problem, advice, scope.where, code="no-match")
             scope.draft.unproved.append(Unproved(found, had_work_in))
-        else:
-            raise StatekitError(problem, advice, code="no-match")
 
     def nothing_matched(
         self, scope: Scope, pattern: Pattern, source: EarlierContent | None = None

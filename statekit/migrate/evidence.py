@@ -5,12 +5,13 @@ from collections.abc import Iterator
 
 from statekit.address.model import InstanceAddress
 from statekit.edit.draft import Draft
-from statekit.errors import some
+from statekit.errors import StatekitError, some
 from statekit.state.identity import tracked
 from statekit.state.model import State
 from statekit.state.objects import main_object
 from statekit.transaction.past import earlier_contents
-from statekit.transaction.stored_state import CurrentState
+from statekit.transaction.resuming import is_partly_done
+from statekit.transaction.stored_state import CurrentState, StoredState
 
 
 def settle_unproved_steps(draft: Draft, live: CurrentState) -> None:
@@ -29,6 +30,23 @@ def settle_unproved_steps(draft: Draft, live: CurrentState) -> None:
             )
         if not draft.unproved:
             return
+
+
+def settle_unproved_command(draft: Draft, live: CurrentState, batch: str) -> None:
+    """A one-step command must find its source, unless it finishes a partly done run on the same
+    states, which made that very change to this one."""
+    history = live.history
+    event = history.commit_of(live.in_effect.newest_run) if draft.unproved else None
+    if event and event.record.batch == batch and is_partly_done(history.store, event.record):
+        found = (
+            None if event.is_pruned else history.store.read_blob(event.write.before.sha256 or "")
+        )
+        state = StoredState(live.backend, found).sound_state
+        if state and all(step.had_work_in(state) for step in draft.unproved):
+            draft.note(f"already applied: run {event.record.run} made this change")
+            draft.unproved.clear()
+    if draft.unproved:
+        raise StatekitError.of(step.problem for step in draft.unproved)
 
 
 def check_schemas_after_a_downgrade(draft: Draft, live: CurrentState) -> None:

@@ -14,7 +14,11 @@ from statekit.edit.spec import Scope
 from statekit.errors import Diagnostic, StatekitError, located, note, some
 from statekit.locate.targets import Target, connected
 from statekit.migrate.earlier import Claims, EarlierContents
-from statekit.migrate.evidence import check_schemas_after_a_downgrade, settle_unproved_steps
+from statekit.migrate.evidence import (
+    check_schemas_after_a_downgrade,
+    settle_unproved_command,
+    settle_unproved_steps,
+)
 from statekit.migrate.objections import refuse_what_no_proof_excuses
 from statekit.migrate.pending import Pending, find_pending
 from statekit.migrate.readers import open_roots, reader_transaction
@@ -225,7 +229,9 @@ class PlaybookRun:
     def _run(self, playbook: BoundPlaybook, due: Pending, scope: Scope, live: CurrentState) -> None:
         draft, known = scope.draft, len(scope.draft.unproved)
         run_playbook(playbook, scope)
-        if live.in_effect.has(Applied(playbook.name or "", playbook.fingerprint)):
+        if playbook.name is None:
+            settle_unproved_command(draft, live, self.bound.batch)
+        elif live.in_effect.has(Applied(playbook.name, playbook.fingerprint)):
             for problem, _ in draft.unproved[known:]:  # It runs again, with --again.
                 text = f"already applied: {problem.message}, and the history has this playbook"
                 draft.note(text, problem.where)

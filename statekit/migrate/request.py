@@ -1,6 +1,7 @@
 """What `plan` or `apply` was asked to run, and on which states."""
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 from msgspec import Struct, field
@@ -50,7 +51,7 @@ class BoundRequest:
             self.destinations[into] = self.known.setdefault(backend.identity, Target(backend))
         return self.destinations[into]
 
-    @property
+    @cached_property
     def batch(self) -> str:
         """The same whenever the command names the same states."""
         return sha256("\n".join(target.backend.identity for target in self.targets).encode())

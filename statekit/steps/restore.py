@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from statekit.address.model import InstanceAddress, ResourceAddress
 from statekit.address.pattern import Pattern
-from statekit.address.provider import LEGACY_NAMESPACE
+from statekit.address.provider import Source
 from statekit.edit.draft import Draft
 from statekit.edit.providers import check_readable_in, set_providers
 from statekit.edit.same_objects import SameObjects
@@ -17,7 +17,7 @@ from statekit.errors import Problems, StatekitError, some
 from statekit.state.dependency_graph import cycles_of
 from statekit.state.entries import without_dependencies
 from statekit.state.identity import is_by_attributes, tracked
-from statekit.state.model import Instance
+from statekit.state.model import Instance, State
 from statekit.state.text import NULL, compact
 
 MOST_NAMED = 30
@@ -166,23 +166,34 @@ def _with_todays_providers(
 ) -> EarlierContent:
     """A provider that was replaced since stays replaced, unless it is all that differs."""
     now, then = scope.draft.state, source.state.copy()
-    in_use = {provider.source for provider in now.providers()} if restored else set()
-    successors = {}
+    successors = _successors(then, now) if restored else {}
+    kept = {}
     for resource in {address.resource for address in restored}:
         members = [InstanceAddress(resource, key) for key in then.resources[resource].instances]
-        old = then.provider(members[0]).source
-        fitting = [each for each in in_use if each.type == old.type]
-        if kept := next(filter(now.get, members), None):
-            fitting = [now.provider(kept).source]
-        is_all_that_differs = old.namespace not in (None, LEGACY_NAMESPACE) and all(
+        old = then.provider(members[0])
+        is_all_that_differs = all(
             now.get(a) and _content(now[a]) == _content(then[a]) for a in members
         )
-        if old not in in_use and len(fitting) == 1 and not is_all_that_differs:
-            set_providers(then, {a: then.provider(a)._replace(source=fitting[0]) for a in members})
-            successors[old] = fitting[0]
-    for old, new in successors.items():
-        scope.draft.note(f"what used {old} keeps today's provider, {new}", scope.where)
+        if (new := successors.get(old.source)) and (old.is_legacy or not is_all_that_differs):
+            set_providers(then, {a: then.provider(a)._replace(source=new) for a in members})
+            kept[old.source] = new
+    for was, new in kept.items():
+        scope.draft.note(f"what used the provider {was} gets today's, {new}", scope.where)
     return replace(source, state=then)
+
+
+def _successors(then: State, now: State) -> dict[Source, Source]:
+    """For each provider that is no longer in use, the one that its resources have today."""
+    in_use = {provider.source for provider in now.providers()}
+    gone = {p.source: p.is_legacy for p in then.providers() if p.source not in in_use}
+    today = {address.resource: address for address, _ in now.instances()} if gone else {}
+    found: defaultdict[Source, set[Source]] = defaultdict(set)
+    for address, _ in then.instances() if gone else ():
+        if address.resource in today and (old := then.provider(address).source) in gone:
+            found[old].add(now.provider(today[address.resource]).source)
+    for old in (each for each, is_legacy in gone.items() if is_legacy and each not in found):
+        found[old] = {each for each in in_use if each.type == old.type}
+    return {old: new.pop() for old, new in found.items() if len(new) == 1}
 
 
 def _drop_dependencies_in_cycles(scope: Scope, restored: list[InstanceAddress]) -> None:

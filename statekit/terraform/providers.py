@@ -26,7 +26,7 @@ def under_the_other_registry(workdir: Workdir, into: Path) -> list[Path]:
     for host, other in zip(PUBLIC_REGISTRIES, reversed(PUBLIC_REGISTRIES), strict=True):
         for platform in (installed / host).glob("*/*/*/*/"):
             package = platform.relative_to(installed / host)
-            if not (installed / other / package).exists():
+            if not any((folder / other / package).exists() for folder in (installed, into)):
                 (into / other / package).mkdir(parents=True)
                 for file in platform.iterdir():  # OpenTofu does not follow a link to a folder.
                     (into / other / package / file.name).symlink_to(file.resolve())

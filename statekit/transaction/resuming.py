@@ -27,3 +27,10 @@ def partly_done_run(
         if event.record.batch == batch and (due is None or len(written) < due):
             return event.record
     return None
+
+
+def is_partly_done(store: Store, record: RunRecord) -> bool:
+    written = (
+        n for n in store.record_names() if (n.run, n.kind) == (record.run, RecordKind.WRITTEN)
+    )
+    return sum(1 for _ in written) < (record.states_due or 0)

@@ -35,7 +35,7 @@ def judge_outputs(judge: Judge, *, reads_new_outputs: bool) -> Iterator[Diagnost
         if is_passed_on:
             return _finding(names, "plan-not-clean", message, _PASSED_ON, "error")
         if judge.level is Level.ALL and not is_slight:
-            hint += f" {advice_on_allowing(case, 'the update of output.NAME')}"
+            hint += f" {advice_on_allowing(case, f'the update of output.{names[0]}')}"
             return _finding(names, "plan-not-clean", message, hint, "error")
         return _finding(names, "change-left", message, hint, "warning")
 

@@ -36,6 +36,8 @@ def test_plan_shows_each_move_and_writes_nothing(sk, sample):
         '    [0] -> ["web"]   (2 instances)\n'
         '    [1] -> ["api"]   (2 instances)\n'
         "\nPlan: 8 to move.\n"
+        "Verdict: not verified.\n"
+        "To prove it with a real plan, name the state's Terraform folder with --dir FOLDER.\n"
     )
     assert sample.read_bytes() == BEFORE
     assert not sk.store.exists()
@@ -90,7 +92,7 @@ def test_a_saved_plan_applies_once_and_only_to_the_state_it_saw(sk, sample):
 
 
 def test_out_does_not_overwrite_a_state(sk, sample):
-    assert "not a saved plan" in sk.refuses("plan", REKEY_PLAYBOOK, "--out", sample)
+    assert "output-file" in sk.refuses("plan", REKEY_PLAYBOOK, "--out", sample)
 
 
 def test_undoing_a_run_needs_force_once_the_state_was_written_again(sk, sample):

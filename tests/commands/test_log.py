@@ -84,7 +84,7 @@ def test_a_renamed_resource_reaches_back_to_its_creation(sk, gitlab):
     tf.write(other + 'resource "random_id" "old" { byte_length = 4 }').init().apply()
     moved = "moved {\n from = random_id.old\n to = random_id.new\n}\n"
     tf.write(other + moved + 'resource "random_id" "new" { byte_length = 4 }').apply()
-    sk("mv", "random_id.new", "module.m.random_id.last", "--yes")
+    sk("mv", "random_id.new", "module.m.random_id.last", "--yes", "--no-verify")
     assert [line.partition(" ")[2] for line in brief(sk.one("log", "module.m")["log"])] == [
         "move random_id.new>module.m.random_id.last",
         "move random_id.old>random_id.new",

@@ -105,7 +105,7 @@ def test_every_difference_is_shown_and_diff_shows_it_with_all(sk):
 def test_playbooks_stay_in_effect(sk):
     path = sk.write("terraform.tfstate", state(resource("t.a", 0, 1)))
     swap = sk.playbook("rekey: {address: t.a, as: count, keys: {0: 1, 1: 0}}")
-    sk("apply", swap, "--yes")
+    sk("apply", swap, "--yes", "--again")
     document = json.loads(path.read_bytes())
     sk("push", sk.write("new.json", state(*document["resources"], B, serial=3)), "--yes")
     assert "already applied" in sk("plan", swap).stdout

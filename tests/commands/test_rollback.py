@@ -265,7 +265,8 @@ def test_a_missing_or_damaged_state_counts_as_holding_what_the_run_left(sk, esta
     run = estate.move("x", "a", "b")
     later = estate.rename("a", "own", "renamed")
     estate.path("a").write_bytes(damage) if damage else estate.path("a").unlink()
-    assert f"run {later} wrote this state later" in sk("rollback", run, "--yes").stderr
+    assert f"run {later} wrote this state later" in estate.refuses("rollback", run)
+    estate.run("rollback", run, "--force")
     assert estate.holds("a", "b") == ["own x", "y"]
 
 
@@ -281,9 +282,8 @@ def test_restoring_a_lost_state_does_not_take_back_its_half_of_a_move(sk, estate
     assert "lacks t.x, which the state last held" in estate.refuses(
         "rollback", backup, "-s", "b.tfstate"
     )
-    assert (
-        "lacks t.db" in sk("rollback", backup, "-s", "c.tfstate", "--yes").stderr
-    )  # It has no partner.
+    assert "lacks t.db" in estate.refuses("rollback", backup, "-s", "c.tfstate")
+    estate.run("rollback", backup, "-s", "c.tfstate", "--force")
     estate.run("rollback", run)
     assert estate.holds("a", "b", "c") == ["own x", "y", "z"]
 
@@ -295,7 +295,8 @@ def test_a_partner_that_is_damaged_or_missing_is_judged_by_its_last_record(sk, e
     estate.path("b").write_bytes(estate.path("b").read_bytes() + b"<<<<<<< HEAD")
     assert "b.tfstate held, before it was damaged, as t.x" in estate.refuses("rollback", backup)
     estate.path("b").unlink()
-    assert "before it was deleted or moved" in sk("rollback", backup, "--yes").stderr
+    assert "before it was deleted or moved" in estate.refuses("rollback", backup)
+    estate.run("rollback", backup, "--force")
 
 
 def test_an_object_with_no_id_is_not_doubled_after_an_update(estate):

@@ -188,7 +188,10 @@ def moves_of(sk, text, doomed):
     sk.write(
         "terraform.tfstate", state(*(resource(name, *found) for name, found in entries.items()))
     )
-    return {c["from"]: c["to"] for c in sk.one("plan", sk.write("suggested.yaml", text))["changes"]}
+    return {
+        c["from"]: c["to"]
+        for c in sk.one("plan", sk.write("suggested.yaml", text), "--no-verify")["changes"]
+    }
 
 
 def numbered(name, *values):

@@ -42,7 +42,16 @@ OUTPUT = "{'value': 'y', 'type': 'string'}"
 def run_step(sk, body, before=BEFORE, code=0):
     path = sk.write("terraform.tfstate", before)
     done = sk.run(
-        sys.executable, "-c", WITH_A_STEP, body, "rm", "t.a", "--yes", "--json", code=code
+        sys.executable,
+        "-c",
+        WITH_A_STEP,
+        body,
+        "rm",
+        "t.a",
+        "--yes",
+        "--json",
+        "--no-verify",
+        code=code,
     )
     (result,) = json.loads(done.stdout)["states"]
     assert (path.read_bytes() != before) == (result["status"] == "changed")

@@ -129,6 +129,7 @@ class Sequences(RuleBasedStateMachine):
         self.spare = LocalPlace(sk.folder / "states/copy.tfstate")
         for name, place in self.places.items():
             place.put(first_content(name))
+            statekit.backup(place.location)  # Or the store could not tell whether a swap has run.
         self.migrations = 0
         self.add_migration()
         self.tracked, self.may_go = set(self.objects()), set()

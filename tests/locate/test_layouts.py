@@ -267,10 +267,23 @@ def only_tofu_files_and_a_local_state(at):
     at.init()
 
 
+def rename_in_the_code(sk):
+    files = (
+        p for p in sk.folder.rglob("*.t*") if p.suffix in (".tf", ".tofu") and "/." not in str(p)
+    )
+    for path in files:
+        path.write_bytes(
+            path.read_bytes().replace(b'"terraform_data" "a"', b'"terraform_data" "b"')
+        )
+
+
+@pytest.mark.parametrize("level", ["none", pytest.param("default", marks=pytest.mark.full)])
 @pytest.mark.parametrize("name", LAYOUTS)
-def test_statekit_and_the_binary_use_one_state(sk, at, name):
+def test_statekit_and_the_binary_use_one_state(sk, at, name, level):
     build, expected = LAYOUTS[name]
     build(at)
+    rename_in_the_code(sk)
+    sk.env["STATEKIT_VERIFY"] = level
     files = sorted(sk.folder.rglob(".terra*/**/*"))
     ours = json.loads(sk("pull", at.folder).stdout)
     assert sorted(sk.folder.rglob(".terra*/**/*")) == files
@@ -284,8 +297,9 @@ def test_statekit_and_the_binary_use_one_state(sk, at, name):
 
 def test_the_modules_table_and_the_units_settings_are_merged(sk, at):
     a_fresh_unit_whose_module_names_the_table(at)
-    sk("mv", "terraform_data.a", "terraform_data.b", "-s", "app", "--yes")
-    assert at.bucket.place("right").is_consistent()
+    rename_in_the_code(sk)
+    done = sk.json("mv", "terraform_data.a", "terraform_data.b", "-s", "app", "--yes")
+    assert done["verdict"] == "verified" and at.bucket.place("right").is_consistent()
 
 
 def test_a_block_that_changed_since_init_is_refused_with_both_candidates(sk, at):
@@ -359,7 +373,9 @@ def test_a_units_role_is_assumed_and_leads_back_without_its_folder(sk, at, serve
     if is_initialised:
         at.init()
         proxy.requests.clear()
-    run = sk.json("mv", "terraform_data.a", "terraform_data.b", "-s", "app", "--yes")["run"]
+    run = sk.json(
+        "mv", "terraform_data.a", "terraform_data.b", "-s", "app", "--yes", "--no-verify"
+    )["run"]
     shutil.rmtree(sk.folder / "app")
     sk("rollback", run, "--yes")
     assumed = [request for request in proxy.requests if b"role%2Fstate" in request.body]

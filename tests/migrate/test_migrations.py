@@ -49,12 +49,13 @@ def test_one_folder_serves_three_environments_and_a_merge_can_be_reverted(sk, gi
             gitlab.place(name).backend_block("1.15"), "backend.tf"
         )
         tf.write(configuration("a", count)).init().apply()
-    add_migrations(sk, 1)
-    sk(*APPLY, "-s", "stg")
-    add_migrations(sk, 2)
-    sk(*APPLY, "-s", "dev")
+    for number, (name, resource_name) in enumerate({"stg": "b", "dev": "c"}.items(), 1):
+        add_migrations(sk, number)
+        folders[name].write(configuration(resource_name, counts[name]))
+        sk(*APPLY, "-s", name)
     add_migrations(sk, 3)
     for name, count in counts.items():
+        folders[name].write(configuration("keyed", count))
         serial = serial_of(gitlab.place(name).get())
         run = sk.json(*APPLY, "-s", name).get("run")
         assert serial_of(gitlab.place(name).get()) == serial + bool(count)

@@ -32,13 +32,25 @@ resource "terraform_data" "team" {
 )
 def test_the_file_fits_its_schema(sk, name, schema):
     check = ("check-jsonschema", "--builtin-schema", f"vendor.{schema}")
-    sk.run(*check, EXAMPLE / name)
-    sk.run(*check, sk.write("wrong.yml", (EXAMPLE / name).read_text() + "unknown: 1\n"), code=1)
+    # GitLab's file has its inputs in a document of their own, and the schema takes both at once.
+    text = (EXAMPLE / name).read_text().replace("\n---\n", "\n")
+    sk.run(*check, sk.write("right.yml", text))
+    sk.run(*check, sk.write("wrong.yml", text + "unknown: 1\n"), code=1)
+
+
+def test_gitlabs_undo_takes_inputs_and_no_pipeline_variables():
+    header, file = YAML(typ="safe").load_all(EXAMPLE / GITLAB)
+    inputs = header["spec"]["inputs"]
+    assert file["undo"]["variables"] == {name.upper(): f"$[[ inputs.{name} ]]" for name in inputs}
+    assert all("default" in each for each in inputs.values())  # Or a push could start no pipeline.
+    assert all(isinstance(value, str) for value in file["variables"].values())
+    assert re.fullmatch(inputs["run"]["regex"], "20260301-142210-9f3a1c")
+    assert not re.fullmatch(inputs["run"]["regex"], '" == "')
 
 
 def lines_of(name, job):
     """Those that install the tools are left out: the tests have their own."""
-    file = YAML(typ="safe").load(EXAMPLE / name)
+    *_, file = YAML(typ="safe").load_all(EXAMPLE / name)
     if name == GITLAB:
         return [*file[job]["script"], *file[job].get("after_script", ())]
     return [step["run"] for step in file["jobs"][job]["steps"] if "run" in step]
@@ -90,14 +102,26 @@ def test_a_merge_is_planned_applied_and_undone_after_a_later_deployment(sk, buck
 
     module.write_text(keyed + 'resource "terraform_data" "feature" {}\n')
     playbook.write_text(migration)
+    (new_root := repository.origin / "live/prd/new").mkdir()
+    (new_root / "main.tf").write_text('resource "terraform_data" "in_a_new_root" {}\n')
     repository(GITLAB, "plan")
+    shutil.rmtree(new_root)
     report = json.loads(repository.comments[0].body)["body"]
     assert repository.comments[0].path == "/projects/42/merge_requests/7/notes"
-    for part in ("terraform_data.team", '[1] -> ["data"]', "verified", "1 to add, 0 to change, 0"):
+    for part in ("terraform_data.team", '[1] -> ["data"]', "no harm", "1 to add, 0 to change, 0"):
         assert part in report
+    assert report.count("terraform_data.in_a_new_root will be created") == 1
+    assert report.count("terraform_data.feature will be created") == 1
     run = run_of(repository(GITHUB, "apply"))
     deployed = ids(place.get())
     assert set(before.values()) < set(deployed.values())
+
+    module.write_text(COUNTED)
+    playbook.unlink()
+    assert "lacks 001-teams-by-name.yaml" in repository(GITLAB, "apply", 1).stderr
+    assert ids(place.get()) == deployed
+    module.write_text(keyed + 'resource "terraform_data" "feature" {}\n')
+    playbook.write_text(migration)
 
     repository(GITHUB, "plan")
     assert repository.comments[1].path == "/repos/acme/infra/issues/7/comments"

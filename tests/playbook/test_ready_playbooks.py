@@ -43,6 +43,7 @@ def test_it_does_its_job_and_is_safe_to_run_again(sk, name):
     data, variables, expected = CASES[name]
     path = sk.write("terraform.tfstate", data)
     command = ("apply", name, "--yes", *(f"--var={variable}" for variable in variables))
+    command += ("--no-verify",) * (name == "0.11-to-current")  # There are no schemas here.
     assert sk.one(*command)["status"] == "changed"
     assert expected in [*objects(path.read_bytes())] or expected in path.read_text()
     assert sk.one(*command, "--again")["status"] == "unchanged"

@@ -137,7 +137,7 @@ def comparable(data):
 )
 def test_reproduces_what_terraform_did(sk, before, after, step):
     path = sk.write("terraform.tfstate", corpus(before))
-    sk("apply", sk.playbook(step), "--yes")
+    sk("apply", sk.playbook(step), "--yes", *["--no-verify"] * ("halfway" in after))
     assert comparable(path.read_bytes()) == comparable(corpus(after))
 
 

@@ -220,8 +220,9 @@ def test_a_new_key_is_composed_as_terraform_composes_it(sk, step):
     text = 'resource "terraform_data" "a" {{\n {0}\n}}\nmodule "m" {{\n source = "./m"\n {0}\n}}\n'
     tf = Terraform(sk, "1.15").write('resource "terraform_data" "b" {}', "m/main.tf")
     tf.write(text.format("count = 1")).init().apply()
+    tf.write(text.format(f'for_each = toset(["{DECOMPOSED}"])'))
     sk("apply", sk.playbook(step, step.replace("terraform_data.a", "module.m")), "--yes")
-    assert tf.write(text.format(f'for_each = toset(["{DECOMPOSED}"])')).plan() == 0
+    assert tf.plan() == 0
 
 
 def test_a_key_is_found_in_either_form_and_a_decomposed_one_can_be_mended(sk):
@@ -274,7 +275,9 @@ def test_the_main_job_on_a_state_with_an_ephemeral_resource_in_s3(sk, place_of, 
     sk("backup")
     book = sk.playbook("rekey: {address: terraform_data.user, key: '{{ attributes.input.value }}'}")
     tf.write(keyed)
-    assert "verified" in sk("apply", book, "--verify", "--binary", tf.binary, "--yes").stdout
+    assert (
+        "Verdict: verified" in sk("apply", book, "--verify", "--binary", tf.binary, "--yes").stdout
+    )
     assert tf.plan() == 0
     sk("rollback", "--yes")
     assert tf.write(counted).plan() == 0

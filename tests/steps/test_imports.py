@@ -51,7 +51,7 @@ def test_imports_succeed_where_a_local_indexes_every_new_key(sk, version):
     before = path.read_bytes()
     tf.write(KEYED + bystander)
     book = sk.playbook(REIMPORT % "{{ attributes.id }}")
-    pending = sk.one("plan", book, "--binary", "absent")["changes"]
+    pending = sk.one("plan", book, env={"STATEKIT_BINARY": None})["changes"]
     assert [change.get("pending") for change in pending if change["action"] == "import"] == [
         True
     ] * 3
@@ -178,4 +178,4 @@ def test_exported_blocks_give_a_plan_with_nothing_to_do(sk):
     ],
 )
 def test_export_names_what_blocks_cannot_express(sk, sample, step, message):
-    assert message in sk.refuses("plan", sk.playbook(step), "--format", "hcl")
+    assert message in sk.refuses("plan", sk.playbook(step), "--format", "hcl", "--again")

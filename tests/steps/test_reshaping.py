@@ -118,6 +118,7 @@ def test_outputs_are_read_only_by_patterns_that_name_them(sk):
 
 def test_outputs_are_removed_renamed_and_swapped(sk):
     path = sk.write("terraform.tfstate", WITH_OUTPUTS)
+    sk("backup")
     swap = "move: {pairs: {output.vpc: output.db_password, output.db_password: output.vpc}}"
     assert "cannot express a move to output.vpc" in sk.refuses(
         "plan", sk.playbook(swap), "--format", "hcl"
@@ -203,7 +204,7 @@ def test_three_types_are_renamed_in_one_step(sk):
     assert "a change of type" in sk.refuses("plan", playbook, "--format", "hcl")
     done = sk.json("apply", playbook, "--yes")
     assert [action for action, *_ in summary(done["states"][0])] == ["move"] * 3
-    assert "Add --verify" in done["states"][0]["findings"][0]["hint"]
+    assert "no real plan has shown" in done["states"][0]["findings"][0]["message"]
     expected = KUBERNETES
     for kind in (b"k_deployment", b"k_secret", b"k_service"):
         expected = expected.replace(kind, kind + b"_v1")

@@ -8,6 +8,7 @@ import zstandard
 from lab.places import client
 from lab.states import (
     CORPUS,
+    NULL,
     corpus,
     holding,
     ids,
@@ -160,11 +161,14 @@ def test_another_lineage_format_or_provider_is_named(sk, contents):
     assert "both states will manage" in sk("restore", "t.a", *flags, "--other-lineage").stderr
     flags = contents(corpus("v3-estate"), "b")
     assert "old.json is in format 3" in sk.refuses("restore", "**.*.*", *flags, "--other-lineage")
-    flags = contents(state(resource("t.a", provider="provider.null")), "b")
+    flags = contents(state(resource("t.a", provider="provider.aws")), "b")
     assert "does not spell providers as old.json does" in sk.refuses("restore", "t.a", *flags)
-    flags = contents(state(resource("t.a", 0, 1)), state(resource("t.a", 1, provider=OTHER)))
+    aliased = resource("t.a", 1, provider=f"{NULL}.west")
+    flags = contents(state(resource("t.a", 0, 1)), state(aliased))
     assert "the rest of t.a now uses" in sk.refuses("restore", "t.a[0]", *flags)
     assert ("replace_provider", "t.a") in actions(sk.one("restore", "t.a", *flags))
+    flags = contents(state(resource("t.a")), state(resource("t.a", provider=OTHER)))
+    assert actions(sk.one("restore", "t.a", *flags)) == [("replace_provider", "t.a")]
     assert "nothing matches t.b in old.json" in sk.refuses("restore", "t.b", *flags)
 
 
@@ -228,7 +232,7 @@ def test_verify_shows_whether_the_real_object_still_exists(sk, empty_aws):
     source = f"@{json.loads(today(sk))['serial']}"
     sk("rm", "aws_iam_group.ops", "--yes")
     command = "restore", "aws_iam_group.ops", "--from", source, "--verify", "--binary", tf.binary
-    assert "verified" in sk(*command, "--dry-run").stdout
+    assert "Verdict: verified" in sk(*command, "--dry-run").stdout
     client(empty_aws, "iam").delete_group(GroupName="ops")
     assert "the real object of aws_iam_group.ops no longer exists" in sk.refuses(*command, "--yes")
 
@@ -248,8 +252,9 @@ def test_verify_shows_whether_the_real_object_still_exists(sk, empty_aws):
     ids=["another type", "no ID"],
 )
 def test_a_newer_object_that_it_may_have_become_is_named(sk, contents, then, now):
-    said = sk("restore", "t.a", *contents(state(then), state(now))).stderr
-    assert "t.a may be the same real object as the newer" in said
+    restore = "restore", "t.a", *contents(state(then), state(now))
+    for said in (sk.refuses(*restore), sk(*restore, "--no-verify").stderr):
+        assert "t.a may be the same real object as the newer" in said
     assert not sk("restore", "t.a", *contents(state(then, now), state(now))).stderr
 
 

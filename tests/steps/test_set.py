@@ -1,6 +1,7 @@
 """`set` and `unset`."""
 
 import json
+import re
 
 import pytest
 
@@ -33,6 +34,7 @@ FIX_CASE = """set: {address: '**.t.a', where: "'resourcegroups' in attributes.id
 
 def applied(sk, *steps, before=BEFORE, flags=()):
     path = sk.write("terraform.tfstate", before)
+    sk("backup")  # Some of these steps would change their own result.
     return sk.one("apply", sk.playbook(*steps), "--yes", *flags), path
 
 
@@ -47,9 +49,10 @@ def paths(result):
 def test_only_the_id_with_the_wrong_case_is_corrected_and_no_other_byte(sk):
     before = BEFORE.replace(b"0.1", b"0.10000000000000000000010").replace(b'"x"', b'"\\u0078"')
     result, path = applied(sk, FIX_CASE, before=before)
-    assert paths(result) == {"t.a[0]": ["id"]}
+    assert paths(result) == {"t.a[0]": ["id", "(identity_schema_version)", "(identity)"]}
+    without_identity = re.sub(rb' *"identity_schema_version.*?},\n', b"", before, flags=re.DOTALL)
     assert same_but_for_serial(
-        path.read_bytes(), before.replace(b"resourcegroups", b"resourceGroups")
+        path.read_bytes(), without_identity.replace(b"resourcegroups", b"resourceGroups")
     )
     assert "already applied" in sk("apply", "playbook.yaml", "--again", "--yes").stdout
     assert "changed t.a[0]" in sk.refuses("revert", sk.one("history")["runs"][0]["run"], "--yes")
@@ -86,7 +89,7 @@ def test_fields_are_set_in_their_place_and_a_schema_version_warns(sk):
     step = on_a("set", "fields: {schema_version: 2, create_before_destroy: true}")
     result, path = applied(sk, step)
     assert paths(result) == {"t.a[0]": ["(schema version 0 to 2)", "(create_before_destroy)"]}
-    assert "Add --verify" in result["findings"][0]["hint"]
+    assert "no real plan has shown" in result["findings"][0]["message"]
     assert list(objects(path.read_bytes())["t.a[0]"])[-2:] == ["private", "create_before_destroy"]
     back = on_a("set", "fields: {schema_version: 0, create_before_destroy: false}")
     sk("apply", sk.playbook(back, name="back.yaml"), "--yes")
@@ -299,6 +302,8 @@ def test_a_path_that_leads_nowhere_is_told_the_way(sk):
 
 def test_an_id_that_another_object_has_is_warned_of_and_its_undo_forgets_nothing(sk):
     sk.write("terraform.tfstate", BEFORE)
-    done = sk("apply", sk.playbook(on_a("set", f"attributes: {{id: {SOUND_ID}}}")), "--yes")
+    done = sk(
+        "apply", sk.playbook(on_a("set", f"attributes: {{id: {SOUND_ID}}}")), "--yes", "--no-verify"
+    )
     assert "share a type and an ID with one another: t.a[0], t.a[1]" in done.stderr
     assert "forgets" not in sk("rollback", "--yes").text

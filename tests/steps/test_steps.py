@@ -20,6 +20,7 @@ def run(sk):
 
     def apply(before, *steps, **options):
         path = sk.write("terraform.tfstate", before) if before else sk.folder / "terraform.tfstate"
+        statekit.backup()  # Or the store could not tell whether a swap has run.
         result = statekit.apply(sk.playbook(*steps), **options)
         return path.read_bytes(), "\n".join(map(str, result.states[0].findings))
 
@@ -192,7 +193,8 @@ def test_a_split_resource_leaves_its_dependants_depending_on_both_halves(run):
     assert objects(after)["t.b"]["dependencies"] == ["t.a", "t.c"]
 
 
-def test_mixed_empty_and_digit_keys_warn(run):
+def test_mixed_empty_and_digit_keys_warn_whoever_takes_the_risk(run, monkeypatch):
+    monkeypatch.setenv("STATEKIT_VERIFY", "none")
     before = state(resource("t.a", 0, 1))
     assert "more than one kind" in run(before, "move: {from: 't.a[0]', to: 't.a[\"x\"]'}")[1]
     assert "the empty string" in run(before, "rekey: {address: t.a, keys: [a, '']}")[1]
@@ -245,7 +247,8 @@ def test_a_move_that_leaves_its_modules_provider_behind_warns(run):
     assert "no longer in" in run(before, "move: {from: module.m.t.a, to: t.a}")[1]
 
 
-def test_a_state_that_is_already_at_the_new_address_says_so_and_names_the_source(run):
+def test_a_state_that_is_already_at_the_new_address_says_so_and_names_the_source(sk, run):
+    sk.write("terraform.tfstate.backup", state(resource("t.old")))
     before = state(resource("t.new"), resource("t.k", "x"))
     steps = "move: {from: t.old, to: t.new}", "rekey: {address: t.k, keys: [x]}"
     after, findings = run(before, *steps, "remove: {address: t.gone, optional: true}")

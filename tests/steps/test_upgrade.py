@@ -37,9 +37,10 @@ def test_schemas_and_the_configuration_give_typed_attributes_and_key_0(sk):
     assert [f["code"] for f in sk.one("doctor")["findings"]] == []
 
 
-def test_without_schemas_attributes_stay_flat_with_a_warning(sk):
+def test_without_schemas_attributes_stay_flat_only_on_request(sk):
     path = sk.write("terraform.tfstate", corpus("v3-estate"))
-    assert "attributes stay flat" in sk(*UPGRADE, "0.13").stderr
+    assert "attributes stay flat" in sk.refuses(*UPGRADE, "0.13")
+    assert "attributes stay flat" in sk(*UPGRADE, "0.13", "--no-verify").stderr
     assert objects(path.read_bytes()) == objects(corpus("jump-flat"))
 
 
@@ -54,7 +55,7 @@ def test_a_source_comes_from_the_flag_then_the_configuration_then_the_table(sk):
     assert "--provider acme=" in said
     required = 'acme = { source = "example.com/a/acme" }\n github = { source = "old/github" }'
     sk.write("versions.tf", f"terraform {{\n required_providers {{\n {required}\n }}\n}}\n")
-    sk(*UPGRADE, "tofu", "--provider", "github=new/github")
+    sk(*UPGRADE, "tofu", "--provider", "github=new/github", "--no-verify")
     sources = [
         "registry.opentofu.org/hashicorp/aws",
         "registry.opentofu.org/new/github",
@@ -128,7 +129,7 @@ def test_todays_syntax_is_read(sk):
         "main.tf",
         'resource "random_shuffle" "order" {\n  count = 1\n  a = 1e40\n  b = provider::aws::arn_parse("x").id\n}\n',
     )
-    sk(*UPGRADE, "1.x")
+    sk(*UPGRADE, "1.x", "--no-verify")
     assert "random_shuffle.order[0]" in sk.addresses()
 
 

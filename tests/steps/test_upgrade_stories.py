@@ -50,9 +50,8 @@ def follow(sk, section, **replacements):
 
 
 def sizes_of_verified_groups(said):
-    group = r"Each of these (\d+) states has the same changes:\n(?:  note: .*\n)*"
-    verified = "  note: verified: a real plan shows no changes"
-    return [int(size) for size in re.findall(group + verified, said)]
+    group = r"Each of these (\d+) states has the same changes:\n(?s:(?!Verdict).)*"
+    return [int(size) for size in re.findall(f"{group}Verdict: verified", said)]
 
 
 def test_terraform_shows_a_state_that_reads_another(sk):
@@ -85,13 +84,16 @@ def test_a_change_of_an_outputs_shape_is_told_from_one_of_its_type(sk):
     document = json.loads((path := tf.path / "terraform.tfstate").read_text())
     document["modules"][0]["outputs"]["three"] = {"type": "string", "value": "3"}
     path.write_text(json.dumps(document))
-    said = sk(*UPGRADE, "--verify").stderr
-    assert "output ids, from a list of strings to a list of lists of strings" in said
-    assert "only the type of the outputs three" in said
+    reshaped = "output.ids, from a list of strings to a list of lists of strings"
+    assert reshaped in sk.refuses(*UPGRADE, "--verify")
+    assert reshaped in sk(*UPGRADE, "--dry-run").stderr
+    said = sk(*UPGRADE, "--verify", "--verify-allow", "output.ids").stderr
+    assert "only the type of output.three" in said
 
 
 def test_an_upgrade_names_the_workspaces_that_it_leaves(sk):
     sk.write("main.tf", "")
+    sk.env["STATEKIT_VERIFY"] = "none"
     for name in ("", "terraform.tfstate.d/blue/", "terraform.tfstate.d/green/"):
         sk.write(f"{name}terraform.tfstate", corpus("v3-edge"))
     said = sk(*UPGRADE, env={"TF_WORKSPACE": "blue"}).stdout
@@ -113,7 +115,7 @@ def test_a_folder_that_terraform_initialised_moves_to_opentofu(sk):
     tf("init")
     tf.apply().use("tofu")
     done = sk("apply", "terraform-to-opentofu", "--binary", tf.binary, "--verify", "--yes")
-    assert "verified: a real plan shows no changes" in done.stdout
+    assert "Verdict: verified" in done.stdout
     sk.write("../home/cli.tfrc", "")
     assert tf.init().plan() == 0
 
@@ -179,7 +181,7 @@ def test_a_terragrunt_0_18_tree_is_converted_and_upgraded(sk, bucket):
     sk.write(
         "live/app/main.tf", 'terraform {\n backend "s3" {}\n}\nresource "null_resource" "a" {}\n'
     )
-    assert "verified: a real plan shows no changes" in follow(sk, "Terragrunt 0.18")
+    assert "Verdict: verified" in follow(sk, "Terragrunt 0.18")
     at.folder, at.binary = "live/app", programs.binary("terragrunt")
     at.run("plan", "-detailed-exitcode")
     assert "null_resource.a" in at.run("show").stdout
@@ -196,8 +198,10 @@ def test_each_entry_of_a_fleet_has_its_own_configuration(sk):
     sk.write("fleets/all.yaml", fleet % ", ".join(entries))
     book = sk.playbook("move: {from: terraform_data.old, to: 'terraform_data.{{ vars.to }}'}")
     sk("plan", book, "--fleet", "fleets/all.yaml", "--out", "saved")
-    done = sk("apply", "--plan", "saved", "--verify", "--dir", "a", "--binary", tf.binary, "--yes")
-    assert done.stdout.count("verified") == 2
+    done = sk.json(
+        "apply", "--plan", "saved", "--verify", "--dir", "a", "--binary", tf.binary, "--yes"
+    )
+    assert [each["verdict"] for each in done["states"]] == ["verified"] * 2
     sk.write("fleets/all.yaml", fleet % "{location: ../a.tfstate, dir: a}")
     assert "all.yaml:3: `dir` names no folder" in sk.refuses("list", "--fleet", "fleets/all.yaml")
 

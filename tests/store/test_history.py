@@ -18,6 +18,7 @@ APPLY = ("apply", "migrations", "-s", "a.tfstate")
 def swapping(sk, estate):
     estate.create(a=[resource("t.pair", 0, 1)])
     sk.playbook(SWAP, name="migrations/1.yaml")
+    estate.back_up("a")  # Or the store could not tell whether the swap has run.
 
 
 def is_pending(location="a.tfstate"):
@@ -46,7 +47,7 @@ def test_a_revert_of_a_revert_puts_the_playbook_back_in_effect(sk, estate, swapp
     for expected in (True, False, True, False):
         run = estate.run("revert", run)
         assert is_pending() == expected
-    assert outcomes(sk) == ["written", "undone", "written", "undone", "written"]
+    assert outcomes(sk) == ["written", "undone", "written", "undone", "written", "stored"]
     assert formats(sk) == [1, 1, 2, 1, 2]  # Release 0.1 would swap again after those two.
 
 
@@ -60,9 +61,9 @@ def test_a_copy_has_the_playbooks_of_its_source(sk, estate, swapping):
     estate.run("rollback", replaced)
     assert not is_pending("b.tfstate")
     shutil.copy(estate.path("a"), estate.path("c"))
-    assert is_pending("c.tfstate")
-    estate.run("copy", "a.tfstate", "c.tfstate")
     assert not is_pending("c.tfstate")
+    estate.run("copy", "a.tfstate", "c.tfstate")
+    assert sk.one("history", "c.tfstate")["runs"][0]["playbooks"] == ["1.yaml"]
     estate.create(unknown=[resource("t.pair", 0, 1)])
     estate.run("copy", "unknown.tfstate", "a.tfstate", "--force")
     assert is_pending()
@@ -101,6 +102,7 @@ def test_a_kept_version_has_the_playbooks_of_its_time(sk, estate, gitlab, swappi
         )
 
     refresh(2)
+    sk("backup", *at)
     estate.run("apply", "migrations", *at)
     refresh(4)
     refresh(5)
@@ -152,6 +154,7 @@ def test_a_backup_or_a_mark_that_overlaps_with_a_run_hides_nothing(
     for order in ("run waits", "other waits", "other comes in the middle of the write"):
         shutil.rmtree(sk.store, ignore_errors=True)
         estate.path("a").write_bytes(before)
+        estate.back_up("a")
         if order == "run waits":
             with sk.at_prompt(*APPLY):
                 sk(*overlapping, "-s", "a.tfstate")
@@ -162,12 +165,13 @@ def test_a_backup_or_a_mark_that_overlaps_with_a_run_hides_nothing(
         else:
             step = 1
             while (writing := sk.stopped_at(step, *APPLY, "--yes")) and not list(
-                sk.store.glob("records/*/*.json")
+                sk.store.glob("records/*/*.commit.json")
             ):
                 writing.terminate()
                 resume(writing, 130)
                 shutil.rmtree(sk.store)
                 estate.path("a").write_bytes(before)
+                estate.back_up("a")
                 step += 1
             sk(*overlapping, "-s", "a.tfstate")
             resume(writing)
@@ -180,6 +184,7 @@ def test_a_backup_or_a_mark_that_overlaps_with_a_run_hides_nothing(
 
 def test_a_fleet_is_not_written_if_a_playbook_was_marked_at_the_prompt(sk, estate, swapping):
     estate.create(b=[resource("t.pair", 0, 1)])
+    estate.back_up("b")
     with sk.at_prompt("apply", "migrations", *estate.flags("ab"), "--jobs", "1", code=1) as asked:
         sk(*APPLY, "--mark-applied")
     assert "history changed since it was planned" in asked.text
@@ -200,7 +205,7 @@ def test_records_of_release_0_1_are_worked_out_among_newer_ones(sk, estate, swap
     estate.back_up("a")
     assert not is_pending()
     undo = by_colleague("rollback", run)
-    assert (is_pending(), outcomes(sk)) == (True, ["written", "stored", "undone"])
+    assert (is_pending(), outcomes(sk)) == (True, ["written", "stored", "undone", "stored"])
     estate.run("rollback", undo)
     assert not is_pending()
     by_colleague("revert", run)

@@ -61,10 +61,10 @@ def test_a_module_moves_from_s3_to_gitlab_and_both_sides_plan_clean(sk, bucket, 
         ]
     )
     giver.apply().write(main)
-    done = sk(
+    done = sk.json(
         *LOGS, "-s", "giver", "--into", "taker", "--create", "--verify", "--binary", giver.binary
     )
-    assert done.stdout.count("verified") == 2
+    assert [each["verdict"] for each in done["states"]] == ["verified"] * 2
     assert (giver.plan(), taker.plan()) == (0, 0)
 
 

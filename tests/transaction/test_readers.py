@@ -70,7 +70,9 @@ def test_a_plan_that_removes_or_reshapes_an_output_names_its_readers(sk):
         "restore: {address: output.ids, from: '{{ vars.source }}', other_lineage: true, optional: true}",
     )
     fleet = "version: 1\nvars: {source: c}\nwaves: [{name: w, states: [{location: a, vars: {source: old}}, b, c]}]"
-    said = sk("plan", book, "--fleet", sk.write("fleet.yaml", fleet)).stderr
+    plan = "plan", book, "--fleet", sk.write("fleet.yaml", fleet)
+    assert "breaks-readers" in sk.refuses(*plan)
+    said = sk(*plan, "--no-verify").stderr
     assert (
         "a/terraform.tfstate: this removes output.gone, changes output.ids from a list of strings to a map "
         "of strings, and is read by b/terraform.tfstate\n" in said.replace(f"{sk.folder}/", "")

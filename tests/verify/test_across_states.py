@@ -59,7 +59,8 @@ def test_an_unknown_output_a_narrowed_plan_and_no_configuration_are_refused(sk):
     command = "apply", sk.playbook(SYNC), "--binary", tf.binary, "--yes"
     assert "cannot set output.id" in sk.refuses(*command)
     assert "needs a full plan" in sk.refuses(*command, "--tf-arg=-target=terraform_data.a")
-    assert "--dir" in sk.refuses(*command, "-s", "terraform.tfstate")
+    elsewhere = sk.write("other.tfstate", (tf.path / "terraform.tfstate").read_bytes())
+    assert "--dir" in sk.refuses(*command, "-s", elsewhere)
 
 
 def test_the_first_plan_after_an_upgrade_is_clean(sk):
@@ -146,7 +147,10 @@ def test_a_fleet_is_planned_sources_first_and_passes_outputs_on(sk):
     done = sk(
         "apply", sk.playbook(SYNC), "--recursive", "--verify", "--binary", last.binary, "--yes"
     )
-    assert "no changes, with the new outputs of m/terraform.tfstate" in done.stdout
+    assert (
+        "with the new outputs of m/terraform.tfstate" in done.stdout
+        and "Verdict: verified" in done.stdout
+    )
     assert [(outputs(tf)["name"]["value"], tf.plan()) for tf in readers] == [("new", 0)] * 2
 
 
@@ -229,7 +233,7 @@ def test_a_reader_that_would_pass_a_change_on_fails(sk):
     said = sk(
         "apply", sk.playbook(SYNC), "-s", "source", "--reader", "user", "--yes", code=1
     ).stderr
-    assert "would change the outputs z" in said
+    assert "would change output.z" in said
     assert outputs(source)["name"]["value"] == "old"
 
 

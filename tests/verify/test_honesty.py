@@ -107,7 +107,7 @@ def test_an_import_never_reaches_the_real_backend(sk, bucket, wiped_by):
     code, env = int(wiped_by == "a hook"), {"TG_SOURCE_UPDATE": "true"}
     done = sk("plan", playbook, "-s", "app", "--verify", env=env, code=code)
     assert bucket.place("right").get() == before
-    assert ("does not use the candidate" if code else "verified") in done.text
+    assert ("does not use the candidate" if code else "Verdict: verified") in done.text
 
 
 @pytest.mark.parametrize("folder", ["app", "module"])
@@ -133,4 +133,4 @@ def test_an_object_is_still_touched_after_a_moved_block_takes_it_further(sk):
 def test_a_key_that_terraform_spells_in_another_way_is_covered(sk):
     keyed = 'resource "terraform_data" "%s" {\nfor_each = toset(["\\U0001FAE8"])\n}\n'
     Terraform(sk, "1.15").write(keyed % "a").apply().write(keyed % "b")
-    assert "verified: " in sk(*MOVE, "--binary", programs.binary("1.15")).stdout
+    assert "Verdict: verified" in sk(*MOVE, "--binary", programs.binary("1.15")).stdout

@@ -31,7 +31,7 @@ def assert_stops_crossed_keys(sk, tf, *flags):
     assert '\n    module.svc["web"].null_resource.app\n' in others
     assert tf.files() == before
     assert not list(Path(sk.env["TMPDIR"]).glob("statekit-*"))
-    assert "verified" in sk("apply", REKEY_PLAYBOOK, "--verify", "--yes", *flags).stdout
+    assert "Verdict: verified" in sk("apply", REKEY_PLAYBOOK, "--verify", "--yes", *flags).stdout
 
 
 def test_crossed_keys_are_stopped(sk, tf):
@@ -81,7 +81,7 @@ def test_through_terragrunt(sk, bucket, root):
     sk.run(terragrunt, "plan", "-detailed-exitcode", cwd=tf.path / "live/prod/app")
 
 
-def test_an_allowance_is_narrow_and_outputs_only_warn(sk):
+def test_an_allowance_is_narrow_and_a_changed_output_needs_one(sk):
     text = 'resource "terraform_data" "%s" {\n input = "%s"\n}\noutput "o" {\n value = "%s"\n}\n'
     tf = Terraform(sk, "1.15").write(text % ("a", "old", "old")).apply()
     sk.env["STATEKIT_BINARY"] = tf.binary
@@ -92,7 +92,9 @@ def test_an_allowance_is_narrow_and_outputs_only_warn(sk):
         return sk("plan", book, "--verify", code=code).stderr
 
     tf.write(text % ("b", "old", "new"))
-    assert "warning" in plan("", 0)
+    assert "change output.o" in plan("", 1)
+    plan("{address: '*.*', action: update}", 1)
+    plan("{address: output.o, action: update}", 0)
     tf.write(text % ("b", "new", "old"))
     assert "update terraform_data.b (input)" in plan("", 1)
     plan("{address: terraform_data.b, action: update, attributes: [other]}", 1)

@@ -27,8 +27,8 @@ ESTATE = state(
 
 def diff_of(sk, *steps, flags=(), before=ESTATE):
     sk.write("terraform.tfstate", before)
-    lines = sk("plan", sk.playbook(*steps), *flags).stdout.splitlines()
-    return [line.removeprefix("  ") for line in lines[1:-2]]
+    lines = sk("plan", sk.playbook(*steps), "--again", *flags).stdout.splitlines()
+    return [line.removeprefix("  ") for line in lines[1 : lines.index("")]]
 
 
 @pytest.mark.parametrize(
@@ -191,7 +191,7 @@ def test_many_instances_share_a_line_and_every_forgotten_key_is_listed(sk):
     sk.write("terraform.tfstate", state(resource("module.m.t.a", *range(500))))
     lines = sk("rm", "module.m", "--yes", env={"COLUMNS": 80}).stdout.splitlines()
     assert lines[1:3] == ["  module.m", "    remove  t.a   (500 instances)"]
-    assert " ".join(lines[3:-3]).split() == [f"[{n}]" for n in range(500)]
+    assert " ".join(lines[3 : lines.index("")]).split() == [f"[{n}]" for n in range(500)]
     assert len(lines) < 50 and max(map(len, lines)) <= 80
     restored = sk("restore", "module.m", "--from", "@1", "--yes").stdout
     assert "  module.m\n    add     t.a   (500 instances)\n\nDone" in restored
