@@ -22,7 +22,8 @@ class Computed:
 
 
 COMPUTED = Computed()
-_EXPONENT = re.compile(rb"(?<=[ (\[])(-?[0-9]+)([eE][+-]?[0-9]+)\b")  # The grammar wants 1.0e40.
+# The grammar rejects 1e40, and wants 1.0e40.
+_EXPONENT = re.compile(rb"(?<![\w.])([0-9]+)([eE][+-]?[0-9]+)\b")
 # How many labels each block has, which the JSON syntax does not say.
 _LABELS = {"resource": 2, "data": 2, "module": 1, "provider": 1, "terraform": 0}
 _INNER_LABELS = {"backend": 1, "cloud": 0, "required_providers": 0, "encryption": 0}
@@ -97,9 +98,25 @@ def parse(text: str, name: str) -> Block:
     """Errors are noted and not raised: the grammar rejects a little that Terraform accepts."""
     source = text.encode()
     tree = parse_tree(source, name)
-    if tree.has_error:
-        tree = parse_tree(_EXPONENT.sub(rb"\1.0\2", source), name)
+    if tree.has_error and _EXPONENT.search(source):
+        tree = parse_tree(_with_decimal_points(source, name), name)
     return _to_block(tree, Block("file"), name)
+
+
+def without_exponents(source: bytes) -> bytes:
+    """A text of the same length and structure that the grammar accepts. Its strings may differ."""
+    return _EXPONENT.sub(lambda found: b"1" * len(found[0]), source)
+
+
+def _with_decimal_points(source: bytes, name: str) -> bytes:
+    """Only numbers change, and not what looks like one in a string, a comment or a name."""
+    outline = parse_tree(without_exponents(source), name)
+
+    def mended(found: re.Match[bytes]) -> bytes:
+        node = outline.named_descendant_for_byte_range(*found.span())
+        return found.expand(rb"\1.0\2") if node and node.type == "numeric_lit" else found[0]
+
+    return _EXPONENT.sub(mended, source)
 
 
 def _to_block(node: "Node", block: Block, name: str) -> Block:
