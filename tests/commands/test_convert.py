@@ -77,6 +77,8 @@ def test_a_folder_with_json_imports_and_a_move_between_states(sk):
         (migration("mv t.a"), "action 1: `mv` with 1 arguments"),
         (migration("mv t.a t.b", "xmv t.* t.$1_x"), "action 2: in t.$1_x"),
         (migration("""xmv 't.a["x-*"]' 't.a["$1"]'"""), "inside a key"),
+        (migration("import t.a[0] x", "mv t.a t.b"), "statekit runs imports last"),
+        (migration("import module.m.t.a x", "xmv t.* u.$1"), "statekit runs imports last"),
         ('migration "state" "a" {\n  actions = [\n}\n', "does not parse"),
     ],
 )
@@ -153,7 +155,7 @@ def test_real_terragrunt_renders_the_converted_tree(sk, newline):
     for name, text in old.items():
         sk.write(f"live/{name}", text.replace("\n", newline))
     convert = ("convert", "terragrunt", "live", "--shared", "common.tfvars")
-    assert "+inputs = {" in sk(*convert, code=1).stdout
+    assert "+inputs = local.variables" in sk(*convert, code=1).stdout
     assert not list(sk.folder.rglob("*.hcl"))
     assert "delete live/prod/app/terraform.tfvars" in sk(*convert, "--yes").stderr
     assert (len(list(sk.folder.rglob("*.hcl"))), len(list(sk.folder.rglob("*.tfvars")))) == (3, 5)
@@ -260,7 +262,112 @@ def test_another_prefix_of_a_found_path_needs_a_person(sk):
     converted_case(sk, "terragrunt-var-files")
     root = sk.folder / "terraform.tfvars"
     root.write_text(root.read_text().replace("get_tfvars_dir", "get_parent_tfvars_dir"))
-    assert "remove its prefix" in sk("convert", "terragrunt", ".", "--yes").stderr
+    assert "remove its prefix" in sk.refuses("convert", "terragrunt", ".", "--yes")
+
+
+INCLUDING = 'terragrunt = {\n  include {\n    path = "%s"\n  }\n}\n'
+FINDING = INCLUDING % "${find_in_parent_folders()}"
+VALUES = """
+names  = ["a", "b"]
+count_ = 1e3
+is_on  = false
+digits = "12"
+text   = "run 2e5 ${x} %{y}"
+/* Two
+   lines. */
+tags {
+  Team = "ops"
+}
+"""
+UNTYPED = """
+terraform {
+  backend "local" {}
+}
+variable "names" {}
+variable "count_" {}
+variable "is_on" {}
+variable "digits" { type = any }
+variable "text" {}
+variable "tags" { default = {} }
+variable "size" { default = "small" }
+resource "terraform_data" "each" { count = length(var.names) }
+output "all" { value = [var.names, var.count_, var.is_on, var.digits, var.text, var.tags, var.size] }
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("parent", ["only settings", "a unit too"])
+def test_run_all_works_on_the_converted_tree_and_values_keep_their_types(sk, parent):
+    path = f"{sk.folder}/states/${{path_relative_to_include()}}/s.json"
+    root = f'terragrunt = {{\nremote_state {{\nbackend = "local"\nconfig {{\npath = "{path}"\n}}\n}}\n}}\n'
+    sk.write("live/terraform.tfvars", f'{root}size = "large"\n{VALUES}')
+    sizes = {"app": "small", "db": "small"} | ({".": "large"} if parent == "a unit too" else {})
+    sk.write("live/app/terraform.tfvars", FINDING + VALUES)
+    source = 'terraform {\n source = "../../module"\n }\n include'
+    by_path = INCLUDING % "${get_tfvars_dir()}/../terraform.tfvars"
+    sk.write("live/db/terraform.tfvars", VALUES + by_path.replace("include", source))
+    for folder in ("module", *(f"live/{name}" for name in sizes if name != "db")):
+        sk.write(f"{folder}/main.tf", UNTYPED)
+    sk("convert", "terragrunt", "live", "--yes")
+    assert "/* Two\n   lines. */" in (sk.folder / "live/app/terragrunt.hcl").read_text()
+    for old in sk.folder.rglob("terraform.tfvars"):
+        old.unlink()
+    env = {"TG_TF_PATH": programs.binary("1.15"), "TG_NON_INTERACTIVE": "true"}
+    run_all = programs.binary("terragrunt"), "run", "--all", "--", "apply"
+    sk.run(*run_all, cwd=sk.folder / "live", env=env)
+    for name, size in sizes.items():
+        applied = (sk.folder / "states" / name / "s.json").read_bytes()
+        values = [["a", "b"], 1000, False, "12", "run 2e5 ${x} %{y}", {"Team": "ops"}, size]
+        assert json.loads(applied)["outputs"]["all"]["value"] == values
+        assert len(ids(applied)) == 2
+
+
+@pytest.mark.slow
+def test_a_list_for_a_variable_with_no_type_gives_two_instances_in_the_old_order_of_files(sk):
+    sk.write("app/terraform.tfvars", 'terragrunt = {}\nnames = ["a", "b"]\nsize = "small"\n')
+    sk.write("app/a.auto.tfvars", 'size = "large"\n')
+    code = 'variable "names" {}\nvariable "size" {}\noutput "o" { value = var.size }\n'
+    sk.write("app/main.tf", code + 'resource "terraform_data" "a" { count = length(var.names) }\n')
+    sk("convert", "terragrunt", "app", "--yes")
+    (sk.folder / "app/terraform.tfvars").unlink()
+    env = {"TG_TF_PATH": programs.binary("1.15"), "TF_VAR_names": "ignored"}
+    plan = programs.binary("terragrunt"), "plan", "-no-color"
+    said = sk.run(*plan, cwd=sk.folder / "app", env=env).text
+    assert ("2 to add" in said, 'o = "large"' in said) == (True, True)
+
+
+def reading(path):
+    return f'terragrunt = {{\nterraform {{\nextra_arguments "v" {{\noptional_var_files = ["{path}"]\n}}\n}}\n}}\n'
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"terraform.tfvars": reading("${get_parent_tfvars_dir()}/terraform.tfvars")},
+        {"terraform.tfvars": reading("${find_in_parent_folders()}")},
+        {"top.tfvars": reading("${get_parent_tfvars_dir()}/top.tfvars")},
+        {"prod/app/terraform.tfvars": INCLUDING % '${get_env("PARENT", "")}'},
+        {"prod/root.hcl": ""},
+        {"prod/root.tfvars": ROOT_FILE},
+    ],
+    ids=["by name", "by search", "named parent", "unknown parent", "hidden", "hidden later"],
+)
+def test_what_would_silently_read_another_file_or_none_is_refused(sk, files):
+    tree = {"terraform.tfvars": ROOT_FILE, "prod/app/terraform.tfvars": FINDING, **files}
+    for name, text in tree.items():
+        sk.write(name, text)
+    assert "[not-convertible]" in sk.refuses("convert", "terragrunt", ".", "--yes")
+    assert sum(path.is_file() for path in sk.folder.rglob("*")) == len(tree)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("setting", ["skip = true", "lock {\nbackend = 1\n}", "other = 1"])
+def test_terragrunt_itself_stops_at_a_setting_that_was_only_warned_of(sk, setting):
+    sk.write("terraform.tfvars", f"terragrunt = {{\n{setting}\n}}\n")
+    sk.write("main.tf", "")
+    assert "Terragrunt has no" in sk("convert", "terragrunt", ".", "--yes").stderr
+    env = {"TG_TF_PATH": programs.binary("1.15")}
+    assert "Unsupported" in sk.run(programs.binary("terragrunt"), "plan", env=env, code=1).text
 
 
 @pytest.mark.slow
@@ -294,9 +401,12 @@ def test_the_output_says_how_to_mark_what_tfmigrate_has_applied(sk):
     sk.write("terraform.tfstate", state(resource("t.a"), resource("t.b")))
     said = sk("convert", "tfmigrate", ".", "--out", "new").stderr
     (command,) = (line for line in said.splitlines() if "--mark-applied" in line)
+    assert [change["to"] for change in sk.one("plan", "new")["changes"]] == ["t.d"]
     sk.run("sh", "-c", command)
     assert [change["to"] for change in sk.one("plan", "new")["changes"]] == ["t.d"]
     sk.write(".tfmigrate.hcl", settings % ("s3", 'bucket = "b"'))
     (sk.folder / "old/history.json").unlink()
     said = sk("convert", "tfmigrate", "old").stderr
     assert ("--status unapplied" in said, said.count("--mark-applied")) == (True, 2)
+    assert "[not-convertible]" in sk.refuses("convert", "tfmigrate", "old", "--out", "other")
+    sk("convert", "tfmigrate", "old/2.hcl", "--out", "other")

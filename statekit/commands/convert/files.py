@@ -8,6 +8,11 @@ from pathlib import Path
 from statekit.errors import Diagnostic, StatekitError, some
 
 
+def refusal(problem: str, hint: str, where: str | None = None) -> StatekitError:
+    """For what would convert to a file that runs, and gives another result than the old one."""
+    return StatekitError.of([Diagnostic(problem, hint, where, code="not-convertible")])
+
+
 @dataclass(frozen=True)
 class NewFile:
     source: Path

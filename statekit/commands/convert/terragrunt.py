@@ -1,13 +1,14 @@
-"""Terragrunt 0.18's terraform.tfvars as terragrunt.hcl."""
+"""Terragrunt 0.18's terraform.tfvars as terragrunt.hcl, or as root.hcl if it is a parent."""
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from statekit.commands.convert.files import Conversion, NewFile
+from statekit.commands.convert.files import Conversion, NewFile, refusal
+from statekit.commands.convert.includes import OLD_FILE, ROOT_FILE, Includes, parent_name
 from statekit.commands.convert.tfvars import BLOCKS, Tfvars, descendants, members, value_of
 from statekit.commands.convert.to_yaml import to_yaml
 from statekit.errors import Diagnostic, Problems, StatekitError, note, some, warning
@@ -18,7 +19,6 @@ from statekit.terraform.terragrunt import UNIT_FILE
 if TYPE_CHECKING:
     from tree_sitter import Node
 
-OLD_FILE = "terraform.tfvars"
 _RENAMED = {
     "get_tfvars_dir": "get_terragrunt_dir",
     "get_parent_tfvars_dir": "get_parent_terragrunt_dir",
@@ -27,10 +27,22 @@ _INNER_BLOCKS = ("extra_arguments", "before_hook", "after_hook")
 _SETTINGS = ("prevent_destroy", "skip", "iam_role")
 _HAS_SETTINGS = re.compile(r'^\W*terragrunt"?\s*=?\s*\{', re.MULTILINE)
 _FILE_NAME = re.compile(rb'[^/"]+\.tfvars(?=")')
+_ANY_FILE_NAME = re.compile(r"[\w.-]+\.tfvars(?![\w.])")
 _FINDS_PARENT = re.compile(r"find_in_parent_folders\(\s*\)")
 _PREFIX = re.compile(rb'(\$\{[^{}]*\}|[^"=\s{}])*\Z')
 _OWN_FOLDER = re.compile(rb"(\$\{\s*get_tfvars_dir\(\s*\)\s*\}|\.)/")
 _LIST_FUNCTION = re.compile(r'"\$\{\s*(get_terraform_commands_that_need_\w+\(\))\s*\}"')
+_INCLUDE_BESIDE = f'include {{\n  path = "${{get_terragrunt_dir()}}/{ROOT_FILE}"\n}}'
+# The file's name sorts first, so that other files overrule it as they did terraform.tfvars.
+_PASS_VARIABLES = """inputs = local.variables
+
+# Through `inputs` alone, a variable with no `type` would get a string.
+generate "variables" {
+  path              = "00-terragrunt.auto.tfvars.json"
+  if_exists         = "overwrite"
+  disable_signature = true
+  contents          = jsonencode(local.variables)
+}"""
 
 
 def convert(root: Path, shared: Sequence[str]) -> Conversion:
@@ -42,15 +54,24 @@ def convert(root: Path, shared: Sequence[str]) -> Conversion:
     chosen = [path for path in paths if any(fnmatchcase(path.name, glob) for glob in globs)]
     if absent := [glob for glob in globs if not any(fnmatchcase(p.name, glob) for p in chosen)]:
         problems.add(f"no .tfvars file is named {some(absent)}", "Check --shared.", str(root))
+    files = []
     for path in paths:
         with problems:
-            is_unit = _HAS_SETTINGS.search(read_text(path, "variables file"))
-            if is_unit or path in chosen:
-                _convert_file(Tfvars(path), path in chosen, conversion)
+            if path in chosen or _HAS_SETTINGS.search(read_text(path, "variables file")):
+                files.append(Tfvars(path))
+    problems.raise_any()
+    includes = Includes([file for file in files if file.setting()])
+    old_names = {OLD_FILE, *(file.path.name for file in files if file.setting())}
+    for file in files:
+        with problems:
+            if file.setting():
+                _convert_settings(file, includes, old_names, conversion)
+            elif file.path in chosen:
+                _convert_shared(file, conversion)
     problems.raise_any()
     if not conversion.files and not conversion.notes:
         raise StatekitError(f"no {OLD_FILE} has a `terragrunt` block", "Check the path.", str(root))
-    if old := [file.source for file in conversion.files if file.path.suffix == ".hcl"]:
+    if old := sorted({file.source for file in conversion.files if file.path.suffix == ".hcl"}):
         hint = "Terraform loads them by itself, and fails on their `terragrunt` block."
         conversion.notes.append(
             warning(f"when you have checked the new files, delete {some(old)}", hint)
@@ -66,43 +87,64 @@ def _files_under(root: Path) -> list[Path]:
     return sorted(paths)
 
 
-def _new_name(old: str) -> str:
-    return UNIT_FILE if old == OLD_FILE else f"{old.removesuffix('.tfvars')}.hcl"
+def _is_taken(path: Path, conversion: Conversion) -> bool:
+    if is_taken := path.exists():
+        conversion.notes.append(
+            note("this file exists already, so it was left alone", where=str(path))
+        )
+    return is_taken
 
 
-def _convert_file(file: Tfvars, is_shared: bool, conversion: Conversion) -> None:
+def _convert_shared(file: Tfvars, conversion: Conversion) -> None:
+    if not _is_taken(path := file.path.with_suffix(".yaml"), conversion):
+        conversion.files.append(NewFile(file.path, file.original, path, to_yaml(file)))
+        read = f'yamldecode(file(find_in_parent_folders("{path.name}")))'
+        hint = f"Merge {read} into each unit's `local.variables`."
+        conversion.notes.append(warning("units still read the .tfvars file", hint, str(file.path)))
+
+
+def _convert_settings(
+    file: Tfvars, includes: Includes, old_names: Collection[str], conversion: Conversion
+) -> None:
     settings = [item for item in members(file.root) if file.name(item) == "terragrunt"]
     if len(settings) > 1:
         raise StatekitError(
             "there are two `terragrunt` blocks", "Merge them.", file.where(settings[1])
         )
-    if not settings and not is_shared:
+    names = includes.new_names(file)
+    missing = [name for name in names if not _is_taken(file.path.with_name(name), conversion)]
+    if not missing:
         return
-    path = (
-        file.path.with_name(_new_name(file.path.name))
-        if settings
-        else file.path.with_suffix(".yaml")
-    )
-    if path.exists():
-        conversion.notes.append(
-            note("this file exists already, so it was left alone", where=str(path))
-        )
-        return
-    if settings:
-        content = _Unit(file, settings[0], conversion.notes).convert()
+    includes.require_same_parent(file)
+    own, variables = _Rewriter(file, settings[0], old_names, conversion.notes).convert()
+    passing = _PASS_VARIABLES if len(members(file.root)) > 1 else ""
+    if names == [UNIT_FILE]:
+        contents = {UNIT_FILE: [own, variables, passing]}
+    elif UNIT_FILE in names:
+        contents = {ROOT_FILE: [own], UNIT_FILE: [_INCLUDE_BESIDE, variables, passing]}
     else:
-        content = to_yaml(file)
-        hint = f'Read it with yamldecode(file(find_in_parent_folders("{path.name}"))) in `inputs`.'
-        conversion.notes.append(warning("units still read the .tfvars file", hint, str(file.path)))
-    conversion.files.append(NewFile(file.path, file.original, path, content))
+        contents = {names[0]: [own, variables]}
+        if passing:
+            text = "units never got this parent's variables, so they are kept only as `locals`"
+            conversion.notes.append(note(text, where=str(file.path)))
+    for name in missing:
+        content = "\n\n".join(filter(None, contents[name])) + "\n"
+        conversion.files.append(
+            NewFile(file.path, file.original, file.path.with_name(name), content)
+        )
 
 
-class _Unit:
-    def __init__(self, file: Tfvars, settings: "Node", notes: list[Diagnostic]) -> None:
-        self.file, self.settings, self.notes = file, settings, notes
+class _Rewriter:
+    """Edits the text of one old file. `old_names` are those of the files that are to be deleted."""
+
+    def __init__(
+        self, file: Tfvars, settings: "Node", old_names: Collection[str], notes: list[Diagnostic]
+    ) -> None:
+        self.file, self.settings, self.old_names, self.notes = file, settings, old_names, notes
         self.inputs = [item for item in members(file.root) if item != settings]
 
-    def convert(self) -> str:
+    def convert(self) -> tuple[str, str]:
+        """The settings, and the rest of the file with its variables as `local.variables`."""
         file, settings = self.file, self.settings
         for item in members(settings):
             self._setting(item)
@@ -110,8 +152,6 @@ class _Unit:
         for item in self.inputs:
             self._as_attribute(item)
             self._keep_literal(item)
-        if self.inputs and all(file.name(item) != "include" for item in members(settings)):
-            self._flag(self.inputs[0], "a unit that includes this file now inherits its inputs")
         braces = [
             child for child in settings.children if child.type in ("block_start", "block_end")
         ]
@@ -121,14 +161,13 @@ class _Unit:
         split = file.source.index(b"\n", earlier[-1]) + 1 if earlier else 0
         sides = [(0, split), (settings.end_byte, len(file.source))]
         rest = "\n\n".join(
-            filter(None, (file.render(*side, 2 * bool(self.inputs)).strip("\n") for side in sides))
+            filter(None, (file.render(*side, 4 * bool(self.inputs)).strip("\n") for side in sides))
         )
-        parts = [
+        return (
             file.render(split, settings.start_byte).lstrip("\n")
             + file.render(braces[0].end_byte, braces[1].start_byte, -indent).strip(),
-            f"inputs = {{\n{rest}\n}}" if self.inputs else rest.strip(),
-        ]
-        return "\n\n".join(filter(None, parts)) + "\n"
+            f"locals {{\n  variables = {{\n{rest}\n  }}\n}}" if self.inputs else rest.strip(),
+        )
 
     def _flag(self, node: "Node", problem: str) -> None:
         self.notes.append(warning(f"check this by hand: {problem}", where=self.file.where(node)))
@@ -155,13 +194,26 @@ class _Unit:
                 self._as_attribute(inner)
             if (file.name(item), file.name(inner)) == ("include", "path"):
                 for old in _FILE_NAME.finditer(file.source, *inner.byte_range):
-                    file.edits.append((*old.span(), _new_name(old[0].decode()).encode()))
-            elif _FINDS_PARENT.search(file.text(inner)) and inner.type != "block":
-                self._flag(
-                    inner, f"this finds the parent {OLD_FILE}, whose values are now `inputs`"
-                )
-            elif OLD_FILE in file.text(inner) and inner.type != "block":
-                self._flag(inner, f"this names {OLD_FILE}, whose values are now `inputs`")
+                    file.edits.append((*old.span(), parent_name(old[0].decode()).encode()))
+            elif file.name(item) != "remote_state" and file.name(inner) not in _INNER_BLOCKS:
+                self._require_no_old_file(inner)
+
+    def _require_no_old_file(self, item: "Node") -> None:
+        """Terragrunt would pass over an optional file that is gone, and its values with it."""
+        comments = [node for node in descendants(item) if node.type == "comment"]
+        code = self.file.text(item)
+        for comment in comments:
+            code = code.replace(self.file.text(comment), "", 1)
+        named = set(_ANY_FILE_NAME.findall(code))
+        if _FINDS_PARENT.search(code):
+            named.add(OLD_FILE)
+        if gone := sorted(named.intersection(self.old_names)):
+            raise refusal(
+                f"this reads {some(gone)}, which the conversion replaces",
+                "Move the variables that it needs to a .tfvars file of another name, "
+                "name that file here, and convert again.",
+                self.file.where(item),
+            )
 
     def _as_attribute(self, item: "Node") -> None:
         """HCL 1 let a map be written as a block, and a key hold dots without quotes."""
@@ -198,8 +250,11 @@ class _Unit:
         if not opening.parent or not before or not before[0]:
             return
         if not _OWN_FOLDER.fullmatch(before[0]):
-            self._flag(call, "find_in_parent_folders now gives an absolute path; remove its prefix")
-            return
+            raise refusal(
+                "find_in_parent_folders now gives an absolute path, so this would name no file",
+                "In the old file, remove its prefix or make that ${get_tfvars_dir()}/.",
+                file.where(call),
+            )
         file.edits.insert(0, (*before.span(), b""))
         arguments = [a for part in call.named_children for a in members(part)]
         if len(arguments) == 2 and re.match(r'"[^/$]', file.text(arguments[1])):
@@ -213,7 +268,7 @@ class _Unit:
                 if file.text(name) in _RENAMED:
                     file.replace(name, _RENAMED[file.text(name)])
                 elif _FINDS_PARENT.fullmatch(file.text(node)):
-                    file.replace(node, f'find_in_parent_folders("{UNIT_FILE}")')
+                    file.replace(node, f'find_in_parent_folders("{ROOT_FILE}")')
                 if file.text(name) == "find_in_parent_folders":
                     self._as_absolute_path(node)
             elif node.type == "tuple":

@@ -4,13 +4,13 @@ import json
 import re
 import shlex
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 from statekit.address.model import escape
-from statekit.commands.convert.files import Conversion, NewFile
-from statekit.commands.convert.tfmigrate_project import Project
+from statekit.commands.convert.files import Conversion, NewFile, refusal
+from statekit.commands.convert.tfmigrate_project import APPLIED, Project
 from statekit.commands.convert.xmv import to_moves
 from statekit.errors import Problems, StatekitError, located, warning
 from statekit.files import read_text
@@ -20,7 +20,9 @@ from statekit.playbook.loader import to_playbook
 from statekit.playbook.writer import DraftStep, literal_address, literal_text, write_playbook
 from statekit.terraform import hcl
 
-_ENVIRONMENT = re.compile(r"(?<!\$)\$\{\s*env\.(\w+)\s*\}|(?<==)\s*env\.(\w+)\b")
+_VARIABLE = re.compile(r"env\.(\w+)")
+_INTERPOLATED = re.compile(rf"(?<!\$)\$\{{\s*{_VARIABLE.pattern}\s*\}}")
+_AS_MARK = r"statekitenv_\1_statekitenv"
 # A name that is valid in an address and that no shell or HCL quoting touches.
 _MARK = re.compile(r"statekitenv_(\w+?)_statekitenv")
 _ARGUMENTS = {"mv": 2, "xmv": 2, "import": 2, "replace-provider": 2}
@@ -30,7 +32,8 @@ _ANCHORED = (
 )
 
 
-def convert(path: Path, destination: Path) -> Conversion:
+def convert(path: Path, destination: Path | None) -> Conversion:
+    """With no `destination`, the playbooks are only to be printed."""
     project = Project.around(path)
     sources, marking = [path], {}
     if path.is_dir():
@@ -39,34 +42,40 @@ def convert(path: Path, destination: Path) -> Conversion:
         sources = [f for f in found if f.name[0] != "." and not (project and project.owns(f))]
     if not sources:
         raise StatekitError("the folder holds no .hcl or .json files", "Check the path.", str(path))
+    applied = project.applied() if project else set()
+    if project and applied is None and destination and path.is_dir():
+        raise refusal(
+            "statekit cannot read tfmigrate's history, so applied migrations would run again",
+            "Convert each file that `tfmigrate list --status unapplied` shows, one at a time.",
+            str(project.file),
+        )
     conversion, problems = Conversion(), Problems()
     for source in sources:
         with problems, located(str(source)):
             text = read_text(source, "migration file")
             migration = _Migration(source, text)
             content = migration.to_playbook()
-            conversion.files.append(
-                NewFile(source, text, destination / f"{source.stem}.yaml", content)
-            )
+            folder = destination or Path()
+            if destination and source.name in (applied or ()):
+                folder /= APPLIED
+            conversion.files.append(NewFile(source, text, folder / f"{source.stem}.yaml", content))
             marking[source.name] = migration.command(
                 str(conversion.files[-1].path), "--mark-applied"
             )
             conversion.notes += [warning(remark, where=str(source)) for remark in migration.remarks]
     problems.raise_any()
-    conversion.notes += project.advice(marking) if project else []
+    conversion.notes += project.advice(marking, destination) if project else []
     return conversion
 
 
 def _read_block(source: Path, text: str) -> tuple[list[str], dict[str, Any]]:
-    def mark(found: re.Match[str]) -> str:
-        name = f"statekitenv_{found[1] or found[2]}_statekitenv"
-        return name if found[1] else f' "{name}"'
-
-    text, blocks = _ENVIRONMENT.sub(mark, text), []
+    text, blocks = _INTERPOLATED.sub(_AS_MARK, text), []
     if source.suffix != ".json":
-        blocks = [
-            (b.labels, b.attributes) for b in hcl.parse(text, str(source)).sound_blocks("migration")
-        ]
+        for block in hcl.parse(text, str(source)).sound_blocks("migration"):
+            for name, expression in block.expressions.items():
+                if found := _VARIABLE.fullmatch(expression):
+                    block.attributes[name] = found.expand(_AS_MARK)
+            blocks.append((block.labels, block.attributes))
     else:
         try:
             kinds = json.loads(text.replace("$${", "${"))["migration"].items()
@@ -98,6 +107,7 @@ class _Migration:
         (self.kind, self.name), self.settings = _read_block(source, text)
         self.source = source
         self.remarks: list[str] = []
+        self._imported: list[str] = []
 
     def to_playbook(self) -> str:
         actions = self.settings.get("actions")
@@ -111,10 +121,6 @@ class _Migration:
             with problems, located(f"{self.source}, action {number}"):
                 steps += self._steps(action)
         problems.raise_any()
-        if any(a.kind == "import" and b.kind != "import" for a, b in pairwise(steps)):
-            self.remarks.append(
-                "statekit runs imports last, so check the actions that came after an import"
-            )
         command = self._command()
         header = [f"Converted from {self.source.name}.", *self.remarks]
         text = write_playbook(self.name, steps, header)
@@ -162,6 +168,15 @@ class _Migration:
         folder, workspace = self._setting("to_dir", ""), self._setting("to_workspace", "default")
         return literal_text(f"{folder}{WORKSPACE}{workspace}")
 
+    def _require_not_imported(self, verb: str, sources: list[str]) -> None:
+        for source, imported in product(sources, self._imported):
+            pattern = re.escape(source).replace(r"\*", ".*")
+            if re.search(pattern if verb == "xmv" else rf"^{pattern}($|[.\[])", imported):
+                raise refusal(
+                    f"`{verb}` acts on {imported} after its import, and statekit runs imports last",
+                    "Import it at its final address, or split the migration in two.",
+                )
+
     def _steps(self, action: str) -> Iterator[DraftStep]:
         try:
             verb, *words = shlex.split(action)
@@ -176,9 +191,12 @@ class _Migration:
                 f"The actions are: {', '.join(allowed)}.",
             )
         into = {"into": self._destination(), "create": True} if self.kind != "state" else {}
+        if verb in ("mv", "xmv", "rm"):
+            self._require_not_imported(verb, words if verb == "rm" else words[:1])
         if verb == "rm":
             yield DraftStep("remove", {"address": [literal_address(word) for word in words]})
         elif verb == "import":
+            self._imported.append(words[0])
             yield DraftStep(
                 "import", {"to": literal_address(words[0]), "id": literal_text(words[1])}
             )

@@ -7,11 +7,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from statekit.errors import Diagnostic, StatekitError, plural, warning
+from statekit.errors import Diagnostic, StatekitError, note, plural, warning
 from statekit.files import read_text
 from statekit.terraform import hcl
 
 SETTINGS_FILE = ".tfmigrate.hcl"
+APPLIED = ".applied"  # The subfolder for migrations that have run. `apply` passes over it.
 
 
 @dataclass(frozen=True)
@@ -47,9 +48,9 @@ class Project:
     def owns(self, path: Path) -> bool:
         return path.resolve() in [own.resolve() for own in (self.file, self.history_file) if own]
 
-    def advice(self, marking: Mapping[str, str]) -> list[Diagnostic]:
+    def advice(self, marking: Mapping[str, str], destination: Path | None) -> list[Diagnostic]:
         """`marking` has, for each migration's file, the command that marks it as applied."""
-        applied = self._applied() if self.has_history else set()
+        applied = self.applied()
         commands = [text for name, text in marking.items() if applied is None or name in applied]
         if not commands:
             return []
@@ -61,9 +62,16 @@ class Project:
         else:
             message = f"tfmigrate has applied {plural(len(commands), 'migration')}"
             first = "Mark each as applied before you apply the folder, or it will run again:"
+            if destination:
+                message += f", and {destination / APPLIED} keeps those from running again"
+                first = "To have them in statekit's history too, run:"
+                return [note(message, "\n".join([first, *commands]), str(self.file))]
         return [warning(message, "\n".join([first, *commands]), str(self.file))]
 
-    def _applied(self) -> set[str] | None:
+    def applied(self) -> set[str] | None:
+        """The names of the migrations' files, or None if there is a history that cannot be read."""
+        if not self.has_history:
+            return set()
         if self.history_file:
             with suppress(StatekitError, ValueError, KeyError, TypeError):
                 return set(json.loads(read_text(self.history_file, "history"))["records"])

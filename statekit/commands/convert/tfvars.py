@@ -7,12 +7,19 @@ from typing import TYPE_CHECKING
 
 from statekit.errors import StatekitError
 from statekit.files import read_text
-from statekit.terraform.hcl import code_children, first_error, parse_tree, unwrapped
+from statekit.terraform.hcl import (
+    code_children,
+    first_error,
+    parse_tree,
+    unwrapped,
+    without_exponents,
+)
 
 if TYPE_CHECKING:
     from tree_sitter import Node
 
 BLOCKS = ("include", "terraform", "remote_state", "dependencies", "lock")
+_VERBATIM = ("heredoc_template", "comment")
 # What was plain text then, and would be a broken template now.
 _OLD_LITERAL = re.compile(rb"\$(?=\{(?![^{}\n]*\()[^\n]*)|%(?=\{)")
 
@@ -38,7 +45,7 @@ class Tfvars:
         self.source = self.original.encode().rstrip(b"\n") + b"\n"
         self.edits: list[tuple[int, int, bytes]] = []
         errors = []
-        plain = _OLD_LITERAL.sub(b"_", self.source)
+        plain = without_exponents(_OLD_LITERAL.sub(b"_", self.source))
         for names in (("terragrunt",), ("terragrunt", *BLOCKS)):
             self.root = parse_tree(_equals_of(*names).sub(rb"\1 ", plain), str(path))
             if (error := first_error(self.root)) is None:
@@ -57,6 +64,16 @@ class Tfvars:
     def name(self, item: "Node") -> str:
         return self.text(code_children(item)[0]).strip('"')
 
+    def setting(self, *names: str) -> "Node | None":
+        """The item at that path in the `terragrunt` block. With no names, the block itself."""
+        item, inside = None, self.root
+        for name in ("terragrunt", *names):
+            named = (each for each in members(inside) if each.type != "expression")
+            if (item := next((each for each in named if self.name(each) == name), None)) is None:
+                break
+            inside = value_of(item)
+        return item
+
     def replace(self, node: "Node", text: str) -> None:
         self.edits.append((node.start_byte, node.end_byte, text.encode()))
 
@@ -64,11 +81,12 @@ class Tfvars:
         self.edits.append((offset, offset, text.encode()))
 
     def render(self, start: int, end: int, shift: int = 0) -> str:
-        """With the edits, and each line moved by `shift` columns unless it is inside a heredoc."""
+        """With the edits, and each line moved by `shift` columns unless it is inside a heredoc
+        or a comment."""
         edits = [edit for edit in self.edits if start <= edit[0] and edit[1] <= end]
-        heredocs = [n.byte_range for n in descendants(self.root) if n.type == "heredoc_template"]
+        kept = [n.byte_range for n in descendants(self.root) if n.type in _VERBATIM]
         for line in re.compile(rb"^[ \t]*(?=\S)", re.MULTILINE).finditer(self.source, start, end):
-            if not any(first < line.start() < last for first, last in heredocs):
+            if not any(first < line.start() < last for first, last in kept):
                 cut = min(max(-shift, 0), len(line[0]))
                 edits.insert(0, (line.start(), line.start() + cut, b" " * shift))
         pieces, position = [], start
