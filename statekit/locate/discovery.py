@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
@@ -16,9 +17,9 @@ from statekit.backends.kinds import is_prefix, kind_of_location
 from statekit.backends.local import state_file
 from statekit.backends.readonly import unreachable
 from statekit.backends.urls import without_secrets
-from statekit.errors import Diagnostic, StatekitError, located, note, plural, warning
-from statekit.locate.locator import FixedWorkspaceError, Locator
-from statekit.locate.tree import is_included_parent, walk
+from statekit.errors import Diagnostic, StatekitError, located, note, plural
+from statekit.locate.locator import WORKSPACE, FixedWorkspaceError, Locator
+from statekit.locate.tree import is_included_parent, leads_out, may_hold_states, state_files, walk
 from statekit.parallel import Workers
 from statekit.terraform import terragrunt
 from statekit.terraform.workdir import Workdir, configuration_files
@@ -46,6 +47,8 @@ class Discovery(Struct, frozen=True):
     include: Sequence[str]
     exclude: Sequence[str]
     notes: list[Diagnostic]
+    # Their local states. An excluded root's backend is never asked.
+    of_excluded_roots: list[Backend] = field(default_factory=list)
 
     def one(self, place: Place) -> list[Listed]:
         name = without_secrets(place.location)
@@ -61,13 +64,11 @@ class Discovery(Struct, frozen=True):
             return [Listed(_name_in_tree(b, place.location), b) for b in self._in_tree(place)]
 
     def _wants(self, place: Place, name: str) -> bool:
-        def matches(globs: Sequence[str]) -> bool:
-            return any(
-                fnmatchcase(name, g) or fnmatchcase(name, f"{g.rstrip('/')}/*") for g in globs
-            )
+        included = all(_matches(name, globs) for globs in (self.include, place.include) if globs)
+        return included and not self._excludes(place, name)
 
-        included = all(matches(globs) for globs in (self.include, place.include) if globs)
-        return included and not matches([*self.exclude, *place.exclude])
+    def _excludes(self, place: Place, name: str) -> bool:
+        return _matches(name, [*self.exclude, *place.exclude])
 
     def _under_prefix(self, place: Place) -> list[Listed]:
         listed = [
@@ -95,36 +96,57 @@ class Discovery(Struct, frozen=True):
             return listed._replace(backend=unreachable(listed.backend.location, error))
 
     def _in_tree(self, place: Place) -> list[Backend]:
-        root = Path(place.location)
-        folders = list(walk(root, Path(self.locator.store.location), self.notes))
+        root, store = Path(place.location), Path(self.locator.store.location)
+        walked = list(walk(root, store))
+        folders = [folder for folder in walked if not leads_out(folder, root)]
         units = [folder for folder in folders if terragrunt.is_unit(folder)]
         folders = [folder for folder in folders if not is_included_parent(folder, units)]
         terragrunt.refuse_cycles({unit.resolve(): _dependencies(unit) for unit in units})
         found = self.workers.map(
             lambda folder: self._in_folder(place, folder), folders, "Looking for states"
         )
+        for link in (folder for folder in walked if leads_out(folder, root)):
+            if self._wants(place, str(link.relative_to(root))) and may_hold_states(link, store):
+                text = "this link leads out of the tree to states, and a search does not follow it"
+                found.append(self._out_of_reach(place, link, "", text, "Name it separately."))
         return [backend for backends in found for backend in backends]
 
+    def _out_of_reach(
+        self, place: Place, folder: Path, suffix: str, problem: str, advice: str | None
+    ) -> list[Backend]:
+        """A failure that stands for states which the search misses, unless they are excluded."""
+        name = f"{folder.relative_to(place.location)}{suffix}"
+        if self._excludes(place, name):
+            return []
+        hint = f"{advice} To leave it out of this search, pass --exclude {shlex.quote(name)}."
+        error = StatekitError.of([Diagnostic(problem, hint, code="search-incomplete")])
+        return [unreachable(f"{folder}{suffix}", error)]
+
     def _in_folder(self, place: Place, folder: Path) -> list[Backend]:
-        is_wanted = self._wants(place, str(folder.relative_to(place.location)))
+        name = str(folder.relative_to(place.location))
+        is_wanted = self._wants(place, name)
         try:
             is_unit = terragrunt.is_unit(folder)
             if is_wanted:
                 terragrunt.require_generated_stack(folder)
             if not is_unit and not configuration_files(folder) and not Workdir(folder).pointer():
-                files = [*folder.glob("*.tfstate"), *folder.glob("terraform.tfstate.d/*/*.tfstate")]
-                wanted = (
-                    f for f in files if self._wants(place, str(f.relative_to(place.location)))
-                )
-                return [self.locator.open(str(file)) for file in sorted(wanted)]
-            return self._of_configuration(folder, is_unit) if is_wanted else []
+                return [
+                    self.locator.open(str(file))
+                    for file in state_files(folder)
+                    if self._wants(place, str(file.relative_to(place.location)))
+                ]
+            if self._excludes(place, name):
+                own = (file for file in state_files(folder) if file.name == "terraform.tfstate")
+                self.of_excluded_roots.extend(self.locator.open(str(file)) for file in own)
+            return self._of_configuration(place, folder, is_unit) if is_wanted else []
         except StatekitError as error:
             broken = unreachable(str(folder), error)
             broken.folder = str(folder.resolve())
             return [broken] if is_wanted else []
 
-    def _of_configuration(self, folder: Path, is_unit: bool) -> list[Backend]:
+    def _of_configuration(self, place: Place, folder: Path, is_unit: bool) -> list[Backend]:
         config = self.locator.configuration(folder, trust_environment=False)
+        backends, missed = [], []
         try:
             workspaces = self.locator.workspaces(folder, config)
         except DeniedError as error:
@@ -134,19 +156,22 @@ class Discovery(Struct, frozen=True):
             hint = (
                 "Allow listing there (s3:ListBucket on S3), or name each as FOLDER?workspace=NAME."
             )
-            self.notes.append(warning(text, hint, str(folder)))
-        backends = []
+            missed += self._out_of_reach(place, folder, f"{WORKSPACE}*", text, hint)
         for name in workspaces:
             try:
                 backends.append(self.locator.open_folder(folder, name, config))
             except FixedWorkspaceError as error:  # It must not hide the one that the unit uses.
                 if name != "default":
-                    found = error.diagnostics[0]
-                    self.notes.append(warning(found.message, found.hint, str(folder)))
+                    found, suffix = error.diagnostics[0], f"{WORKSPACE}{name}"
+                    missed += self._out_of_reach(place, folder, suffix, found.message, found.hint)
         # A module has .tf files too. A root with no state is worth a word; a module is not.
         is_root = is_unit or config.type != "local" or bool(Workdir(folder).blocks())
         must_exist = not is_root or len(backends) > 1
-        return [b for b in backends if b.identity and (not must_exist or _may_exist(b))]
+        return [b for b in backends if b.identity and (not must_exist or _may_exist(b))] + missed
+
+
+def _matches(name: str, globs: Sequence[str]) -> bool:
+    return any(fnmatchcase(name, g) or fnmatchcase(name, f"{g.rstrip('/')}/*") for g in globs)
 
 
 def _may_exist(backend: Backend) -> bool:

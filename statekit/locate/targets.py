@@ -14,6 +14,7 @@ from statekit.backends.base import Backend
 from statekit.backends.kinds import is_prefix
 from statekit.backends.urls import without_secrets
 from statekit.errors import Diagnostic, StatekitError, some
+from statekit.locate.copies import find_copies
 from statekit.locate.discovery import Discovery, Place
 from statekit.locate.locator import Locator, lacks_its_state
 from statekit.parallel import Workers
@@ -60,6 +61,7 @@ def find_targets(
     places = places or [Place(".", selection.recursive)]
     discovery = Discovery(locator, workers, selection.include, selection.exclude, notes)
     targets: dict[str, Target] = {}
+    of_roots: list[Backend] = []
     for place in places:
         is_many = is_prefix(place.location) or (place.recursive and os.path.isdir(place.location))
         for name, backend, _ in discovery.beneath(place) if is_many else discovery.one(place):
@@ -69,6 +71,13 @@ def find_targets(
             earlier = targets.setdefault(backend.identity, target)
             if earlier.is_discovered and not is_many:  # Named outright, it keeps its own wave.
                 targets[backend.identity] = target
+            if backend.folder:
+                of_roots.append(backend)
+    loose = [t.backend for t in targets.values() if t.is_discovered and not t.backend.folder]
+    of_roots += discovery.of_excluded_roots
+    for identity, left_out in find_copies(loose, of_roots, workers).items():
+        del targets[identity]
+        notes.append(left_out)
     if not targets:
         raise StatekitError(
             f"no state matches {some(without_secrets(place.location) for place in places)}",

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from statekit.errors import Diagnostic, StatekitError, warning
+from statekit.errors import StatekitError
 from statekit.files import read_text
 from statekit.terraform import terragrunt
 from statekit.terraform.workdir import Workdir, configuration_files
@@ -13,8 +13,8 @@ from statekit.terraform.workdir import Workdir, configuration_files
 _NEVER = ("terraform.tfstate.d", "node_modules")
 
 
-def walk(root: Path, store: Path, notes: list[Diagnostic]) -> Iterator[Path]:
-    """One that cannot be read is among them, so that it is reported."""
+def walk(root: Path, store: Path) -> Iterator[Path]:
+    """Folders that cannot be read, and links out of the tree, are among them to be reported."""
     unreadable: list[OSError] = []
     for name, children, files in os.walk(root, onerror=unreadable.append):
         folder = Path(name)
@@ -28,12 +28,31 @@ def walk(root: Path, store: Path, notes: list[Diagnostic]) -> Iterator[Path]:
             if child not in _NEVER and (child == terragrunt.STACK_FOLDER or child[0] != ".")
             if (folder / child).absolute() not in skipped
         )
-        for link in (folder / child for child in children if os.path.islink(folder / child)):
-            if not link.resolve().is_relative_to(root.resolve()):
-                text = "this link leads out of the tree, and was not followed"
-                notes.append(warning(text, "Name it too, if it holds states.", str(link)))
         yield folder
+        yield from (folder / child for child in children if leads_out(folder / child, root))
     yield from (Path(error.filename) for error in unreadable)
+
+
+def leads_out(folder: Path, root: Path) -> bool:
+    return os.path.islink(folder) and not folder.resolve().is_relative_to(root.resolve())
+
+
+def state_files(folder: Path) -> list[Path]:
+    return sorted([*folder.glob("*.tfstate"), *folder.glob("terraform.tfstate.d/*/*.tfstate")])
+
+
+def may_hold_states(root: Path, store: Path) -> bool:
+    """Whether it has more than modules. No program is run, and no backend is asked."""
+    with suppress(StatekitError):
+        return any(
+            terragrunt.is_unit(folder)
+            or (folder / terragrunt.STACK_FILE).is_file()
+            or state_files(folder)
+            or Workdir(folder).pointer()
+            or Workdir(folder).blocks()
+            for folder in walk(root, store)
+        )
+    return True
 
 
 def is_included_parent(folder: Path, units: list[Path]) -> bool:
