@@ -8,6 +8,7 @@ from pathlib import Path
 from statekit.errors import StatekitError
 from statekit.terraform import hcl
 from statekit.terraform.binary import find_binary, is_terragrunt
+from statekit.terraform.terragrunt.environment import chosen_file, confined_to
 
 UNIT_FILE = "terragrunt.hcl"
 STACK_FILE, STACK_FOLDER = "terragrunt.stack.hcl", ".terragrunt-stack"
@@ -15,8 +16,8 @@ DOWNLOAD_MARK = ".terragrunt-source-version"  # It stands in each copy of a unit
 
 
 def unit_file(folder: Path) -> Path | None:
-    chosen = os.environ.get("TG_CONFIG", "")
-    names = [chosen] if chosen and "/" not in chosen else [f"{UNIT_FILE}.json", UNIT_FILE]
+    chosen = chosen_file(folder)
+    names = [chosen] if chosen else [f"{UNIT_FILE}.json", UNIT_FILE]
     return next((folder / name for name in names if os.path.isfile(folder / name)), None)
 
 
@@ -29,11 +30,13 @@ def written_blocks(folder: Path) -> hcl.Block:
     return hcl.read_file(unit_file(folder) or folder / UNIT_FILE)
 
 
-def terragrunt_for(program: str | None) -> tuple[str, dict[str, str | None]]:
-    """Terragrunt, and the environment that makes it call `program` if that is a Terraform."""
+def terragrunt_for(program: str | None, folder: Path) -> tuple[str, dict[str, str | None]]:
+    """Terragrunt, and the environment that every run of it needs. That keeps it to the unit in
+    `folder`, and makes it call `program` if that is a Terraform."""
+    environment = confined_to(folder)
     if program is None or is_terragrunt(program):
-        return find_binary(program, "terragrunt"), {}
-    return find_binary(None, "terragrunt"), {"TG_TF_PATH": find_binary(program)}
+        return find_binary(program, "terragrunt"), environment
+    return find_binary(None, "terragrunt"), environment | {"TG_TF_PATH": find_binary(program)}
 
 
 def declared_dependencies(folder: Path) -> list[Path]:

@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 from statekit.errors import StatekitError
 from statekit.terraform.binary import Binary
 from statekit.terraform.terragrunt import DOWNLOAD_MARK, terragrunt_for
+from statekit.terraform.terragrunt.environment import chosen_source
 from statekit.terraform.terragrunt.rendered import Rendered
 
 DOWNLOADS = "download"  # In the scratch folder.
@@ -53,7 +54,8 @@ def probe(
         json.dumps(_as_literals(_essentials(folder, rendered, with_source)), indent=1)
     )
     overrides = {"TG_DOWNLOAD_DIR": str(downloads), "TG_CONFIG": str(config), "TG_TF_PATH": "true"}
-    runner = Binary(terragrunt_for(program)[0], folder, {**overrides, "TG_BACKEND_BOOTSTRAP": None})
+    terragrunt, confined = terragrunt_for(program, folder)
+    runner = Binary(terragrunt, folder, {**confined, **overrides, "TG_BACKEND_BOOTSTRAP": None})
     output = runner.run("exec", "--in-download-dir", "--", sys.executable, "-IS", "-c", _REPORT)
     try:
         path, environment = json.loads(output.splitlines()[-1])
@@ -93,6 +95,7 @@ def _remove_what_is_copied_afresh(cache: Path, copy: Path) -> None:
 def _essentials(folder: Path, rendered: Rendered, with_source: bool) -> dict[str, Any]:
     names = ("source", "include_in_copy", "exclude_from_copy")
     terraform = {name: getattr(rendered.terraform, name, None) for name in names}
+    terraform["source"] = chosen_source(folder) or terraform["source"]  # `exec` does not read it.
     found = {name: getattr(rendered, name) for name in (*_ROLE, "iam_web_identity_token")}
     terraform |= rendered.download_hooks(folder)
     found["terraform"] = _present(terraform) if with_source else {"source": "."}

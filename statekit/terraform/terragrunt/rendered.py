@@ -145,7 +145,7 @@ def _selected_by(hook: _Hook, folder: Path, environment: Mapping[str, str]) -> I
 
 
 def render(folder: Path, program: str | None) -> Rendered:
-    path, environment = terragrunt_for(program)
+    path, environment = terragrunt_for(program, folder)
     # Rendering initialises each dependency: keep that out of the user's tree.
     with tempfile.TemporaryDirectory(prefix="statekit-") as scratch:
         environment["TG_DOWNLOAD_DIR"] = os.environ.get("TG_DOWNLOAD_DIR", scratch)

@@ -21,7 +21,9 @@ class ScratchRun:
         is_named = "TF_WORKSPACE" in os.environ
         with suppress(StatekitError):  # Then a hook selects one.
             is_named |= workspace != unit.workspace()
+        terragrunt, confined = terragrunt_for(program, unit.folder)
         environment = {
+            **confined,
             **arguments.UNSET_IN_A_COPY,
             **shim.install(scratch, unit.program, workspace),
             "TG_DOWNLOAD_DIR": str(scratch / DOWNLOADS),
@@ -33,7 +35,7 @@ class ScratchRun:
             "TF_WORKSPACE": workspace if is_named else None,
         }
         prefix = ("run", "--")
-        self.runner = Binary(terragrunt_for(program)[0], unit.folder, environment, prefix)
+        self.runner = Binary(terragrunt, unit.folder, environment, prefix)
 
     def download(self) -> Path:
         """Has the unit's source copied into the scratch folder, and gives the copy."""
