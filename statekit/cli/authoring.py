@@ -113,7 +113,7 @@ def tfmigrate(
     """
     from statekit.commands.convert.tfmigrate import convert
 
-    conversion = convert(path, out or Path())
+    conversion = convert(path, out)
     if out:
         conversion.write()
     elif console.format != Format.json:

@@ -57,7 +57,7 @@ class PullPushBackend(Backend):
 
     def _run(self, *arguments: str) -> bytes:
         if is_unit(self.path):
-            (program, environment), prefix = terragrunt_for(self.program), ["run", "--"]
+            (program, environment), prefix = terragrunt_for(self.program, self.path), ["run", "--"]
         else:
             named = None if is_terragrunt(self.program) else self.program
             program, environment, prefix = find_binary(named, "terraform", "tofu"), {}, []
@@ -68,7 +68,8 @@ class PullPushBackend(Backend):
 
     def workspaces(self) -> list[str]:
         lines = self._run("workspace", "list").decode().split("\n")
-        return ["default", *(line.lstrip("* ") for line in lines if line)]
+        # With TF_WORKSPACE set, a sentence follows the list.
+        return ["default", *(line[2:] for line in lines if line.startswith(("* ", "  ")))]
 
     def read(self) -> bytes | None:
         data, self._seen = self._pull()

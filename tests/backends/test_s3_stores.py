@@ -99,12 +99,13 @@ def test_an_archived_version_is_listed_as_such(sk, proxied):
     assert "archived" in sk.refuses("rollback", "-s", place.location, "--to-version", old, "--yes")
 
 
-def test_a_denied_listing_of_workspaces_only_warns(sk, proxied):
+def test_a_denied_listing_of_workspaces_fails_a_search(sk, proxied):
     place, proxy = proxied("lockfile")
     place.put(BEFORE)
     block = place.backend_block("1.15").replace(place.bucket.url, sk.env["AWS_ENDPOINT_URL"])
     proxy.reset(lambda _, r: refusal(403, "AccessDenied") if "prefix=env" in r.path else None)
     Terraform(sk, "1.15", "app").write(block).init()
-    done = sk("backup", "--recursive")
-    assert "warning: app: listing env:/ is denied" in done.stderr
-    assert "Stored snapshot" in done.stdout
+    known, others = sk.json("backup", "--recursive", code=4)["states"]
+    assert (known["status"], others["findings"][0]["code"]) == ("ok", "search-incomplete")
+    assert "listing env:/ is denied" in others["findings"][0]["message"]
+    assert "Stored snapshot" in sk("backup", "--recursive", "--exclude", "app?workspace=*").stdout

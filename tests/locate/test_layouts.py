@@ -393,7 +393,6 @@ def test_a_search_finds_every_workspace_and_unit_and_reports_what_it_cannot(sk, 
     }
     assert {name: each["status"] for name, each in found.items()} == {
         **dict.fromkeys(("right", "wrong", BLUE, "env:/green/right"), "ok"),
-        **dict.fromkeys(("live/later", "live/fresh", "live/broken"), "failed"),
+        **dict.fromkeys(("live/later", "live/fresh", "live/broken", "live/link"), "failed"),
     }
     assert "stack generate" in found["live/later"]["findings"][0]["hint"]
-    assert [each["where"] for each in done["diagnostics"]] == ["live/link"]
