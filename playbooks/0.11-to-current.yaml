@@ -1,7 +1,7 @@
 # From format 3 straight to today's Terraform: format 4, full provider addresses, and attributes
 # typed from the schemas of the providers in the upgraded configuration.
 #
-#   statekit apply 0.11-to-current --dir . --binary terraform --verify
+#   statekit apply 0.11-to-current --dir . --binary terraform
 #
 # The .tf files need `terraform 0.12upgrade` first.
 version: 1

@@ -22,7 +22,7 @@ from statekit.state.model import State
 from statekit.state.schemas import Schemas
 from statekit.terraform import terragrunt
 from statekit.terraform.binary import find_binary
-from statekit.terraform.workdir import Workdir
+from statekit.terraform.workdir import Workdir, configuration_files
 from statekit.transaction.context import Services
 
 if TYPE_CHECKING:
@@ -93,7 +93,7 @@ class ScratchWorkspace(ConfigurationSource):
         if self.backend.folder is None:
             return self._around_the_file[0]
         named = Path(self.backend.folder)
-        return named if holds_configuration(named) else None
+        return named if _holds_code(named) else None
 
     @cached_property
     def _around_the_file(self) -> tuple[Path | None, str]:
@@ -103,7 +103,7 @@ class ScratchWorkspace(ConfigurationSource):
             if folder.parent.name == "terraform.tfstate.d":
                 folder, workspace = folder.parent.parent, folder.name
             with suppress(StatekitError):  # It is still a state that the user named.
-                is_root = holds_configuration(folder)
+                is_root = _holds_code(folder)
                 own = self.services.locator.open_folder(folder, workspace) if is_root else None
                 if own and own.identity == self.backend.identity:
                     return folder, workspace
@@ -180,6 +180,13 @@ class ScratchWorkspace(ConfigurationSource):
             with suppress(StatekitError):
                 return bool(find_binary(None, "terraform", "tofu"))
         return False
+
+
+def _holds_code(folder: Path) -> bool:
+    """An empty file is no code. The shell makes one for `--format hcl > moved.tf`."""
+    return holds_configuration(folder) and (
+        terragrunt.is_unit(folder) or any(f.stat().st_size for f in configuration_files(folder))
+    )
 
 
 def _is_for_tofu(state: State) -> bool:

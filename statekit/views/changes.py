@@ -132,6 +132,6 @@ def _resource_lines(changes: list[Change], name: str, pen: Pen) -> Iterator[str]
 
 def _lines(change: Change, subject: str, pen: Pen) -> Iterator[str]:
     words = wording(kind_of(change))
-    remark = f"  {pen('(pending: apply or --verify runs it)', 'dim')}" if change.pending else ""
+    remark = f"  {pen('(pending: apply runs it)', 'dim')}" if change.pending else ""
     yield f"{pen(words.label.ljust(6), words.colour)}  {subject}{remark}"
     yield from (f"    {line}" for line in attribute_lines(change.attributes, pen))

@@ -43,7 +43,7 @@ def test_a_migration_becomes_a_playbook_that_does_the_same(sk, action, expected)
     )
     done = sk("convert", "tfmigrate", sk.write("m.hcl", migration(action)))
     assert ("anchored" in done.stderr) == action.startswith("xmv")
-    sk("apply", sk.write("m.yaml", done.stdout), "--var", "NAME=given", "--yes")
+    sk("apply", sk.write("m.yaml", done.stdout), "--var", "NAME=given", "--yes", "--again")
     assert sorted(ids(path.read_bytes())) == sorted(expected)
 
 
@@ -66,7 +66,7 @@ def test_a_folder_with_json_imports_and_a_move_between_states(sk):
     sk.write("a/terraform.tfstate", state(resource("t.z")))
     assert 'id = "{{ id }}"' in sk("plan", "new/01.yaml", "-s", "a", "--format", "hcl").stdout
     sk.write("a/terraform.tfstate", state(resource("t.a")))
-    sk.write("b/main.tf", "")
+    sk.write("b/main.tf", 'resource "t" "b" {}\n')
     sk("apply", "new/02.yaml", "-s", "a", "--yes")
     assert sk.addresses("b") == ["t.b"]
 

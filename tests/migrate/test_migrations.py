@@ -65,6 +65,7 @@ def test_one_folder_serves_three_environments_and_a_merge_can_be_reverted(sk, gi
     sk("revert", run, "--yes")
     assert folders["prd"].write(configuration("a", 2, extra)).plan() == 0
     assert "already undone" in sk("revert", run, "--yes").stdout
+    folders["prd"].write(configuration("keyed", 2, extra))
     assert sk.one("plan", "migrations", "-s", "prd")["status"] == "changed"
 
 

@@ -137,7 +137,7 @@ def test_outputs_are_removed_renamed_and_swapped(sk):
         ("move", "output.vpc", "output.db_password"),
     ]
     assert outputs(path) == {"db_password": OUTPUTS["vpc"]}
-    assert "already applied" in sk("mv", "output.vpc", "output.db_password", "--yes").stdout
+    assert "no-match" in sk.refuses("mv", "output.vpc", "output.db_password", "--yes")
 
 
 def test_an_output_moves_to_another_state_and_back_by_rollback(sk):

@@ -251,7 +251,6 @@ def test_a_rebuilt_environment_can_be_marked(sk, estate, swapping):
 
 
 def test_history_takes_a_limit(sk, estate, swapping):
-    estate.back_up("a")
     estate.run("rollback", estate.run(*APPLY))
     assert outcomes(sk) == ["written", "undone", "stored"]
     assert outcomes(sk, "--limit", "2") == ["written", "undone"]

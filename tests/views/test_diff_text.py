@@ -192,7 +192,7 @@ def test_many_instances_share_a_line_and_every_forgotten_key_is_listed(sk):
     lines = sk("rm", "module.m", "--yes", env={"COLUMNS": 80}).stdout.splitlines()
     assert lines[1:3] == ["  module.m", "    remove  t.a   (500 instances)"]
     assert " ".join(lines[3 : lines.index("")]).split() == [f"[{n}]" for n in range(500)]
-    assert len(lines) < 50 and max(map(len, lines)) <= 80
+    assert lines.index("") < 47 and max(map(len, lines)) <= 80
     restored = sk("restore", "module.m", "--from", "@1", "--yes").stdout
     assert "  module.m\n    add     t.a   (500 instances)\n\nDone" in restored
 

@@ -151,7 +151,7 @@ class _Migration:
         if self.settings.get("force") is True:
             self.remarks.append("`force` is not carried over; allow named changes under `verify:`")
         skips = any(self.settings.get(f"{side}skip_plan") is True for side in ("", "from_", "to_"))
-        return self.command(f"{self.source.stem}.yaml", *["--verify"] * (not skips))
+        return self.command(f"{self.source.stem}.yaml", "--no-verify" if skips else "--verify")
 
     def command(self, playbook: str, *flags: str) -> str:
         is_single = self.kind == "state"

@@ -15,7 +15,7 @@ from statekit.state.model import State
 from statekit.verify.matching import Matching
 from statekit.verify.pairing import pair_other_types
 
-_HEADER = "Suggested from a plan. Review it, then run `statekit plan FILE --verify`."
+_HEADER = "Suggested from a plan. Review it, then run `statekit plan FILE`."
 
 
 @dataclass
