@@ -49,7 +49,9 @@ def proxy_for(
     if takes_all_proxy and name not in settings:
         name = "all_proxy"
         settings[name] = os.environ.get("ALL_PROXY") or os.environ.get(name, "")
-    if not settings.get(name) or any(_covers(entry.strip(), host, port) for entry in exempt):
+    if not settings.get(name) or _is_loopback(host):
+        return None
+    if any(_covers(entry.strip(), host, port) for entry in exempt):
         return None
     given = settings[name]
     proxy = Proxy(
@@ -61,6 +63,14 @@ def proxy_for(
         if parts.scheme in _SCHEMES and parts.hostname and parts.port != 0:
             return proxy
     raise StatekitError(f"{proxy.set_by} is not a proxy's URL", "Write it as http://HOST:PORT.")
+
+
+def _is_loopback(host: str) -> bool:
+    """A proxy would get the credentials, and would reach its own machine with them."""
+    with suppress(ValueError):
+        address = ip_address(host)
+        return (getattr(address, "ipv4_mapped", None) or address).is_loopback
+    return host == "localhost"
 
 
 def _covers(entry: str, host: str, port: int) -> bool:

@@ -17,7 +17,11 @@ NOWHERE = "http://127.0.0.1:1"
     ("no_proxy", "url", "is_direct"),
     [
         ("", "https://example.test", False),
-        ("localhost", "https://localhost:9000", True),
+        ("", "https://localhost:9000", True),
+        ("", "https://127.8.0.1", True),
+        ("", "https://[::1]:8443", True),
+        ("", "https://[::ffff:127.0.0.1]", True),
+        ("", "https://localhost.example.test", False),
         ("*", "https://example.test", True),
         ("fd00::/8, [::1]", "https://[fd00::7]:8443", True),
         ("fd00::/8, [::1]", "https://example.test", False),
@@ -46,10 +50,21 @@ def test_a_proxy_is_used_whatever_no_proxy_lists_and_a_bad_one_is_named(sk, serv
 
 
 def test_the_no_proxy_option_of_s3_spares_a_host(sk, serve):
-    url = serve(lambda _: (200, BEFORE))
+    """127.1 leads to this machine, but by Go's rules it is a name like any other."""
+    url = serve(lambda _: (200, BEFORE)).replace("127.0.0.1", "127.1")
     location = f"s3://b/k?endpoint={url}&http_proxy={NOWHERE}&max_retries=1"
     assert "proxy" in sk.refuses("list", location)
-    assert sk.addresses(f"{location}&no_proxy=127.0.0.1")
+    assert sk.addresses(f"{location}&no_proxy=127.1")
+
+
+@pytest.mark.parametrize("kind", ["http", "lockfile", "gcs"])
+def test_a_backend_on_this_machine_is_reached_without_the_proxy(sk, serve, place_of, kind):
+    (place := place_of(kind)).put(BEFORE)
+    seen = []
+    url = serve(lambda request: seen.append(request) or (403, b""))
+    for variable in ("HTTP_PROXY", "ALL_PROXY"):
+        sk("list", place.location, env={variable: url, "NO_PROXY": None})
+    assert seen == []
 
 
 class Socks(socketserver.StreamRequestHandler):

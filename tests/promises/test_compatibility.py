@@ -25,7 +25,7 @@ def release(request, sk, gitlab):
     sk.env |= {
         "STATEKIT_STORE": "store",
         "GITLAB_HOST": "http://127.0.0.1:1",
-        "HTTP_PROXY": gitlab.url,
+        "LAB_PORT_1": gitlab.url.rpartition(":")[2],
     }
     for path in request.param.glob("*.tfstate"):
         gitlab.place(path.stem).put(path.read_bytes())
