@@ -193,7 +193,8 @@ def proxied(request, sk, serve, place_of):
         elif kind == "gcs":
             sk.env["GOOGLE_STORAGE_CUSTOM_ENDPOINT"] = f"{serve(proxy)}/storage/v1/"
         elif kind == "gitlab":
-            place.location = place.location.replace(place.url, serve(proxy))
+            sk.env["GITLAB_HOST"] = serve(proxy)
+            place.location = place.location.replace(place.url, sk.env["GITLAB_HOST"])
         else:
             sk.env["AWS_ENDPOINT_URL"] = serve(proxy)
         return place, proxy

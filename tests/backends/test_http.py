@@ -6,7 +6,7 @@ from urllib.parse import unquote
 
 import pytest
 
-from lab.gitlab import DEVELOPER, MAINTAINER
+from lab.gitlab import DEVELOPER, JOB, MAINTAINER
 from lab.states import BEFORE, corpus, serial_of
 from lab.tls import self_signed
 
@@ -59,6 +59,26 @@ def test_another_key_provider_is_backed_up_and_not_edited(sk):
     sk.env["STATEKIT_PASSPHRASE"] = "a passphrase of some length"
     sk("backup")
     assert "key_provider.aws_kms.k" in sk.refuses(*REMOVE, ".")
+
+
+def test_a_gitlab_token_goes_only_to_its_own_server(sk, proxied):
+    place, proxy = proxied("gitlab")
+    place.put(BEFORE)
+    server, elsewhere = sk.env["GITLAB_HOST"], "http://127.0.0.1:1"
+    as_a_job = {"GITLAB_TOKEN": None, "CI_JOB_TOKEN": JOB}
+    for env in (
+        {"GITLAB_HOST": elsewhere},
+        {"GITLAB_HOST": elsewhere, "CI_SERVER_URL": server},
+        {"GITLAB_HOST": server.removeprefix("http://")},  # That means HTTPS.
+        {"GITLAB_HOST": None},
+    ):
+        for location in (place.location, place.location.removesuffix("app")):
+            assert f"set GITLAB_HOST={server}" in sk.refuses("list", location, env=env)
+    sk.refuses("list", place.location, env=as_a_job | {"CI_SERVER_URL": elsewhere})
+    sent = {name.lower() for request in proxy.requests for name in request.headers}
+    assert sent & {"host", "authorization", "private-token"} == {"host"}
+    sk("list", place.location, env={"GITLAB_HOST": None, "CI_SERVER_URL": f"{server}/"})
+    sk("list", place.location, env=as_a_job | {"GITLAB_HOST": elsewhere, "CI_SERVER_URL": server})
 
 
 def test_credentials_do_not_follow_a_redirect_to_another_server(sk, serve):

@@ -11,6 +11,18 @@ _STATE_URL = re.compile(
     r"/terraform/state/(?P<name>[^?#]*)"
 )
 
+# For each token, the variables that name its server. The first that is set counts.
+_SERVERS = {
+    "GITLAB_TOKEN": ("GITLAB_HOST", "CI_SERVER_URL"),
+    "CI_JOB_TOKEN": ("CI_SERVER_URL", "GITLAB_HOST"),
+}
+
+
+def server_of(token: str) -> str:
+    """The URL of the server that issued the token in that variable."""
+    host = next(filter(None, map(os.environ.get, _SERVERS[token])), "gitlab.com").strip()
+    return (host if "://" in host else f"https://{host}").rstrip("/")
+
 
 def parts_of(address: str) -> re.Match[str] | None:
     """`root` is the path under which GitLab is installed. None for any other URL."""
@@ -24,8 +36,7 @@ def address_of(path: str) -> str:
         raise StatekitError(
             "the GitLab location has no project", "Write gitlab://GROUP/PROJECT/NAME."
         )
-    host = os.environ.get("GITLAB_HOST") or os.environ.get("CI_SERVER_URL") or "gitlab.com"
-    root = (host if "://" in host else f"https://{host}").rstrip("/")
+    root = server_of("GITLAB_TOKEN")
     return f"{root}/api/v4/projects/{encode_part(project)}/terraform/state/{encode_part(name)}"
 
 

@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 from urllib.parse import quote, unquote
 
@@ -10,11 +11,12 @@ import httpx
 from msgspec.structs import replace
 
 from statekit.backends.gitlab import GitLabKind
-from statekit.backends.gitlab.addresses import encode_part, parts_of
+from statekit.backends.gitlab.addresses import encode_part, parts_of, server_of
 from statekit.backends.gitlab.versions import GitLabVersions
 from statekit.backends.http.backend import HttpBackend, basic_auth, parse_url
 from statekit.backends.http.client import HttpClient, unexpected
 from statekit.backends.lock import LockInfo
+from statekit.backends.urls import without_secrets
 from statekit.errors import StatekitError
 
 _TO_LIST = "Listing a project takes GITLAB_TOKEN with `read_api`; a job token cannot."
@@ -27,7 +29,6 @@ _LOCK = """query($project: ID!, $name: String!) { project(fullPath: $project) {
 
 class GitLabBackend(HttpBackend):
     kind = GitLabKind()
-    advice = "Set GITLAB_TOKEN, or TF_HTTP_USERNAME and TF_HTTP_PASSWORD."
 
     def __init__(self, options: Mapping[str, Any]) -> None:
         given = parse_url(options["address"])
@@ -46,18 +47,36 @@ class GitLabBackend(HttpBackend):
             "update_method": "POST",
         }
         in_url = given.params.get("private_token") or given.params.get("access_token")
+        self.advice = self._advice()
         super().__init__({**options, **known, **({"password": in_url} if in_url else {})})
         self.versions = GitLabVersions(self.client, self.base, self.read)
 
+    def _from_variable(self, name: str) -> str:
+        """A token goes only to its own server, since any folder or URL can name another."""
+        with suppress(StatekitError):
+            own, asked = parse_url(server_of(name)), parse_url(self.root)
+            if (own.scheme, own.host, own.port) == (asked.scheme, asked.host, asked.port):
+                return os.environ.get(name, "").strip()
+        return ""
+
+    def _advice(self) -> str:
+        if os.environ.get("GITLAB_TOKEN", "").strip() and not self._from_variable("GITLAB_TOKEN"):
+            return (
+                f"GITLAB_TOKEN is sent only to {without_secrets(server_of('GITLAB_TOKEN'))}. If it "
+                f"is a token for this server, set GITLAB_HOST={self.root}. Otherwise set "
+                "TF_HTTP_USERNAME and TF_HTTP_PASSWORD."
+            )
+        return "Set GITLAB_TOKEN, or TF_HTTP_USERNAME and TF_HTTP_PASSWORD."
+
     def _token(self) -> str:
-        return str(self.options.get("password") or os.environ.get("GITLAB_TOKEN", "")).strip()
+        return str(self.options.get("password") or self._from_variable("GITLAB_TOKEN")).strip()
 
     def _credentials(self) -> dict[str, str]:
         if "username" in self.options and "password" in self.options:
             return super()._credentials()
         if token := self._token():
             return {"PRIVATE-TOKEN": token}
-        job_token = os.environ.get("CI_JOB_TOKEN")
+        job_token = self._from_variable("CI_JOB_TOKEN")
         return basic_auth("gitlab-ci-token", job_token) if job_token else {}
 
     @property
@@ -123,10 +142,11 @@ class GitLabBackend(HttpBackend):
     def _json(self, method: str, url: str, body: bytes | None = None) -> dict[str, Any]:
         """Only the routes of a state take a username, or a job token."""
         is_job = self.options.get("username") == "gitlab-ci-token"
-        token = os.environ.get("GITLAB_TOKEN", "").strip() if is_job else self._token()
+        token = self._from_variable("GITLAB_TOKEN") if is_job else self._token()
         headers = {**self.options.get("headers", {})}
         headers |= {"Authorization": f"Bearer {token}"} if token else {}
-        reply = HttpClient(self.options, headers, _TO_LIST).request(method, httpx.URL(url), body)
+        advice = _TO_LIST if token else f"{_TO_LIST} {self.advice}"
+        reply = HttpClient(self.options, headers, advice).request(method, httpx.URL(url), body)
         if reply.status != 200:
             raise unexpected(reply, method)
         try:
