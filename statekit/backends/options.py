@@ -1,7 +1,7 @@
 """A backend's options, from its block or a URL and then from the environment, as in Terraform."""
 
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -22,19 +22,37 @@ class OptionTable(Struct, frozen=True):
     always_stored: Collection[str] = ()  # They decide which state it is, even from a variable.
     without_effect: Collection[str] = ()
     unsupported: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    # Whether Terraform would use an unsupported option, given its name and all the options.
+    is_used: Callable[[str, Settings], bool] = lambda name, options: True
 
     def is_secret(self, name: str) -> bool:
         return name in self.secrets or name in PROXY_OPTIONS
 
     def first_unsupported(self, config: BackendConfig) -> str | None:
         """An option that is not known might change where the state is, or who reads it."""
-        given = _from_variables(self.unsupported, {**os.environ, **config.environment})
-        for name, value in (given | _present(config.settings)).items():
-            is_off = str(value).lower() in ("false", "0")
+        environment = {**os.environ, **config.environment}
+        given = _from_variables(self.unsupported, environment) | _present(config.settings)
+        options = _from_variables(self.variables, environment) | given
+        for name, value in given.items():
+            if not isinstance(value, str | int | list | dict):
+                return name
             is_known = name in self.variables or name in self.without_effect
-            if not (is_known or is_off) or not isinstance(value, str | int | list | dict):
+            if not is_known and is_on(value) and self.is_used(name, options):
                 return name
         return None
+
+    def refuse_unsupported_variables(self, given: Settings, ignored: Collection[str] = ()) -> None:
+        """With no folder there is no binary to fall back on."""
+        found = _from_variables(self.unsupported, os.environ)
+        options = _from_variables(self.variables, os.environ) | found | dict(given)
+        for name, value in found.items():
+            if name not in ignored and is_on(value) and self.is_used(name, options):
+                variable = next(filter(os.environ.get, self.unsupported[name]))
+                raise StatekitError(
+                    f"{variable} is set, which Terraform follows and statekit cannot",
+                    "Unset it if it is not meant for this location. Otherwise name the state's "
+                    "initialised folder, which statekit then reaches through Terraform.",
+                )
 
     def of_configuration(self, config: BackendConfig) -> dict[str, Any]:
         """With what Terragrunt sets for this unit alone."""
@@ -65,6 +83,10 @@ class OptionTable(Struct, frozen=True):
         options = self.with_environment(given)
         kept = (name for name in options if name in given or name in self.always_stored)
         return {name: options[name] for name in kept if not self.is_secret(name)}
+
+
+def is_on(value: object) -> bool:
+    return bool(value) and str(value).lower() not in ("false", "0")
 
 
 def _present(settings: Settings) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """What the kinds of Azure, Google Cloud and HCP Terraform share: a table of options, and URLs."""
 
+from collections.abc import Collection
 from typing import Any
 
 from statekit.backends.base import Backend
@@ -21,10 +22,12 @@ class ServiceKind(Kind):
     def _open(self, options: Settings) -> Backend:
         raise NotImplementedError
 
-    def _parse(self, text: str) -> dict[str, Any]:
+    def _parse(self, text: str, ignored: Collection[str] = ()) -> dict[str, Any]:
         path, query = path_and_options(text)
         query.pop("version", None)
-        return self.options.of_url(query) | self._parts(path)
+        options = self.options.of_url(query) | self._parts(path)
+        self.options.refuse_unsupported_variables(options, ignored)
+        return options
 
     def unsupported_option(self, config: BackendConfig) -> str | None:
         return self.options.first_unsupported(config)
@@ -33,6 +36,7 @@ class ServiceKind(Kind):
         return at_version(self._open(self._parse(text)), path_and_options(text)[1].get("version"))
 
     def reopen(self, reference: Settings) -> Backend:
+        self.options.refuse_unsupported_variables(reference["options"])
         return self._open(reference["options"])
 
     def is_prefix(self, text: str) -> bool:

@@ -5,12 +5,15 @@ import json
 
 import pytest
 
+from lab.faults import Proxy
 from lab.gcs import REFRESH_TOKEN, VIEWER
 from lab.states import BEFORE, REKEY_PLAYBOOK, with_serial
 from lab.terraform import Terraform
 
 APPLY = "apply", REKEY_PLAYBOOK, "--yes", "-s"
 KEY, OTHER_KEY = (base64.b64encode(letter * 32).decode() for letter in (b"k", b"o"))
+UNIVERSES = "GOOGLE_CLOUD_UNIVERSE_DOMAIN", "GOOGLE_BACKEND_UNIVERSE_DOMAIN"
+POINTER = {"type": "gcs", "config": {"bucket": "shop-state", "prefix": "app"}}
 
 
 @pytest.fixture
@@ -100,3 +103,42 @@ def test_an_exported_key_reaches_neither_a_plain_state_nor_the_store(sk, google,
     env = {"GOOGLE_ENCRYPTION_KEY": KEY, "STATEKIT_STORE": "gs://shop-state/statekit/"}
     sk(*APPLY, place.location, env=env)
     assert not any("customerEncryption" in fields for fields in google.versions)
+
+
+def test_a_write_takes_the_buckets_storage_class(sk, google, place):
+    place.put(BEFORE, storageClass="ARCHIVE")
+    sk(*APPLY, place.location)
+    assert google.find(place.name)["storageClass"] == "STANDARD"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("form", ["https://{}/storage/v1/b", "{}"])
+def test_each_form_of_endpoint_leads_where_it_leads_terraform(sk, google, serve, authority, form):
+    host = serve(google, authority.for_servers).removeprefix("https://")
+    sk.env["GOOGLE_STORAGE_CUSTOM_ENDPOINT"] = form.format(host)
+    tf = Terraform(sk, "1.15").write(google.place().backend_block("1.15"), "backend.tf").init()
+    assert google.place().get()
+    sk("copy", sk.write("source", BEFORE), ".", "--yes", "--force")
+    assert "random_id.single" in tf("state", "list").stdout
+
+
+@pytest.mark.parametrize("variable", ["STORAGE_EMULATOR_HOST", *UNIVERSES])
+def test_a_variable_that_sends_terraform_elsewhere_never_leads_to_google(
+    sk, google, place, routes, serve, authority, variable
+):
+    routes["storage.googleapis.com"] = serve(at_google := Proxy(place.url), authority.for_servers)
+    sk.env["GOOGLE_STORAGE_CUSTOM_ENDPOINT"] = None
+    run = sk.json(*APPLY, place.location, env=dict.fromkeys(UNIVERSES, "googleapis.com"))["run"]
+    assert at_google.requests
+    at_google.reset()
+    sk.env[variable] = place.url if variable == "STORAGE_EMULATOR_HOST" else "lab.test"
+    for command in (
+        (*APPLY, place.location),
+        ("list", "gs://shop-state/"),
+        ("rollback", run, "--yes"),
+        ("backup", sk.write("local", BEFORE), "--store", "gs://shop-state/statekit/"),
+    ):
+        assert f"{variable} is set" in sk.refuses(*command)
+    sk.write("app/.terraform/terraform.tfstate", json.dumps({"backend": POINTER}))
+    said = sk.refuses("list", "app", "--binary", "absent")
+    assert ("so it uses `state pull`" in said, at_google.requests) == (True, [])

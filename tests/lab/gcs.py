@@ -60,6 +60,7 @@ class Gcs:
             self.delete(name)
             generation = str(next(self._generations))
             fields |= {"name": name, "bucket": BUCKET, "generation": generation}
+            fields.setdefault("storageClass", "STANDARD")  # The bucket's default.
             fields |= {"size": str(len(data)), "timeCreated": _now(), "metageneration": "1"}
             self.contents[generation] = data
             self.versions.append(fields)

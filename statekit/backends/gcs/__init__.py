@@ -21,6 +21,11 @@ def _variables(name: str) -> tuple[str, str]:
     return f"GOOGLE_BACKEND_{name}", f"GOOGLE_{name}"
 
 
+def _is_used(name: str, options: Settings) -> bool:
+    """Google's own universe is the one that statekit reaches anyway."""
+    return not (name.lower().endswith("universe_domain") and options[name] == "googleapis.com")
+
+
 OPTIONS = OptionTable(
     variables={
         **dict.fromkeys(("bucket", "prefix", "impersonate_service_account_delegates"), ()),
@@ -36,8 +41,10 @@ OPTIONS = OptionTable(
     always_stored=("storage_custom_endpoint",),
     unsupported={
         "universe_domain": ("GOOGLE_BACKEND_UNIVERSE_DOMAIN",),
+        "GOOGLE_CLOUD_UNIVERSE_DOMAIN": ("GOOGLE_CLOUD_UNIVERSE_DOMAIN",),
         "STORAGE_EMULATOR_HOST": ("STORAGE_EMULATOR_HOST",),
     },
+    is_used=_is_used,
 )
 
 

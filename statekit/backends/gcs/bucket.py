@@ -20,11 +20,14 @@ from statekit.backends.kind import Settings
 from statekit.backends.options import file_or_text
 from statekit.errors import StatekitError
 
-GOOGLES_OWN = "https://storage.googleapis.com/storage/v1/"
+GOOGLES_OWN = "storage.googleapis.com"
 ATTEMPTS = 3
-# An upload replaces all of these, so they are sent again.
-_KEPT = ("metadata", "contentType", "cacheControl", "contentDisposition", "contentLanguage")
-_KEPT_TOO = ("customTime", "storageClass")
+# An upload replaces all of these, so they are sent again. The storage class is not: a lifecycle
+# rule may have chosen it for content that was old.
+_KEPT = (
+    *("metadata", "contentType", "cacheControl"),
+    *("contentDisposition", "contentLanguage", "customTime"),
+)
 _KEY_ADVICE = "Set GOOGLE_ENCRYPTION_KEY, or `encryption_key`, to the key that Terraform uses."
 
 
@@ -43,7 +46,7 @@ class Bucket:
             raise StatekitError(problem, "Unset one. A GOOGLE_ variable may be what sets it.")
         self.name: str = options["bucket"]
         self.client = ServiceClient("Google Cloud Storage", options)
-        self.endpoint = self.client.url(options.get("storage_custom_endpoint", GOOGLES_OWN))
+        self.endpoint = self.client.url(_api_root(options))
         self._path = f"b/{quote(self.name, safe='')}"
 
     @property
@@ -105,7 +108,7 @@ class Bucket:
         old_key = like.get("kmsKeyName", "").partition("/cryptoKeyVersions/")[0]
         headers = self._key_headers_for(like) if "generation" in like else self._key_headers()
         key = None if headers else self.options.get("kms_encryption_key") or old_key or None
-        kept = {field: like[field] for field in (*_KEPT, *_KEPT_TOO) if field in like}
+        kept = {field: like[field] for field in _KEPT if field in like}
         return self.put(name, data, kept, headers, kmsKeyName=key, **query)
 
     def delete(self, name: str, generation: str | None = None) -> bool:
@@ -187,6 +190,14 @@ class Bucket:
             "x-goog-encryption-key": base64.b64encode(key).decode(),
             "x-goog-encryption-key-sha256": base64.b64encode(hashlib.sha256(key).digest()).decode(),
         }
+
+
+def _api_root(options: Settings) -> str:
+    """Terraform takes a host alone, the API's root, or the collection of buckets beneath that."""
+    endpoint = str(options.get("storage_custom_endpoint", GOOGLES_OWN)).rstrip("/")
+    if "://" in endpoint:
+        return endpoint.removesuffix("/b")
+    return f"https://{endpoint.partition('/')[0]}/storage/v1"
 
 
 def _with(url: httpx.URL, **query: Any) -> httpx.URL:
