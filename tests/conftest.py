@@ -90,7 +90,7 @@ def gitlab(sk, serve):
 @pytest.fixture(scope="session")
 def authority(tmp_path_factory):
     googles = (f"{name}.googleapis.com" for name in ("oauth2", "iamcredentials", "storage"))
-    return Authority(tmp_path_factory.mktemp("authority"), azurite.HOST, *googles)
+    return Authority(tmp_path_factory.mktemp("authority"), *azurite.HOSTS, *googles)
 
 
 @pytest.fixture

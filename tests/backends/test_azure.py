@@ -1,13 +1,16 @@
 """What is particular to Azure."""
 
 import base64
+import json
 from datetime import UTC, datetime, timedelta
 
 import pytest
 from azure.storage.blob import ContentSettings, generate_container_sas
 
+from lab import azurite
 from lab.azurite import ACCOUNT, KEY, OIDC_TOKEN, SECRET
 from lab.states import BEFORE, REKEY_PLAYBOOK, with_serial
+from lab.terraform import Terraform
 
 pytestmark = pytest.mark.slow
 APPLY = "apply", REKEY_PLAYBOOK, "--yes", "-s"
@@ -107,3 +110,57 @@ def test_a_lease_whose_record_is_denied_is_given_back(sk, proxied):
     proxy.reset(lambda _, request: (403, b"") if "comp=metadata" in request.path else None)
     assert "role is too low" in sk.refuses(*APPLY, place.location)
     assert not place.is_locked()
+
+
+def test_every_request_asks_for_terraforms_api_version(sk, proxied):
+    place, proxy = proxied("azure")
+    place.put(BEFORE)
+    sk(*APPLY, f"{place.location}?snapshot=true")
+    sk("versions", place.location)
+    assert {request.headers["x-ms-version"] for request in proxy.requests} == {"2023-11-03"}
+
+
+@pytest.mark.parametrize(
+    ("variable", "switch"),
+    [
+        ("AZURESUBSCRIPTION_SERVICE_CONNECTION_ID", "ARM_USE_OIDC"),
+        ("ARM_MSI_ENDPOINT", "ARM_USE_MSI"),
+    ],
+)
+def test_a_way_to_sign_in_that_is_not_used_causes_no_fallback(sk, place, variable, switch):
+    config = {"storage_account_name": ACCOUNT, "container_name": place.container.name}
+    pointer = {"backend": {"type": "azurerm", "config": {**config, "key": place.name}}}
+    sk.write(".terraform/terraform.tfstate", json.dumps(pointer))
+    sk.env[variable] = "http://127.0.0.1:1"
+    assert sk(*APPLY, ".", env={switch: "true"}).stderr == ""
+    entra = ENTRA | {"ARM_USE_AZUREAD": "true"}
+    assert sk.one("list", env=entra | {"ARM_CLIENT_SECRET": SECRET})["location"] == place.location
+    in_use = entra | {switch: "true", "STATEKIT_BINARY": "absent"}
+    assert "so it uses `state pull`" in sk.refuses("list", env=in_use)
+    assert f"{variable} is set" in sk.refuses("list", place.location, env=in_use)
+
+
+def test_an_account_in_a_dns_zone_is_found_as_terraform_finds_it(sk, container, routes):
+    place, cloud = container.place(), container.cloud
+    routes[azurite.ZONE_HOST], cloud.blob_host = routes.pop(azurite.HOST), azurite.ZONE_HOST
+    sk.env |= ENTRA | {"ARM_CLIENT_SECRET": SECRET, "ARM_SUBSCRIPTION_ID": "subscription"}
+    Terraform(sk, "1.15").write(place.backend_block("1.15", 'resource_group_name = "group"')).init()
+    place.put(BEFORE)
+    sk("backup")
+    listing = f"{place.location}?resource_group_name=group"
+    looking_up = {"ARM_ACCESS_KEY": KEY, "ARM_USE_DNS_ZONE_ENDPOINT": "true"}
+    sk(*APPLY, listing, env=looking_up)
+    assert len(sk.one("history", place.location)["runs"]) == 2
+    assert "resource_group_name" in sk.refuses("list", place.location, env=looking_up)
+    routes[azurite.HOST], cloud.may_read_account = routes.pop(azurite.ZONE_HOST), False
+    assert "too low to look up" in sk.refuses("list", listing, env=looking_up)
+    sk("list", listing)
+
+
+def test_each_environment_leads_to_its_cloud(sk, place, routes):
+    url, government = routes.pop(azurite.HOST), azurite.GOVERNMENT_HOST
+    hosts = {"canary": azurite.PUBLIC_HOST, "dod": government, "usgovernmentl5": government}
+    for name, host in hosts.items():
+        routes.clear()
+        routes[host] = url
+        sk("list", place.location, env={"ARM_METADATA_HOST": None, "ARM_ENVIRONMENT": name})

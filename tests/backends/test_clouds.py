@@ -16,7 +16,7 @@ RELEASE_0_1 = "e6dba25"
 THING = 'resource "terraform_data" "%s" { input = "%s" }\n'
 # A variable that statekit does not follow, and that changes nothing for Terraform here.
 UNSUPPORTED = {
-    "azure": ("ARM_MSI_ENDPOINT", "http://127.0.0.1:1", "msi_endpoint"),
+    "azure": ("ARM_CUSTOMER_PROVIDED_KEY", "only OpenTofu reads it", "customer_provided_key"),
     "gcs": ("GOOGLE_BACKEND_UNIVERSE_DOMAIN", "lab.test", "universe_domain"),
 }
 FALLBACK = dict([UNSUPPORTED["gcs"][:2]])

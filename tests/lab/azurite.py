@@ -16,6 +16,9 @@ from azure.storage.blob import BlobLeaseClient, ContainerClient
 from lab.places import RIVAL
 
 ACCOUNT, HOST = "labacct", "labacct.blob.lab.test"
+ZONE_HOST = "labacct.z17.blob.storage.lab.test"
+PUBLIC_HOST, GOVERNMENT_HOST = (f"labacct.blob.core.{n}.net" for n in ("windows", "usgovcloudapi"))
+HOSTS = HOST, ZONE_HOST, PUBLIC_HOST, GOVERNMENT_HOST
 KEY = base64.b64encode(b"LEAK-account-key" * 3).decode()
 SECRET, OIDC_TOKEN = "LEAK-client-secret", "LEAK-oidc-token"
 
@@ -37,7 +40,8 @@ class Cloud:
     """The metadata host, the sign-in service and Resource Manager."""
 
     def __init__(self):
-        self.issued, self.may_list_keys = {}, True
+        self.issued, self.blob_host = {}, HOST
+        self.may_list_keys = self.may_read_account = True
 
     def __call__(self, request):
         url, path = f"https://{request.headers['Host']}", request.path.partition("?")[0]
@@ -52,15 +56,21 @@ class Cloud:
             return _json(200, {**found, "issuer": f"{url}/lab/v2.0"})
         if path == "/lab/oauth2/v2.0/token":
             return self._sign_in({k: v[0] for k, v in parse_qs(request.body.decode()).items()})
-        if path.endswith(
-            f"/resourceGroups/group/providers/Microsoft.Storage/storageAccounts/{ACCOUNT}/listKeys"
+        if path.removesuffix("/listKeys").endswith(
+            f"/resourceGroups/group/providers/Microsoft.Storage/storageAccounts/{ACCOUNT}"
         ):
             if self.issued.get(request.headers["Authorization"].removeprefix("Bearer ")) != url:
                 return _json(401, {"error": {"code": "InvalidAuthenticationTokenAudience"}})
-            if not self.may_list_keys:
-                return _json(403, {"error": {"code": "AuthorizationFailed"}})
-            return _json(200, {"keys": [{"keyName": "key1", "permissions": "FULL", "value": KEY}]})
+            return self._account(wants_keys=path.endswith("/listKeys"))
         return _json(404, {"error": {"code": "ResourceNotFound"}})
+
+    def _account(self, wants_keys):
+        if not (self.may_list_keys if wants_keys else self.may_read_account):
+            return _json(403, {"error": {"code": "AuthorizationFailed"}})
+        if wants_keys:
+            return _json(200, {"keys": [{"keyName": "key1", "permissions": "FULL", "value": KEY}]})
+        endpoints = {"blob": f"https://{self.blob_host}/"}
+        return _json(200, {"kind": "StorageV2", "properties": {"primaryEndpoints": endpoints}})
 
     def _sign_in(self, form):
         if form.get("client_secret") != SECRET and form.get("client_assertion") != OIDC_TOKEN:
@@ -77,6 +87,7 @@ class Container:
         self.url, self.name, self.metadata_host = url, f"c{uuid.uuid4().hex[:12]}", metadata_host
         credential = {"account_name": ACCOUNT, "account_key": KEY}
         options = {"connection_verify": str(authority), "use_env_settings": False}
+        options["api_version"] = "2023-11-03"
         self.client = ContainerClient(f"{url}/{ACCOUNT}", self.name, credential, **options)
         self.client.create_container()
         self.prefix = f"azurerm://{ACCOUNT}/{self.name}/"

@@ -82,7 +82,7 @@ def azurite(account, key, authority):
     command = [programs.binary("node"), programs.azurite(), "--blobHost", "127.0.0.1"]
     command += ["--blobPort", port := free_port(), "--oauth", "basic", "--silent"]
     command += ["--cert", authority.file, "--key", authority.key_file]
-    command += ["--inMemoryPersistence", "--disableTelemetry", "--skipApiVersionCheck"]
+    command += ["--inMemoryPersistence", "--disableTelemetry"]
     env = {"AZURITE_ACCOUNTS": f"{account}:{key}"}
     with _child(command, lambda: _listens(port), env, cwd=authority.file.parent):
         yield f"https://127.0.0.1:{port}"

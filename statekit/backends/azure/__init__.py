@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from statekit.backends.base import Backend
 from statekit.backends.kind import BackendConfig, Listed, Settings
-from statekit.backends.options import OptionTable
+from statekit.backends.options import OptionTable, is_on
 from statekit.backends.service_kind import ServiceKind
 from statekit.backends.storage import Storage
 from statekit.errors import StatekitError
@@ -27,6 +27,22 @@ _FILES = (
 )
 _FLAGS = ("snapshot", "use_oidc", "use_msi", "use_cli", "use_aks_workload_identity")
 _OTHERS = ("subscription_id", "tenant_id", "client_id", "environment")
+_SERVICE_CONNECTIONS = ("ado_pipeline_service_connection_id", "ado_service_connection_id")
+
+
+def _is_used(name: str, options: Settings) -> bool:
+    """An option of one way to sign in counts only if that way is on, and no key makes it needless.
+    Azure Pipelines sets its variable in every Azure CLI task."""
+    if name in _SERVICE_CONNECTIONS:
+        switches = ["use_oidc", "use_aks_workload_identity"]
+    elif name == "msi_endpoint":
+        switches = ["use_msi"]
+    else:
+        return True
+    has_key = "access_key" in options or "sas_token" in options
+    signs_in = not has_key or is_on(options.get("lookup_blob_endpoint"))
+    return signs_in and any(is_on(options.get(switch)) for switch in switches)
+
 
 OPTIONS = OptionTable(
     variables={
@@ -36,18 +52,18 @@ OPTIONS = OptionTable(
         **{name: (f"ARM_{name.upper()}",) for name in (*_SECRETS, *_FILES, *_FLAGS, *_OTHERS)},
         "metadata_host": ("ARM_METADATA_HOSTNAME", "ARM_METADATA_HOST"),
         "use_azuread_auth": ("ARM_USE_AZUREAD",),
+        "lookup_blob_endpoint": ("ARM_USE_DNS_ZONE_ENDPOINT",),
         "oidc_request_token": ("ARM_OIDC_REQUEST_TOKEN", "ACTIONS_ID_TOKEN_REQUEST_TOKEN"),
         "oidc_request_url": ("ARM_OIDC_REQUEST_URL", "ACTIONS_ID_TOKEN_REQUEST_URL"),
         # The second is OpenTofu's spelling.
         "encryption_scope": ("ARM_ENCRYPTION_SCOPE", "ARM_ENCYRPTION_SCOPE"),
     },
     secrets=_SECRETS,
-    flags=(*_FLAGS, "use_azuread_auth"),
+    flags=(*_FLAGS, "use_azuread_auth", "lookup_blob_endpoint"),
     files=_FILES,
     always_stored=("environment", "metadata_host", "snapshot"),
     without_effect=("timeout_seconds", "use_microsoft_graph"),
     unsupported={
-        "lookup_blob_endpoint": ("ARM_USE_DNS_ZONE_ENDPOINT",),
         "msi_endpoint": ("ARM_MSI_ENDPOINT",),
         "customer_provided_key": ("ARM_CUSTOMER_PROVIDED_KEY",),
         "ado_pipeline_service_connection_id": (
@@ -56,6 +72,7 @@ OPTIONS = OptionTable(
             "AZURESUBSCRIPTION_SERVICE_CONNECTION_ID",
         ),
     },
+    is_used=_is_used,
 )
 
 
@@ -121,4 +138,5 @@ class AzureKind(ServiceKind):
     def open_storage(self, text: str) -> Storage:
         from statekit.backends.azure.storage import AzureStorage
 
-        return AzureStorage(self._parse(text))
+        # That variable holds the key of some state.
+        return AzureStorage(self._parse(text, ignored=["customer_provided_key"]))

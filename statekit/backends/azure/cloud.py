@@ -29,8 +29,11 @@ _CHINA = Cloud(
 _BY_NAME = {
     "public": _PUBLIC,
     "global": _PUBLIC,
+    "canary": _PUBLIC,
     "usgovernment": _GOVERNMENT,
     "usgovernmentl4": _GOVERNMENT,
+    "usgovernmentl5": _GOVERNMENT,
+    "dod": _GOVERNMENT,
     "china": _CHINA,
 }
 

@@ -10,7 +10,7 @@ from azure.storage.blob import BlobClient, BlobProperties, ContainerClient
 
 from statekit.backends.azure import OPTIONS
 from statekit.backends.azure.cloud import cloud_of
-from statekit.backends.azure.credentials import credential_for
+from statekit.backends.azure.credentials import access_to
 from statekit.backends.azure.errors import AzureRefusalError, attempt
 from statekit.backends.base import MAX_STATE_BYTES, check_size
 from statekit.backends.kind import Settings
@@ -18,6 +18,7 @@ from statekit.backends.session import session_for
 from statekit.errors import StatekitError
 
 ABSENT = "BlobNotFound"
+API_VERSION = "2023-11-03"  # Terraform's. The library asks for its newest, which a server may lack.
 _HEAD_BYTES = 1024
 
 
@@ -41,14 +42,17 @@ class Container:
 
     @property
     def host(self) -> str:
+        """The usual one. It names the account even if that is served from a DNS zone."""
         return f"{self.account.lower()}.blob.{cloud_of(self.options).storage_suffix}"
 
     @cached_property
     def _client(self) -> ContainerClient:
+        access = access_to(self.options)
         return ContainerClient(
-            f"https://{self.host}",
+            access.endpoint or f"https://{self.host}",
             self.name,
-            credential_for(self.options),
+            access.credential,
+            api_version=API_VERSION,
             transport=RequestsTransport(session=session_for(self.options), session_owner=False),
             retry_total=0,  # Its own waits begin at 15 seconds, and cannot be interrupted.
             max_single_get_size=MAX_STATE_BYTES + 1,
