@@ -160,6 +160,9 @@ class Backend(ABC):
         self.unlock(lock)
         return True
 
+    def borrow_lock(self, reference: dict[str, Any]) -> None:  # noqa: B027 (most have no objection)
+        """Raise if a freeze's lock, taken through that reference, does not serve for a write."""
+
     def missing_locks(self, reference: dict[str, Any]) -> dict[str, Any]:
         """The lock options of an earlier reference to this state that this location lacks."""
         return {}

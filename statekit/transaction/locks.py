@@ -141,6 +141,7 @@ class Locks:
         return freeze if freeze and freeze.lock_id == error.holder_id else None
 
     def _claim(self, backend: Backend, freeze: Freeze) -> None:
+        backend.borrow_lock(freeze.state.reference)
         self._claimed.append(backend)
         if not self.store.claims.put_new(backend.identity, Claim(self.transaction, self.run_id)):
             other = self.store.claims.get(backend.identity)

@@ -1,5 +1,7 @@
 """What is particular to HCP Terraform."""
 
+import json
+
 import pytest
 
 from lab.hcp import ADMIN, OUTSIDER, READER, WRITER
@@ -132,3 +134,62 @@ def test_a_version_that_came_between_is_not_overwritten_even_with_the_same_seria
     with sk.at_prompt("apply", REKEY_PLAYBOOK, "-s", place.location, code=1):
         place.put(theirs := BEFORE.replace(b'"qa"', b'"qb"'))
     assert (place.get(), place.is_locked()) == (theirs, False)
+
+
+OUTPUTS = """
+output "plain" { value = { big = 12345678901234567890123, ids = toset(["a"]) } }
+output "secret" {
+  value     = "s"
+  sensitive = true
+}
+"""
+
+
+@pytest.mark.slow
+def test_a_write_sends_the_outputs_that_terraform_sends(sk, organization):
+    place = organization.place()
+    tf = Terraform(sk, "1.15").write(place.backend_block("1.15"), "backend.tf")
+    tf.write(THING % "a" + OUTPUTS).init().apply()
+    theirs = place.workspace.newest
+    sk(*MOVE, "-s", place.location)
+    assert place.workspace.newest is not theirs
+    assert (place.workspace.newest.outputs, len(theirs.outputs)) == (theirs.outputs, 2)
+
+
+def test_unlock_forces_the_lock_that_a_failed_upload_left(sk, organization, place):
+    unlock = "unlock", place.location, "--id", place.id_to_force_unlock, "--yes"
+    place.workspace.owner = {"type": "users", "id": "user-admin"}
+    place.workspace.reason = "Locked by Terraform"
+    organization.add_version(place.workspace, 13, None, None)
+    sk(*unlock)
+    assert (place.is_locked(), place.get()) == (False, BEFORE)
+    place.workspace.owner = {"type": "users", "id": "user-writer"}
+    organization.sign_in(WRITER)
+    sk(*unlock)  # A lock of one's own takes no admin.
+    assert not place.is_locked()
+
+
+@pytest.mark.parametrize("shows_account", [True, False])
+def test_a_colleagues_freeze_is_named_as_the_cause(sk, organization, place, shows_account):
+    organization.shows_account = shows_account
+    sk("freeze", place.location, "--reason", "r")
+    organization.sign_in(WRITER)
+    said = sk.refuses(*APPLY, place.location, "--during-freeze")
+    assert ("belongs to the user user-admin" in said, "serial" in said) == (True, False)
+    assert bool(list(sk.store.glob("records/*/*"))) != shows_account  # Refused before the commit.
+    organization.sign_in(ADMIN)
+    sk(*APPLY, place.location, "--during-freeze")
+
+
+def test_a_host_block_takes_the_place_of_discovery(sk, place):
+    host = "tfe.lab.test"  # The tunnel refuses that name.
+    location = place.location.replace(place.host, host)
+    sk.env["TF_TOKEN_tfe_lab_test"] = ADMIN
+    for text in (
+        f'host "{host}" {{\n services = {{\n "tfe.v2" = "{place.url}/api/v2" # Ours.\n }}\n}}',
+        json.dumps({"host": {host: {"services": {"tfe.v2.1": f"{place.url}/api/v2/"}}}}),
+    ):
+        sk.write(sk.env["TF_CLI_CONFIG_FILE"], text)
+        assert sk.addresses(location)
+    sk.write(sk.env["TF_CLI_CONFIG_FILE"], f'host "{host}" {{ services = {{ "a.v1" = "/" }} }}')
+    assert "has no `tfe.v2` service" in sk.refuses("list", location)

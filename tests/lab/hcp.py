@@ -24,6 +24,7 @@ class Version:
     lineage: str | None
     data: bytes | None  # None while its upload is pending.
     is_intermediate: bool = False
+    outputs: dict | None = None  # As they were sent beside the state.
     created: str = field(default_factory=lambda: f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%S.000Z}")
 
 
@@ -43,6 +44,7 @@ class Workspace:
 
     def unlock(self):
         self.owner = self.reason = None
+        self.versions = [version for version in self.versions if version.data is not None]
         for version in self.versions:
             version.is_intermediate = False
 
@@ -68,6 +70,7 @@ class Hcp:
     def __init__(self):
         self.workspaces, self.versions = {}, {}
         self.shown_reason = lambda reason: {"locked-reason": reason}
+        self.shows_account = True
         self._numbers, self._guard = itertools.count(1), threading.RLock()
 
     def add_version(self, workspace, serial, lineage, data):
@@ -105,6 +108,7 @@ class _Call:
         self.server, self.token, self.query = server, token, query
         self.url, self.body = f"https://{request.headers['Host']}", json.loads(request.body or "{}")
         self.user = {"type": "users", "id": _USERS[token]}
+        self.is_terraform = "Terraform-Version" in request.headers
 
     def route(self, line):
         routes = {
@@ -116,6 +120,7 @@ class _Call:
             "GET workspaces/ws-(?P<name>[^/]+)/current-state-version": self.current,
             "POST workspaces/ws-(?P<name>[^/]+)/state-versions": self.create,
             "POST workspaces/ws-(?P<name>[^/]+)/actions/(?P<action>.+)": self.act,
+            "GET account/details": self.account,
             "GET state-versions": self.history,
             "GET state-versions/(?P<id>[^/]+)(?P<content>/hosted_state)?": self.version,
         }
@@ -127,6 +132,11 @@ class _Call:
                 workspace = self.server.workspaces.get(given.pop("name"))
                 return workspace and method(workspace, *given.values())
         return None
+
+    def account(self):
+        related = {"authenticated-resource": {"data": self.user}}
+        found = {**self.user, "attributes": {}, "relationships": related}
+        return self.server.shows_account and _reply(200, {"data": found})
 
     def entitlements(self):
         attributes = {"operations": True, "state-storage": True}
@@ -215,6 +225,8 @@ class _Call:
             return _error(409, "the serial is not newer, or the lineage is another")
         version = self.server.add_version(workspace, given["serial"], given.get("lineage"), data)
         version.is_intermediate = True
+        if outputs := given.get("json-state-outputs"):
+            version.outputs = json.loads(base64.b64decode(outputs))
         return _reply(201, {"data": self._version(version)})
 
     def act(self, workspace, action):
@@ -224,6 +236,9 @@ class _Call:
             return _error(409, "conflict")
         if action == "unlock" and workspace.owner != self.user:
             return _error(409, "the workspace is locked by another")
+        if action == "unlock" and any(version.data is None for version in workspace.versions):
+            status = 400 if self.is_terraform else 503
+            return _error(status, "the latest state version is still pending")
         if action == "lock":
             given = self.body.get("data", {}).get("attributes", self.body)
             workspace.owner, workspace.reason = self.user, given.get("reason")

@@ -1,7 +1,7 @@
 """The API of HCP Terraform, for one organization."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Container, Iterator, Mapping
 from functools import lru_cache
 from typing import Any
 from urllib.parse import quote
@@ -9,6 +9,7 @@ from urllib.parse import quote
 import httpx
 
 from statekit.backends.base import DeniedError
+from statekit.backends.hcp.cli_config import bodies_for
 from statekit.backends.hcp.tokens import advice, token_for
 from statekit.backends.http.client import Reply
 from statekit.backends.http.service import ServiceClient
@@ -17,6 +18,7 @@ from statekit.backends.network import PROXY_OPTIONS
 from statekit.errors import StatekitError
 
 SERVICE = "HCP Terraform"
+_SERVICE_IDS = ("tfe.v2", "tfe.v2.1", "state.v2")  # `cloud` takes the first, `remote` the others.
 Record = dict[str, Any]  # With `id`, `attributes` and `relationships`.
 
 
@@ -25,6 +27,11 @@ def too_low(action: str, permission: str) -> DeniedError:
         f"the token's role is too low to {action}",
         f"That takes the permission to {permission}, and a user's or a team's token.",
     )
+
+
+def related(record: Record, name: str) -> dict[str, str]:
+    """The type and the ID of the record that a relationship leads to, if there is one."""
+    return dict(record.get("relationships", {}).get(name, {}).get("data") or {})
 
 
 class Api:
@@ -37,21 +44,26 @@ class Api:
         self.path = f"organizations/{quote(self.organization, safe='')}"
 
     def request(
-        self, method: str, path: str, *expected: int, body: object = None, **query: Any
+        self,
+        method: str,
+        path: str,
+        *expected: int,
+        body: object = None,
+        waits_on: Container[int] = (429,),
+        **query: Any,
     ) -> Reply:
         """`path` may be a whole URL that the service gave."""
         proxies = tuple(
             (name, self.options[name]) for name in PROXY_OPTIONS if name in self.options
         )
-        url = _base_url(self.host, proxies).join(path)
-        if url.scheme != "https":
+        base = _base_url(self.host, proxies)
+        url = base.join(path)
+        if url.scheme != "https" and (url.scheme, url.netloc) != (base.scheme, base.netloc):
             raise self.client.misunderstood()
         token = (self.options.get("token") or token_for(self.host)).strip()
         headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/vnd.api+json"}
         data = None if body is None else json.dumps(body).encode()
         url = url.copy_merge_params(query) if query else url
-        # An unlock gets 503 for as long as the newest version is still being processed.
-        waits_on = (429, 503) if path.endswith("unlock") else (429,)
         reply = self.client.request(method, url, data, headers=headers, waits_on=waits_on)
         if reply.status < 300 or reply.status in expected:
             return reply
@@ -77,6 +89,16 @@ class Api:
             found = self.client.decoded(self.request("GET", path, **paging))
             yield from found.get("data", ())
             page = found.get("meta", {}).get("pagination", {}).get("next-page")
+
+    def is_another(self, owner: Mapping[str, str]) -> bool:
+        """Whether a user or a team is known not to be the one whose token this is."""
+        reply = self.request("GET", "account/details", 403, 404)
+        if reply.status != 200:
+            return False
+        account = self.record(reply)
+        behind = related(account, "authenticated-resource")  # A team's token has a user of its own.
+        can_tell = bool(behind) or owner.get("type") == "users"
+        return can_tell and owner.get("id") not in (account["id"], behind.get("id"))
 
     def workspace_names(self) -> list[str]:
         """Those with all the `tags`, in the `project`."""
@@ -105,8 +127,19 @@ class Api:
 def _base_url(host: str, proxies: tuple[tuple[str, str], ...]) -> httpx.URL:
     client = ServiceClient(SERVICE, dict(proxies))
     url = client.url(f"https://{host}/.well-known/terraform.json")
+    for body in bodies_for(host, "host"):  # Such a block takes the place of discovery.
+        services = body.get("services")
+        found = filter(None, map(services.get, _SERVICE_IDS)) if isinstance(services, dict) else ()
+        for path in found:
+            return client.url(str(url.join(f"{str(path).rstrip('/')}/")))
+        raise StatekitError(
+            f"the `host` block for {host} in the CLI's configuration has no `tfe.v2` service",
+            "Add that service to it, or remove the block.",
+        )
     reply = client.request("GET", url)
     path = client.decoded(reply).get("tfe.v2") if reply.status == 200 else None
     if not isinstance(path, str):
         raise StatekitError(f"{host} does not offer the API of {SERVICE}", "Check the host.")
-    return url.join(f"{path.rstrip('/')}/")
+    if (base := url.join(f"{path.rstrip('/')}/")).scheme != "https":
+        raise client.misunderstood()
+    return base

@@ -1,12 +1,10 @@
 """A workspace's state. statekit never creates a workspace, and never starts a run."""
 
-import base64
-import hashlib
 import re
+from contextlib import suppress
 from typing import Any
 from urllib.parse import quote
 
-import msgspec
 from msgspec.structs import replace
 
 from statekit.backends.base import (
@@ -17,7 +15,8 @@ from statekit.backends.base import (
     written_without_the_lock,
 )
 from statekit.backends.hcp import OPTIONS, HcpKind
-from statekit.backends.hcp.api import Api, Record, too_low
+from statekit.backends.hcp.api import Api, Record, related, too_low
+from statekit.backends.hcp.payload import attributes_of, head_of
 from statekit.backends.hcp.versions import HcpVersions, cannot_read
 from statekit.backends.kind import Settings
 from statekit.backends.lock import Lock, LockInfo
@@ -40,8 +39,9 @@ class HcpBackend(ServiceBackend):
         self.versions = HcpVersions(self.api, self.name)
         self._id: str | None = None
         # The version last read, and its lineage.
-        self._seen: tuple[str | None, object] = None, None
+        self._seen: tuple[str | None, str | None] = None, None
         self._written: str | None = None
+        self._is_lock_borrowed = False
 
     @property
     def native_identity(self) -> str:
@@ -83,7 +83,7 @@ class HcpBackend(ServiceBackend):
     def read(self) -> bytes | None:
         record = self._latest(self._workspace())
         data = self.versions.download(record) if record else b""
-        self._seen = record["id"] if record else None, _head(data).get("lineage")
+        self._seen = record["id"] if record else None, head_of(data).lineage
         return data or None
 
     def holds(self, data: bytes) -> bool:
@@ -94,18 +94,12 @@ class HcpBackend(ServiceBackend):
 
     def write(self, data: bytes, lock: Lock | None) -> None:
         """The state goes in the same request, since a separate upload could be left pending."""
-        workspace, head, (seen, lineage) = self._workspace(), _head(data), self._seen
+        workspace, (seen, lineage) = self._workspace(), self._seen
         if lock is None or not self._is_held_as(workspace, lock.id):
             raise lock_was_broken()
         if (self._latest(workspace) or {}).get("id") != seen:
             raise written_without_the_lock()
-        attributes = {
-            "serial": head.get("serial", 0),
-            "lineage": head.get("lineage"),
-            "force": lineage not in (None, head.get("lineage")),  # The command has allowed it.
-            "md5": hashlib.md5(data, usedforsecurity=False).hexdigest(),
-            "state": base64.b64encode(data).decode(),
-        }
+        attributes = attributes_of(data, lineage)
         body = {"data": {"type": "state-versions", "attributes": attributes}}
         reply = self.api.request(
             "POST", self._path("state-versions"), 403, 404, 409, 412, 422, body=body
@@ -114,6 +108,8 @@ class HcpBackend(ServiceBackend):
         if reply.status in (403, 404):
             raise too_low("write the state", "write state versions")
         if reply.status >= 400 and self.read() != data:  # Else a retry met its own first attempt.
+            if reply.status == 409 and self._is_lock_borrowed:
+                raise _frozen_by_another(workspace)
             raise ConflictError(
                 f"the workspace refused the new state (HTTP {reply.status})",
                 "Its serial may have been used there before. `statekit versions` shows them.",
@@ -132,6 +128,11 @@ class HcpBackend(ServiceBackend):
                 raise holder.refusal(_RUN_ADVICE if _is_locked_by_a_run(workspace) else None)
         return Lock(info.id)
 
+    def borrow_lock(self, reference: dict[str, Any]) -> None:
+        self._is_lock_borrowed = True
+        if (owner := _owner(workspace := self._workspace())) and self.api.is_another(owner):
+            raise _frozen_by_another(workspace)
+
     def lock_holder(self) -> LockInfo | None:
         return self._holder(self._workspace())
 
@@ -142,12 +143,12 @@ class HcpBackend(ServiceBackend):
         found = replace(
             LockInfo.parse(reason.encode()), service_id=f"{self.api.organization}/{self.name}"
         )
-        owner = _owner(workspace)
-        who = f"the {owner.get('type', '').removesuffix('s')} {owner.get('id')}" if owner else ""
         if found.id:
             return found
         shortened = _RECORD_START.match(reason)
-        return replace(found, id=shortened[1] if shortened else "", who=who, info=reason)
+        return replace(
+            found, id=shortened[1] if shortened else "", who=_who(workspace), info=reason
+        )
 
     def _is_held_as(self, workspace: Record, lock_id: str) -> bool:
         """Where the service does not give the reason back, any lock but a run's may be ours."""
@@ -174,8 +175,14 @@ class HcpBackend(ServiceBackend):
                     f"Once nobody is using it, run `statekit unlock --id {holder.service_id}`.",
                 )
             return False
-        if not self._free("unlock") and (now := self.lock_holder()) and now == holder:
-            self._free("force-unlock")  # It is another user's.
+        is_freed = False
+        if lock.id == holder.service_id:
+            with suppress(StatekitError):  # After a failed upload, no wait would be long enough.
+                is_freed = self._free("unlock", is_patient=False)
+        else:
+            is_freed = self._free("unlock")
+        if not is_freed and self.lock_holder() == holder:
+            self._free("force-unlock")  # It is another user's, or a version is pending.
             self._require_freed(holder)
         return True
 
@@ -183,9 +190,11 @@ class HcpBackend(ServiceBackend):
         if holder and self.lock_holder() == holder:
             raise StatekitError("the service refused to free the lock", "Try again later.")
 
-    def _free(self, action: str) -> bool:
+    def _free(self, action: str, *, is_patient: bool = True) -> bool:
         """False if the workspace is not locked, or not by this token."""
-        reply = self.api.request("POST", self._path(f"actions/{action}"), 403, 404, 409, body={})
+        # An unlock gets 503 for as long as the newest version is still being processed.
+        path, waits_on = self._path(f"actions/{action}"), (429, 503) if is_patient else (429,)
+        reply = self.api.request("POST", path, 403, 404, 409, body={}, waits_on=waits_on)
         if reply.status in (403, 404):
             raise too_low("free that lock", "lock the workspace, or to administer it")
         return reply.status < 300
@@ -205,21 +214,22 @@ def _may(workspace: Record, permission: str) -> bool:
 
 
 def _owner(workspace: Record) -> dict[str, str]:
-    return dict(workspace.get("relationships", {}).get("locked-by", {}).get("data") or {})
+    return related(workspace, "locked-by")
+
+
+def _who(workspace: Record) -> str:
+    owner = _owner(workspace)
+    return f"the {owner.get('type', '').removesuffix('s')} {owner.get('id')}" if owner else ""
+
+
+def _frozen_by_another(workspace: Record) -> ConflictError:
+    return ConflictError(
+        f"the freeze's lock belongs to {_who(workspace) or 'another user'}, and the service lets "
+        "only a lock's holder write",
+        "Use the token that set the freeze. Or have it ended with `statekit unfreeze`, and freeze "
+        "the state with your own token.",
+    )
 
 
 def _is_locked_by_a_run(workspace: Record) -> bool:
     return _owner(workspace).get("type") == "runs"
-
-
-class _Head(msgspec.Struct):
-    serial: int = 0
-    lineage: str | None = None
-
-
-def _head(data: bytes) -> dict[str, Any]:
-    """The service wants these two beside the bytes."""
-    try:
-        return msgspec.structs.asdict(msgspec.json.decode(data, type=_Head))
-    except (msgspec.DecodeError, UnicodeError, RecursionError):
-        return {}
