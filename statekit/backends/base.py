@@ -3,14 +3,15 @@
 import math
 import os
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, Any, Protocol
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from statekit.backends.lock import Lock, LockInfo
 from statekit.backends.versions import Versions
 from statekit.errors import Diagnostic, StatekitError
 
 if TYPE_CHECKING:
-    from statekit.backends.kind import Kind
+    from statekit.backends.kind import BackendConfig, Kind
 
 MAX_STATE_BYTES = 1024**3
 RATE_LIMIT_WAIT_SECONDS = 300
@@ -33,6 +34,13 @@ class Digest(Protocol):
 
     def matching_version(self) -> str | None:
         """The kept version that it describes, if that is among the newest."""
+
+
+class LockWitness(NamedTuple):
+    """Something other than a state's location that shows which locks Terraform takes on it."""
+
+    name: str  # For people.
+    reference: Callable[[], dict[str, Any] | None]  # Only a write needs it, and it may be slow.
 
 
 def check_size(size: int) -> None:
@@ -71,6 +79,7 @@ class Backend(ABC):
     digest: Digest | None = None
     can_lock = True
     has_optional_locks = False  # Then a location may name only some of those that Terraform uses.
+    lock_witnesses: tuple[LockWitness, ...] = ()
     lock_ends_with_process = False
     is_named_by_path = False  # Then its identity holds a path, which differs between machines.
     is_local_file = False
@@ -169,6 +178,14 @@ class Backend(ABC):
 
     def with_locks_of(self, reference: dict[str, Any]) -> "Backend":
         return self
+
+    def locks_in(self, config: "BackendConfig") -> dict[str, Any] | None:
+        """A reference with that configuration's lock options, if it is this state's."""
+        return None
+
+    def workspace_in(self, config: "BackendConfig") -> str | None:
+        """What that configuration calls this state's workspace, where a URL cannot show it."""
+        return None
 
 
 class ServiceBackend(Backend):

@@ -1,7 +1,12 @@
 """`backup`: the exact bytes into the store, whatever they are."""
 
+from contextlib import suppress
 from functools import partial
+from typing import Any
 
+from msgspec.structs import replace
+
+from statekit.backends.base import Backend
 from statekit.errors import StatekitError, warning
 from statekit.locate.locator import reference_to
 from statekit.locate.targets import Selection, Target
@@ -11,6 +16,7 @@ from statekit.store.records import RecordKind, Write
 from statekit.store.store import Store, names_for, new_transaction_id
 from statekit.transaction.commit import weaker_store_warning
 from statekit.transaction.context import Run, Services
+from statekit.transaction.known_locks import with_known_locks
 from statekit.transaction.outcomes import for_each
 from statekit.transaction.stored_state import StoredState
 
@@ -36,7 +42,9 @@ def _back_up(store: Store, run: Run, target: Target) -> StateResult:
             problem = error.diagnostics[0].message
             result.findings.append(warning(f"stored as it is, but {problem}"))
     run.note_once(weaker_store_warning(store, backend))
-    write = Write(reference_to(backend), live.summary)
+    # With the locks, so that a nightly backup by a bare URL does not make the store forget them.
+    state = replace(reference_to(backend), reference=_reference_with_locks(backend, history))
+    write = Write(state, live.summary)
     record, transaction = run.record([write]), new_transaction_id()
     # Listed again: the record must come after any run whose result it may have read.
     (name,) = names_for(
@@ -55,3 +63,9 @@ def _back_up(store: Store, run: Run, target: Target) -> StateResult:
         store.file(record, name)
     result.snapshot, result.serial = name.snapshot_id, live.summary.serial
     return result
+
+
+def _reference_with_locks(backend: Backend, history: StateHistory) -> dict[str, Any]:
+    with suppress(StatekitError):  # A history that cannot be read is reported afterwards.
+        return with_known_locks(backend, history).reference()
+    return backend.reference()

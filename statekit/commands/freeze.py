@@ -12,9 +12,11 @@ from statekit.locate.adoption import is_native_record_of
 from statekit.locate.locator import reference_to
 from statekit.locate.targets import Selection, Target
 from statekit.results import Result, StateResult
+from statekit.store.history import StateHistory
 from statekit.store.records import Freeze
 from statekit.store.store import Store
 from statekit.transaction.context import Notes, Services
+from statekit.transaction.known_locks import with_known_locks
 from statekit.transaction.locks import wait_for_lock
 from statekit.transaction.outcomes import for_each
 from statekit.transaction.stored_state import missing
@@ -27,6 +29,8 @@ def freeze(services: Services, selection: Selection, reason: str, lock_timeout: 
 
 def _freeze(store: Store, reason: str, timeout: float, target: Target) -> StateResult:
     backend = target.backend
+    if backend.has_optional_locks:
+        backend = with_known_locks(backend, StateHistory.of(store, backend.identity))
     ref = reference_to(backend)
     if backend.lock_ends_with_process:
         raise StatekitError(

@@ -227,7 +227,7 @@ class _Recovery:
                 write_and_read_back(backend, data, write.after, locks.held.get(backend.identity))
                 result.status = "changed"
                 result.findings += [backend.write_warning] if backend.write_warning else []
-            elif backend.digest and backend.digest.is_stale(live.data):
+            elif backend.digest:  # It is stale, or missing if this write created the state.
                 backend.digest.update(live.data)
         return RecordKind.WRITTEN
 

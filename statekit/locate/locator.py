@@ -2,14 +2,15 @@
 
 import os
 import re
+import threading
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
-from statekit.backends.base import Backend
+from statekit.backends.base import Backend, LockWitness
 from statekit.backends.kind import BackendConfig
 from statekit.backends.kinds import (
     is_prefix,
@@ -28,7 +29,7 @@ from statekit.locate.serials import SERIAL, at_serial
 from statekit.store.events import Event, require_snapshot
 from statekit.store.records import StateRef
 from statekit.store.store import Store
-from statekit.terraform.backend_choice import choose_backend
+from statekit.terraform.backend_choice import choose_backend, literal_backend
 from statekit.terraform.pullpush import PullPushBackend
 from statekit.terraform.terragrunt import is_unit
 from statekit.terraform.workdir import Workdir, configuration_files
@@ -96,13 +97,52 @@ class Locator:
     def __post_init__(self) -> None:
         self.program = self.program or os.environ.get("STATEKIT_BINARY") or None
         self._adoption = Adoption(self.store, partial(self._open_folder, config=None))
+        self._described: dict[Path, BackendConfig | None] = {}
+        self._describing = threading.Lock()
 
     def with_history(self, backend: Backend) -> Backend:
         """For every state that is opened, since its records may be under an earlier identity."""
         current = backend.current if isinstance(backend, Earlier) else backend
         if current.kind.former_prefixes:
             self._adoption.anywhere(current)
+        self._add_witness(current, Path(), "the backend of the current folder")
         return backend
+
+    def pair(self, backend: Backend, folder: Path) -> None:
+        """Takes what a URL cannot show from the folder that was given as the state's code."""
+        if backend.folder or backend.is_named_by_path:
+            return
+        self._add_witness(backend, folder, f"the backend of {folder}")
+        with suppress(StatekitError):
+            config = self._described_by(folder)
+            backend.workspace = (config and backend.workspace_in(config)) or backend.workspace
+
+    def _add_witness(self, backend: Backend, folder: Path, name: str) -> None:
+        def reference() -> dict[str, Any] | None:
+            with suppress(StatekitError):
+                config = self._described_by(folder)
+                return backend.locks_in(config) if config else None
+            return None
+
+        if backend.has_optional_locks:
+            backend.lock_witnesses += (LockWitness(name, reference),)
+
+    def _described_by(self, folder: Path) -> BackendConfig | None:
+        """As much of a folder's backend as can be told. It need not be in order, or be a root."""
+        with self._describing:
+            if folder not in self._described:
+                self._described[folder] = None
+                with suppress(StatekitError):
+                    self._described[folder] = self._describe(folder)
+            return self._described[folder]
+
+    def _describe(self, folder: Path) -> BackendConfig | None:
+        if not is_unit(folder):
+            return literal_backend(Workdir(folder))
+        from statekit.terraform.terragrunt.unit import Unit
+
+        # It must not join `units`, which are those whose states the command works on.
+        return (self.units.get(folder.resolve()) or Unit(folder, self.program)).backend()
 
     def open(self, text: str, in_hand: Backend | None = None) -> Backend:
         """Never raises: an error comes when the backend is used, with the state's other results.

@@ -78,6 +78,16 @@ def choose_backend(
     return config
 
 
+def literal_backend(workdir: Workdir) -> BackendConfig | None:
+    """What `init` recorded, or else the block without its expressions. Nothing is checked, so it
+    may tell about a state that is named in another way, and must never choose one."""
+    found = workdir.pointer() or next(iter(workdir.blocks().values()), None)
+    if found is None:
+        return None
+    settings = {k: v for k, v in found.settings.items() if COMPUTED not in _flat({k: v}).values()}
+    return BackendConfig(found.type, settings, workdir.path)
+
+
 def _block_for(program: str | None, files: Workdir, pointer: Pointer | None) -> BackendBlock | None:
     """Where .tofu files make the two programs differ, the one that is named, or that ran `init`."""
     blocks = files.blocks()

@@ -9,14 +9,14 @@ from typing import TypeVar
 
 from statekit.backends.base import Backend, DeniedError
 from statekit.backends.lock import Lock, LockInfo
-from statekit.errors import Diagnostic, LockedError, StatekitError, located, warning
+from statekit.errors import Diagnostic, LockedError, StatekitError, located
 from statekit.interrupts import pause, uninterrupted
 from statekit.locate.locator import reference_to
-from statekit.store.history import StateHistory
 from statekit.store.process import Process
-from statekit.store.records import Claim, Freeze, OpenTransaction, RecordKind
+from statekit.store.records import Claim, Freeze, OpenTransaction
 from statekit.store.store import Store, new_transaction_id
 from statekit.transaction.context import Run, WriteOptions
+from statekit.transaction.known_locks import missing_lock
 
 T = TypeVar("T")
 
@@ -29,29 +29,12 @@ def release_claim(store: Store, identity: str, transaction: str) -> None:
 
 def require_lock(backend: Backend, *, allow_unlocked: bool) -> None:
     backend.check_writable()
+    if not allow_unlocked and (problem := missing_lock(backend)):
+        raise StatekitError.of([problem])
     if backend.can_lock or allow_unlocked:
         return
     reason, remedy = backend.kind.without_a_lock(backend)
     raise StatekitError(reason, f"{remedy}; --allow-unlocked writes without a lock.")
-
-
-def missing_lock_warning(backend: Backend, history: StateHistory) -> Diagnostic | None:
-    """A state does not say how Terraform locks it, but the last record of it may."""
-    event = (
-        history.newest_event((RecordKind.BACKUP, RecordKind.COMMIT))
-        if backend.has_optional_locks
-        else None
-    )
-    if event and (absent := backend.missing_locks(event.write.state.reference)):
-        options = "&".join(
-            f"{name}={'true' if value is True else value}" for name, value in absent.items()
-        )
-        return warning(
-            f"run {event.record.run} reached this state with {options}, which is missing here",
-            "If Terraform still uses that lock, this run does not stop it, nor update its digest.",
-            backend.location,
-        )
-    return None
 
 
 def wait_for_lock(backend: Backend, timeout: float, take: Callable[[], None]) -> None:
@@ -106,10 +89,15 @@ class Locks:
 
     def _wait_for(self, backend: Backend) -> None:
         try:
-            if backend.can_lock:
-                wait_for_lock(backend, self.options.lock_timeout, lambda: self._take(backend))
+            take = self._take if backend.can_lock else self._require_free
+            wait_for_lock(backend, self.options.lock_timeout, lambda: take(backend))
         except LockedError as error:
             raise self._explained(backend, error) from None
+
+    def _require_free(self, backend: Backend) -> None:
+        """Going without a lock of our own is no reason to write through someone else's."""
+        if holder := backend.lock_holder():
+            raise holder.refusal()
 
     def _take(self, backend: Backend) -> None:
         self._unsure.append(backend)

@@ -1,6 +1,7 @@
 """One transaction: check that it can be written, lock, read, get its writes, commit and unlock."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from msgspec import Struct
 
@@ -11,7 +12,8 @@ from statekit.store.history import StateHistory
 from statekit.store.store import Store
 from statekit.transaction.commit import commit, weaker_store_warning
 from statekit.transaction.context import DeclinedError, Run, WriteOptions
-from statekit.transaction.locks import Locks, missing_lock_warning, require_lock
+from statekit.transaction.known_locks import learn_locks, missing_lock
+from statekit.transaction.locks import Locks, require_lock
 from statekit.transaction.model import PlannedWrite, Transaction
 from statekit.transaction.outcomes import Outcome, failure
 from statekit.transaction.stored_state import CurrentState, StoredState, missing
@@ -32,7 +34,9 @@ class TransactionRunner(Struct, frozen=True):
             histories = {b: StateHistory.of(self.store, b.identity) for b in transaction.backends}
             refuse_unfinished(name for history in histories.values() for name in history.names)
             states = [self.read(transaction, *pair) for pair in histories.items()]
+            self._require_locks(transaction)  # The history may know of more.
             writes = get_writes(states)
+            self._require_locks(transaction)  # So may the folder that was given for the proof.
             commit(self.store, self.run, locks, writes, states)
             return Outcome([planned.result for planned in writes])
 
@@ -55,12 +59,20 @@ class TransactionRunner(Struct, frozen=True):
     def read(
         self, transaction: Transaction, backend: Backend, history: StateHistory
     ) -> CurrentState:
-        self.run.note_once(missing_lock_warning(backend, history))
+        learn_locks(backend, history, during_freeze=self.options.during_freeze)
+        goes_on = self.options.allow_unlocked or self.options.accepts_read_only
+        if goes_on and (problem := missing_lock(backend)):
+            self.run.note_once(replace(problem, severity="warning", where=backend.location))
         with transaction.naming(backend):
             read = StoredState.read if transaction.overwrites else StoredState.read_checked
             live = read(backend)
             _require(transaction, backend, live.exists)
             return CurrentState(live, history)
+
+    def _require_locks(self, transaction: Transaction) -> None:
+        for backend in transaction.backends:
+            with transaction.naming(backend):
+                require_lock(backend, allow_unlocked=self.options.allow_unlocked)
 
 
 def _require(transaction: Transaction, backend: Backend, exists: bool) -> None:

@@ -194,16 +194,6 @@ def test_unfreeze_frees_the_locks_that_the_freeze_took(sk, bucket, query):
     assert not place.is_locked()
 
 
-def test_a_location_that_lacks_a_lock_of_the_last_run_warns(sk, bucket):
-    place = bucket.place()
-    place.put(BEFORE)
-    sk("backup", place.location)
-    assert "missing here" not in sk(*REMOVE, place.location, "--dry-run").stderr
-    weaker = bucket.place(table=False).location
-    for flags in (["--dry-run"], []):
-        assert f"with dynamodb_table={place.table}, which" in sk(*REMOVE, weaker, *flags).stderr
-
-
 def test_a_listing_waits_out_a_rate_limit_between_two_pages(sk, proxied):
     place, proxy = proxied("lockfile")
     for number in range(30):

@@ -3,10 +3,11 @@
 import itertools
 import json
 import shutil
+import threading
 
 import pytest
 
-from lab.shell import DYING
+from lab.shell import DYING, STATEKIT, finish
 from lab.states import BEFORE, REKEY_PLAYBOOK, ids, resource, state, with_serial
 
 APPLY = ("apply", REKEY_PLAYBOOK, "--yes")
@@ -93,3 +94,24 @@ def test_recover_removes_a_lock_note_that_was_left_empty(sk, sample):
     note.write_bytes(b"")
     sk("recover", "--yes")
     assert not note.exists()
+
+
+@pytest.mark.slow
+def test_recover_writes_the_digest_of_a_state_that_the_run_created(sk, proxied):
+    place, proxy = proxied("dynamodb")
+    is_started = threading.Event()
+
+    def kill_at_the_digest(_, request):
+        if b"Digest" in request.body and is_started.wait(60):
+            copying.kill()
+            return "dropped"
+        return None
+
+    proxy.reset(kill_at_the_digest)
+    copying = sk.start(STATEKIT, "copy", sk.write("source", BEFORE), place.location, "--yes")
+    is_started.set()
+    finish(copying, -9)
+    proxy.reset()
+    assert (place.get(), place.digest()) == (BEFORE, None)
+    sk("recover", "--yes")
+    assert (place.is_consistent(), place.is_locked()) == (True, False)

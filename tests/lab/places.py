@@ -135,11 +135,12 @@ class S3Place:
     def is_locked(self):
         return any(self.locks())
 
+    def digest(self):
+        item = self._item("-md5")
+        return item and item["Digest"]["S"]
+
     def is_consistent(self):
-        return (
-            not self.table
-            or self._item("-md5")["Digest"]["S"] == hashlib.md5(self.get()).hexdigest()
-        )
+        return not self.table or self.digest() == hashlib.md5(self.get()).hexdigest()
 
     def backend_block(self, version):
         name = "s3-0.12.tf.txt" if version in ("0.11", "0.12") else "s3-1.15.tf.txt"

@@ -59,7 +59,7 @@ class HcpKind(ServiceKind):
         return HcpBackend(options)
 
     def open_configuration(self, config: BackendConfig, workspace: str) -> Backend:
-        options = _options_of(config)
+        options = options_of(config)
         name, prefix = options.get("name"), options.pop("prefix", "")
         if name and workspace not in ("default", name):
             raise StatekitError(
@@ -73,7 +73,7 @@ class HcpKind(ServiceKind):
         return self._open({**options, "name": name or prefix + workspace.removeprefix(prefix)})
 
     def workspaces(self, config: BackendConfig) -> list[str]:
-        options = _options_of(config)
+        options = options_of(config)
         if "name" in options:
             return [options["name"] if config.type == "cloud" else "default"]
         prefix = options.get("prefix", "")
@@ -90,7 +90,7 @@ class HcpKind(ServiceKind):
             yield Listed(name, self._open({**options, "name": name}))
 
 
-def _options_of(config: BackendConfig) -> dict[str, Any]:
+def options_of(config: BackendConfig) -> dict[str, Any]:
     """With what is inside `workspaces` beside the rest."""
     options, environment = OPTIONS.of_configuration(config), {**os.environ, **config.environment}
     inner = options.pop("workspaces", {})

@@ -14,11 +14,11 @@ from statekit.backends.base import (
     lock_was_broken,
     written_without_the_lock,
 )
-from statekit.backends.hcp import OPTIONS, HcpKind
+from statekit.backends.hcp import OPTIONS, HcpKind, options_of
 from statekit.backends.hcp.api import Api, Record, related, too_low
 from statekit.backends.hcp.payload import attributes_of, head_of
 from statekit.backends.hcp.versions import HcpVersions, cannot_read
-from statekit.backends.kind import Settings
+from statekit.backends.kind import BackendConfig, Settings
 from statekit.backends.lock import Lock, LockInfo
 from statekit.errors import Diagnostic, LockedError, StatekitError, warning
 
@@ -33,7 +33,7 @@ class HcpBackend(ServiceBackend):
     versions: HcpVersions
 
     def __init__(self, given: Settings) -> None:
-        self.given, self.api, self.name = given, Api(given), given["name"]
+        self.given, self.api, self.name = given, Api(given), str(given["name"])
         self.location = f"hcp://{self.api.host}/{self.api.organization}/{self.name}"
         self.workspace = self.name
         self.versions = HcpVersions(self.api, self.name)
@@ -146,9 +146,8 @@ class HcpBackend(ServiceBackend):
         if found.id:
             return found
         shortened = _RECORD_START.match(reason)
-        return replace(
-            found, id=shortened[1] if shortened else "", who=_who(workspace), info=reason
-        )
+        lock_id = shortened[1] if shortened else ""
+        return replace(found, id=lock_id, who=_who(workspace), info=reason)
 
     def _is_held_as(self, workspace: Record, lock_id: str) -> bool:
         """Where the service does not give the reason back, any lock but a run's may be ours."""
@@ -198,6 +197,13 @@ class HcpBackend(ServiceBackend):
         if reply.status in (403, 404):
             raise too_low("free that lock", "lock the workspace, or to administer it")
         return reply.status < 300
+
+    def workspace_in(self, config: BackendConfig) -> str | None:
+        """A `cloud` block uses the service's own names, and the `remote` backend does not."""
+        if config.type != "remote":
+            return None
+        options = options_of(config)
+        return "default" if "name" in options else self.name.removeprefix(options.get("prefix", ""))
 
     def caveat_of_a_local_plan(self) -> Diagnostic | None:
         found = self._workspace()["attributes"]

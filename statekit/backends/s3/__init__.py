@@ -55,7 +55,9 @@ class S3Kind(Kind):
         return at_version(_open(options), version)
 
     def open_configuration(self, config: BackendConfig, workspace: str) -> Backend:
-        return _open({**options_of(config), "workspace": workspace})
+        backend = _open({**options_of(config), "workspace": workspace})
+        backend.has_optional_locks = False  # These are Terraform's own.
+        return backend
 
     def reopen(self, reference: Settings) -> Backend:
         return _open(normalise({k: v for k, v in reference["options"].items() if k in KNOWN}))

@@ -4,18 +4,20 @@ from functools import cached_property
 from typing import Any
 
 from statekit.backends.base import Backend, lock_was_broken, written_without_the_lock
+from statekit.backends.kind import BackendConfig
 from statekit.backends.lock import Lock, LockInfo
 from statekit.backends.s3 import S3Kind
 from statekit.backends.s3.bucket import CONFLICTS, Bucket, Stored, rejects_condition
 from statekit.backends.s3.configured import to_store
 from statekit.backends.s3.errors import AwsError
 from statekit.backends.s3.locks import S3Locks
-from statekit.backends.s3.options import SECRETS, Options, object_key, workspace_of
+from statekit.backends.s3.options import SECRETS, Options, normalise, object_key, workspace_of
 from statekit.backends.s3.table import Table, TableDigest
 from statekit.backends.s3.versions import S3Versions
 from statekit.errors import StatekitError, warning
 
 _LOCK_OPTIONS = ("dynamodb_table", "use_lockfile")
+_PLACE_AND_LOCKS = ("bucket", "key", "workspace_key_prefix", "lock_table", *_LOCK_OPTIONS)
 _UNCONDITIONAL = warning(
     "this store refuses conditional writes, so the state was read again and written without one",
     "That is how Terraform writes. Only the lock keeps another writer out.",
@@ -41,7 +43,7 @@ class S3Backend(Backend):
         name = options.get("dynamodb_table")
         self.table = Table(self.bucket.aws, name) if name else None
         self.locks = S3Locks(self.bucket, self.key, self.table)
-        self.can_lock = bool(self.locks.file or self.locks.item)
+        self.can_lock = bool(self.locks.uses_file or self.locks.item)
         self.versions = S3Versions(self.bucket, self.key)
         self.digest = TableDigest(self.table, self.path, self.versions) if self.table else None
         self._seen: Stored | None = None  # The last read's headers, without its data.
@@ -69,6 +71,24 @@ class S3Backend(Backend):
         endpoint = {k: v for k, v in reference["options"].items() if k == "endpoints.dynamodb"}
         return S3Backend({**endpoint, **self.options, **self.missing_locks(reference)})
 
+    def locks_in(self, config: BackendConfig) -> dict[str, Any] | None:
+        options = _place_and_locks(config)
+        is_its_own = options.get("bucket") == self.bucket.name and self.workspace_in(config)
+        return {"options": options} if is_its_own else None
+
+    def workspace_in(self, config: BackendConfig) -> str | None:
+        options = _place_and_locks(config)
+        names = ["default", *self.key.split("/")] if "key" in options else []
+        return next((n for n in names if object_key({**options, "workspace": n}) == self.key), None)
+
+    def borrow_lock(self, reference: dict[str, Any]) -> None:
+        named = {name: self.options[name] for name in _LOCK_OPTIONS if self.options.get(name)}
+        if all(reference["options"].get(name) != value for name, value in named.items()):
+            raise StatekitError(
+                "the freeze holds none of the locks that this location names",
+                "Name the locks that Terraform uses, and run `statekit freeze` again with them.",
+            )
+
     def read(self) -> bytes | None:
         found = self.bucket.get(self.key)
         self._seen = found and found._replace(data=b"")
@@ -81,7 +101,8 @@ class S3Backend(Backend):
         return found.data or None
 
     def write(self, data: bytes, lock: Lock | None) -> None:
-        holder = self.lock_holder()
+        self.locks.refuse_unnamed_file(lock.id if lock else None)
+        holder = self.locks.named_holder()
         if lock and (holder is None or holder.id != lock.id):
             raise lock_was_broken()
         seen, tags = self._seen, self.bucket.tagging("state_tags")
@@ -108,10 +129,15 @@ class S3Backend(Backend):
         self.locks.release(lock.id)
 
     def force_unlock(self, lock: Lock) -> bool:
-        return self.locks.release(lock.id)
+        return self.locks.force_release(lock.id)
 
     def lock_holder(self) -> LockInfo | None:
         return self.locks.holder()
+
+
+def _place_and_locks(config: BackendConfig) -> dict[str, Any]:
+    settings = config.settings if config.type == "s3" else {}
+    return normalise({name: settings[name] for name in _PLACE_AND_LOCKS if name in settings}, {})
 
 
 def _etag(found: Stored | None) -> str | None:

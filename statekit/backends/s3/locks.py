@@ -1,7 +1,7 @@
 """Taking and releasing an S3 state's locks: a lock file, an item in DynamoDB, or both."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from msgspec.structs import replace
 
@@ -15,15 +15,19 @@ from statekit.errors import LockedError
 
 
 class S3Locks:
+    """A location may leave out the lock file that Terraform uses. It is then not taken, since the
+    role or the store may not allow that, but one that someone holds is respected."""
+
     def __init__(self, bucket: Bucket, key: str, table: Table | None) -> None:
         self.path = f"{bucket.name}/{key}"
-        self.file = _LockFile(bucket, key) if bucket.options.get("use_lockfile") else None
+        self.file, self.uses_file = _LockFile(bucket, key), bool(bucket.options.get("use_lockfile"))
         self.item = _LockItem(table, self.path) if table else None
 
     def take(self, info: LockInfo, state: Stored | None) -> None:
         """The lock file is encrypted as the state is."""
         record = replace(info, path=self.path).to_json()
-        if self.file:
+        self.refuse_unnamed_file(info.id)
+        if self.uses_file:
             with _denials():
                 self.file.take(record, state)
         try:
@@ -31,7 +35,7 @@ class S3Locks:
                 with _denials():
                     self.item.take(info.id, record)
         except (LockedError, DeniedError):
-            if self.file:
+            if self.uses_file:
                 self.file.release(info.id)
             raise
 
@@ -39,12 +43,32 @@ class S3Locks:
         try:
             had_item = bool(self.item and self.item.release(lock_id))
         finally:
-            had_file = bool(self.file and self.file.release(lock_id))
+            had_file = self.uses_file and self.file.release(lock_id)
         return had_item or had_file
 
+    def force_release(self, lock_id: str) -> bool:
+        was_named, holder = self.release(lock_id), self._unnamed_holder()
+        return bool(holder and holder.id == lock_id and self.file.release(lock_id)) or was_named
+
     def holder(self) -> LockInfo | None:
-        holders = (lock.holder() for lock in (self.item, self.file) if lock)
-        return next(filter(None, holders), None)
+        return self.named_holder() or self._unnamed_holder()
+
+    def named_holder(self) -> LockInfo | None:
+        in_table = self.item.holder() if self.item else None
+        return in_table or (self.file.holder() if self.uses_file else None)
+
+    def refuse_unnamed_file(self, own_id: str | None) -> None:
+        if (holder := self._unnamed_holder()) and holder.id != own_id:
+            raise holder.refusal()
+
+    def _unnamed_holder(self) -> LockInfo | None:
+        if self.uses_file:
+            return None
+        with suppress(DeniedError), _denials():
+            return self.file.holder()
+        with suppress(DeniedError), _denials():  # A role that may not read it may still list it.
+            return LockInfo.parse(b"") if self.file.is_listed() else None
+        return None
 
 
 class _LockFile:
@@ -70,6 +94,9 @@ class _LockFile:
                 if self._is_held_by(lock_id):
                     raise AwsError("the store did not delete the lock file") from error
         return True
+
+    def is_listed(self) -> bool:
+        return self.key in self.bucket.keys(self.key)
 
     def _is_held_by(self, lock_id: str) -> bool:
         return (holder := self.holder()) is not None and holder.id == lock_id
