@@ -9,6 +9,7 @@ from lab.estate import Estate
 from lab.faults import Proxy
 from lab.gitlab import MAINTAINER, GitLab, PlainHttp
 from lab.places import Bucket, GitLabPlace, HttpPlace, LocalPlace
+from lab.postgres import PostgresPlace
 from lab.quirks import QUIRKS
 from lab.shell import Shell, sealed_environment
 from lab.states import BEFORE
@@ -61,6 +62,12 @@ def moto_url():
 @pytest.fixture(scope="session")
 def seaweedfs_url(tmp_path_factory):
     with servers.seaweedfs(tmp_path_factory.mktemp("seaweedfs")) as url:
+        yield url
+
+
+@pytest.fixture(scope="session")
+def postgres_url():
+    with servers.postgresql() as url:
         yield url
 
 
@@ -152,6 +159,10 @@ def place_of(request, sk, serve):
             return LocalPlace(sk.folder / "app.tfstate")
         if kind in SERVICES:
             return request.getfixturevalue(SERVICES[kind]).place()
+        if kind == "pg":
+            place = PostgresPlace(sk, request.getfixturevalue("postgres_url"), folder="app")
+            place.tf.init()
+            return place
         if kind == "seaweedfs":
             url = sk.env["AWS_ENDPOINT_URL"] = request.getfixturevalue("seaweedfs_url")
             return Bucket(url, has_table=False).place()

@@ -26,6 +26,7 @@ from statekit.store.records import (
     Write,
 )
 from statekit.store.store import Store
+from statekit.transaction.attempt import Attempt
 from statekit.transaction.commit import write_and_read_back
 from statekit.transaction.context import Notes, Run, Services, WriteOptions
 from statekit.transaction.locks import Locks, release_claim
@@ -210,7 +211,7 @@ class _Recovery:
         self, writes: list[Write], backends: list[Backend], locks: Locks, is_committed: bool
     ) -> RecordKind:
         pairs = [(write, StoredState.read(b)) for write, b in zip(writes, backends, strict=True)]
-        places = [_classify(write, live) for write, live in pairs]
+        places = [_classify(self._attempt(write), live) for write, live in pairs]
         # Nothing is written until each state has the record. One without it was free for others.
         if set(places) <= ({"before"} if is_committed else {"before", "other"}):
             return RecordKind.UNWRITTEN
@@ -223,13 +224,17 @@ class _Recovery:
             backend, result = live.backend, self.results[live.backend.identity]
             result.serial = write.after.serial
             if place != "after":
-                data = self.store.read_blob(write.after.sha256 or "")
-                write_and_read_back(backend, data, write.after, locks.held.get(backend.identity))
+                write_and_read_back(backend, self._attempt(write), locks.held.get(backend.identity))
                 result.status = "changed"
                 result.findings += [backend.write_warning] if backend.write_warning else []
             elif backend.digest:  # It is stale, or missing if this write created the state.
                 backend.digest.update(live.data)
         return RecordKind.WRITTEN
+
+    def _attempt(self, write: Write) -> Attempt:
+        assert write.after is not None
+        read = self.store.read_blob
+        return Attempt(write.before, write.after, lambda side: read(side.sha256 or ""))
 
     def _conflict(
         self, pairs: list[tuple[Write, StoredState]], places: list[str]
@@ -257,9 +262,9 @@ class _Recovery:
         )
 
 
-def _classify(write: Write, live: StoredState) -> str:
-    if live.is_same_as(write.before):
+def _classify(attempt: Attempt, live: StoredState) -> str:
+    if attempt.has_left_alone(live):
         return "before"
-    if write.after and live.is_same_as(write.after):
+    if attempt.has_landed(live):
         return "after"
     return "torn" if (live.data or b"").startswith(TORN_MARK) else "other"

@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 import tempfile
+from contextlib import suppress
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
@@ -94,11 +95,16 @@ class PullPushBackend(Backend):
     def write(self, data: bytes, lock: Lock | None) -> None:
         if self._pull()[1] != self._seen:
             raise ConflictError("someone wrote the state meanwhile", "Run the command again.")
+        self._push(data)
+        if self._seen is None and _was_given_another_lineage(data, self._pull()[0]):
+            self._push(data, "-force")
+
+    def _push(self, data: bytes, *flags: str) -> None:
         with tempfile.NamedTemporaryFile(prefix="statekit-", suffix=".tfstate") as file:
             file.write(data)
             file.flush()
             try:
-                self._run("state", "push", file.name)
+                self._run("state", "push", *flags, file.name)
             except BinaryError as error:
                 if re.search(r"acquiring the state lock", str(error)):
                     raise LockedError("the state is locked", error.diagnostics[0].hint) from error
@@ -113,3 +119,12 @@ class PullPushBackend(Backend):
         raise StatekitError(
             f"statekit cannot unlock the {self.backend_type} backend", "Use force-unlock."
         )
+
+
+def _was_given_another_lineage(pushed: bytes, stored: bytes | None) -> bool:
+    """The first push to a backend gets a new lineage and serial 1, whatever the file says. A later
+    one keeps the file's. Any other serial means that someone else has written."""
+    with suppress(ValueError):
+        ours, found = (json.loads(data or b"{}", parse_int=Decimal) for data in (pushed, stored))
+        return bool(found.get("serial") == 1 and found.get("lineage") != ours.get("lineage"))
+    return False

@@ -15,6 +15,7 @@ from statekit.state.codec import TORN_MARK
 from statekit.store.events import unfinished
 from statekit.store.records import RecordKind, RecordName, RunRecord, StateSummary
 from statekit.store.store import Store
+from statekit.transaction.attempt import Attempt
 from statekit.transaction.context import Run
 from statekit.transaction.locks import Locks
 from statekit.transaction.model import PlannedWrite
@@ -55,8 +56,8 @@ def _write_states(
     for planned, data in zip(writing, contents, strict=True):
         assert planned.after is not None
         blobs[planned.after.sha256 or ""] = data
-        if (replaced := old[planned.backend.identity].data) is not None:
-            blobs[planned.before.sha256 or ""] = replaced
+        if (old_data := old[planned.backend.identity].data) is not None:
+            blobs[planned.before.sha256 or ""] = old_data
     records = commit_records(run, locks.transaction, writing, old)
     names = list(records)
     with store.storing_blobs(locks.transaction, blobs), uninterrupted():
@@ -66,10 +67,12 @@ def _write_states(
             backend = planned.backend
             planned.result.snapshot = name.snapshot_id if planned.before.sha256 else None
             lock = locks.held.get(backend.identity)
+            replaced = old[backend.identity]
+            attempt = _attempt(replaced, planned.after, data)
             try:
-                written = write_and_read_back(backend, data, planned.after, lock)
+                written = write_and_read_back(backend, attempt, lock)
             except StatekitError as error:
-                if name == names[0] and _is_untouched(old[backend.identity], lock, error):
+                if name == names[0] and _is_untouched(replaced, attempt, lock, error):
                     _end(store, names, RecordKind.UNWRITTEN)
                     raise
                 raise _interrupted(names[0].run, error) from error
@@ -78,6 +81,10 @@ def _write_states(
             if not backend.keeps_exact_bytes:
                 planned.result.serial = written.summary.serial
         _end(store, names, RecordKind.WRITTEN)
+
+
+def _attempt(old: StoredState, after: StateSummary, data: bytes) -> Attempt:
+    return Attempt(old.summary, after, lambda side: data if side is after else old.data or b"")
 
 
 def weaker_store_warning(store: Store, backend: Backend) -> Diagnostic | None:
@@ -95,20 +102,19 @@ def weaker_store_warning(store: Store, backend: Backend) -> Diagnostic | None:
     return None
 
 
-def write_and_read_back(
-    backend: Backend, data: bytes, after: StateSummary, lock: Lock | None
-) -> StoredState:
+def write_and_read_back(backend: Backend, attempt: Attempt, lock: Lock | None) -> StoredState:
+    data = attempt.data
     try:
         backend.write(data, lock)
     except ConflictError:
         raise
     except StatekitError:
-        if not StoredState.read(backend).is_same_as(after):
+        if not attempt.has_landed(StoredState.read(backend)):
             raise
         if backend.digest:  # The write landed, and only a reply was lost.
             backend.digest.update(data)
     written = StoredState(backend, data) if backend.keeps_exact_bytes else StoredState.read(backend)
-    if not (backend.holds(data) if backend.keeps_exact_bytes else written.is_same_as(after)):
+    if not (backend.holds(data) if backend.keeps_exact_bytes else attempt.has_landed(written)):
         raise StatekitError("what was read back is not what was written")
     return written
 
@@ -127,7 +133,9 @@ def _pass_commit_point(store: Store, records: Mapping[RecordName, RunRecord]) ->
         raise
 
 
-def _is_untouched(old: StoredState, lock: Lock | None, error: StatekitError) -> bool:
+def _is_untouched(
+    old: StoredState, attempt: Attempt, lock: Lock | None, error: StatekitError
+) -> bool:
     if isinstance(error, ConflictError | LockedError):
         return True
     with suppress(StatekitError):
@@ -135,7 +143,7 @@ def _is_untouched(old: StoredState, lock: Lock | None, error: StatekitError) -> 
         if (now.data or b"").startswith(TORN_MARK) and not now.is_same_as(old.summary):
             old.backend.write(old.data or b"", lock)  # On a full disk, the old bytes still fit.
             now = StoredState.read(old.backend)
-        return now.is_same_as(old.summary)
+        return attempt.has_left_alone(now)
     return False
 
 

@@ -1,5 +1,6 @@
-"""What holds on every backend."""
+"""What holds on every backend, and on one that is reached by pull and push as far as it can."""
 
+import json
 import os
 import pty
 import signal
@@ -7,6 +8,7 @@ import signal
 import pytest
 
 from lab.places import CLOUDS, RIVAL
+from lab.postgres import PostgresPlace
 from lab.quirks import QUIRKS
 from lab.shell import STATEKIT, finish
 from lab.states import BEFORE, REKEY_PLAYBOOK, ids, serial_of, with_serial
@@ -15,45 +17,77 @@ from lab.terraform import wait_until
 pytestmark = pytest.mark.slow
 
 
-@pytest.fixture(params=["local", "s3", "seaweedfs", "http", "gitlab", *CLOUDS, *QUIRKS])
+NATIVE = "local", "s3", "seaweedfs", "http", "gitlab", *CLOUDS, *QUIRKS
+
+
+@pytest.fixture
 def place(request, place_of):
     return place_of(request.param)
 
 
+def is_pulled(place):
+    return isinstance(place, PostgresPlace)
+
+
+def yes(place):
+    return ["--yes"] + ["--allow-unlocked"] * is_pulled(place)
+
+
+def require_same(place, found, expected):
+    """Terraform lays out afresh what it pushes or pulls, and raises the serial again."""
+    if is_pulled(place):
+        assert serial_of(found) >= serial_of(expected)
+        parts = "lineage", "outputs", "resources"
+        found, expected = ([json.loads(data)[p] for p in parts] for data in (found, expected))
+    assert found == expected
+
+
+@pytest.mark.parametrize("place", [*NATIVE, "pg"], indirect=True)
 def test_backup_apply_and_rollback(sk, place):
     place.put(BEFORE)
     backup = sk.json("backup", place.location)
-    assert backup["states"][0]["location"] == place.location.partition("?")[0]
-    sk("apply", REKEY_PLAYBOOK, "-s", place.location, "--yes")
+    shown = place.location.partition("?")[0] + " (pg backend, workspace default)" * is_pulled(place)
+    assert backup["states"][0]["location"] == shown
+    sk("apply", REKEY_PLAYBOOK, "-s", place.location, *yes(place))
     assert 'null_resource.team["qa"]' in ids(place.get())
-    assert serial_of(place.get()) == serial_of(BEFORE) + 1
+    assert serial_of(place.get()) == serial_of(BEFORE) + 1 + is_pulled(place)
     assert (
         len(
             sk.one("diff", f"snapshot:{backup['states'][0]['snapshot']}", place.location)["changes"]
         )
         == 8
     )
-    sk("rollback", backup["run"], "--yes")
-    assert place.get() == with_serial(BEFORE, serial_of(BEFORE) + 2)
+    sk("rollback", backup["run"], *yes(place))
+    require_same(place, place.get(), with_serial(BEFORE, serial_of(BEFORE) + 2))
     assert place.is_consistent()
     assert not place.is_locked()
 
 
+@pytest.mark.parametrize("place", [*NATIVE, "pg"], indirect=True)
 def test_a_missing_state_is_an_error_and_is_not_created(sk, place):
     assert "no state here" in sk.refuses("backup", place.location)
-    assert "no state here" in sk.refuses("rm", "a.b", "-s", place.location, "--yes")
+    assert "no state here" in sk.refuses("rm", "a.b", "-s", place.location, *yes(place))
     assert place.get() is None
     assert not getattr(getattr(place, "server", None), "states", None)
 
 
+@pytest.mark.parametrize("place", [*NATIVE, "pg"], indirect=True)
 def test_anothers_lock_stops_writes_and_not_reads(sk, place):
     place.put(BEFORE)
     place.lock()
-    said = sk("apply", REKEY_PLAYBOOK, "-s", place.location, "--yes", code=3).stderr
+    said = sk("apply", REKEY_PLAYBOOK, "-s", place.location, *yes(place), code=3).stderr
     lock_id = getattr(place, "id_to_force_unlock", RIVAL["ID"])
-    assert all(part in said for part in (f"ID {lock_id}", RIVAL["Who"], " d, "))
+    parts = ["is locked"] if is_pulled(place) else [f"ID {lock_id}", RIVAL["Who"], " d, "]
+    assert all(part in said for part in parts)
     sk("plan", REKEY_PLAYBOOK, "-s", place.location)
-    assert place.is_locked()
+    assert (place.is_locked(), place.get()) == (True, BEFORE)
+    place.unlock()
+
+
+@pytest.mark.parametrize("place", NATIVE, indirect=True)
+def test_a_run_waits_for_anothers_lock(sk, place):
+    place.put(BEFORE)
+    place.lock()
     waiting = sk.start(
         STATEKIT, "apply", REKEY_PLAYBOOK, "-s", place.location, "--yes", "--lock-timeout", "2m"
     )
@@ -62,6 +96,7 @@ def test_anothers_lock_stops_writes_and_not_reads(sk, place):
     finish(waiting)
 
 
+@pytest.mark.parametrize("place", NATIVE, indirect=True)
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupt_frees_our_lock(sk, place, number):
     place.put(BEFORE)
@@ -78,14 +113,15 @@ def test_an_interrupt_frees_our_lock(sk, place, number):
     assert (place.is_locked(), place.get()) == (False, BEFORE)
 
 
+@pytest.mark.parametrize("place", [*NATIVE, "pg"], indirect=True)
 def test_copy_creates_a_state_and_replaces_one_only_with_force(sk, place):
-    sk("copy", sk.write("source", BEFORE), place.location, "--yes")
-    assert place.get() == BEFORE
+    sk("copy", sk.write("source", BEFORE), place.location, *yes(place))
+    require_same(place, place.get(), BEFORE)
     older = sk.write("older", with_serial(BEFORE.replace(b'"qa"', b'"qb"'), 1))
-    assert "--force" in sk.refuses("copy", older, place.location, "--yes")
-    snapshot = sk.one("copy", older, place.location, "--yes", "--force")["snapshot"]
-    assert place.get() == with_serial(older.read_bytes(), serial_of(BEFORE) + 1)
-    assert sk("pull", f"snapshot:{snapshot}").stdout.encode() == BEFORE
+    assert "--force" in sk.refuses("copy", older, place.location, *yes(place))
+    snapshot = sk.one("copy", older, place.location, *yes(place), "--force")["snapshot"]
+    require_same(place, place.get(), with_serial(older.read_bytes(), serial_of(BEFORE) + 1))
+    require_same(place, sk("pull", f"snapshot:{snapshot}").stdout.encode(), BEFORE)
     assert place.is_consistent()
 
 

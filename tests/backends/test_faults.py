@@ -1,13 +1,15 @@
 """Servers that fail, at each request of a run."""
 
 import json
+import shutil
 
 import pytest
 
 from lab.faults import FAULTS
 from lab.make_state import make_state
 from lab.places import CLOUDS
-from lab.states import BEFORE, REKEY_PLAYBOOK, same_but_for_serial, serial_of, with_serial
+from lab.postgres import FaultyBinary
+from lab.states import BEFORE, REKEY_PLAYBOOK, objects, same_but_for_serial, serial_of, with_serial
 
 pytestmark = pytest.mark.slow
 MILD = "500", "429", "dropped"  # The request never arrives.
@@ -95,3 +97,72 @@ def test_a_write_whose_reply_was_lost_is_read_and_not_sent_again(sk, proxied):
     proxy.reset(lambda _, request: "lost" if is_write(request) else None)
     sk("apply", REKEY_PLAYBOOK, "-s", place.location, "--yes")
     assert sum(map(is_write, proxy.requests)) == 1
+
+
+# Edits that change no attribute, so that a pulled state is alike before and after them.
+FIELDS = {
+    "schema_version": 7,
+    "private": "bmV3",
+    "dependencies": ["null_resource.consumer"],
+}
+
+
+def edit_of(sk, place, field):
+    edited = json.loads(with_serial(BEFORE, serial_of(place.get()) + 1))
+    next(r for r in edited["resources"] if r["name"] == "single")["instances"][0][field] = FIELDS[
+        field
+    ]
+    return (
+        "push",
+        sk.write("edited", json.dumps(edited)),
+        "-s",
+        place.location,
+        "--yes",
+        "--allow-unlocked",
+    )
+
+
+def has_edit(place, field):
+    return objects(place.get())["random_id.single"].get(field) == FIELDS[field]
+
+
+def outcomes(sk, place):
+    return [run["outcome"] for run in sk.one("history", place.location)["runs"]]
+
+
+def test_a_push_that_is_refused_or_ignored_is_not_done(sk, place_of):
+    place, binary = place_of("pg"), FaultyBinary(sk)
+    place.put(BEFORE)
+    place.lock()
+    assert "the state is locked" in sk.refuses(*edit_of(sk, place, "dependencies"), code=3)
+    place.unlock()
+    binary.reset("push", "ignored")
+    assert "not what was written" in sk.refuses(*edit_of(sk, place, "private"))
+    binary.reset()
+    place.refuse_writes()
+    assert "violates check constraint" in sk.refuses(*edit_of(sk, place, "schema_version"))
+    assert (place.get(), outcomes(sk, place)) == (BEFORE, ["unwritten"] * 3)
+
+
+@pytest.mark.parametrize("fault", ["dropped", "outage"])
+def test_a_fault_at_any_pull_or_push_leaves_the_state_as_the_history_says(sk, place_of, fault):
+    place, binary = place_of("pg"), FaultyBinary(sk)
+    place.put(BEFORE)
+    binary.reset("push", "lost")
+    sk(*(edit := edit_of(sk, place, "schema_version")))
+    assert has_edit(place, "schema_version")
+    written = set()
+    for spoilt in range(1, binary.calls.index("state push") + 3):
+        shutil.rmtree(sk.store, ignore_errors=True)
+        place.put(BEFORE)
+        binary.reset(spoilt, fault)
+        code = sk(*edit, code=None).returncode
+        binary.reset()
+        if code == 4:
+            sk("recover", "--yes")
+        is_after = has_edit(place, "schema_version")
+        assert code in ((0, 4) if is_after else (1, 4)), spoilt
+        assert is_after or place.get() == BEFORE
+        assert bool(list(sk.store.glob("records/*/*.written.json"))) == is_after, spoilt
+        written.add(is_after)
+    assert written == {True, False}

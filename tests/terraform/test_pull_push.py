@@ -7,21 +7,19 @@ import re
 
 import pytest
 
-from lab import servers
 from lab.layouts import Layout, extra_arguments
+from lab.postgres import PostgresPlace
 from lab.shell import STATEKIT, finish
 from lab.states import REKEY_PLAYBOOK
-from lab.terraform import Terraform
 
 pytestmark = pytest.mark.slow
 
 
 @pytest.fixture
-def tf(sk, request):
-    with servers.postgresql() as url:
-        tf = Terraform(sk, request.param).write('terraform {\n  backend "pg" {}\n}\n', "backend.tf")
-        sk.env |= {"PG_CONN_STR": url, "STATEKIT_BINARY": tf.binary}
-        yield tf.configure("rekey-before").init().apply()
+def tf(sk, request, postgres_url):
+    return (
+        PostgresPlace(sk, postgres_url, request.param).tf.configure("rekey-before").init().apply()
+    )
 
 
 def pulled(tf):
@@ -55,27 +53,26 @@ def test_a_write_that_comes_between_is_not_overwritten(sk, tf):
     assert pulled(tf) == theirs
 
 
-def test_a_state_that_opentofu_encrypts_is_verified_and_its_plain_snapshot_is_warned_of(sk):
-    with servers.postgresql() as url:
-        tf = Terraform(sk, "tofu").write('terraform {\n  backend "pg" {}\n}\n', "backend.tf")
-        sk.env |= {"PG_CONN_STR": url, "STATEKIT_BINARY": tf.binary}
-        text = (tf.configure("tofu-encrypted").path / "main.tf").read_text()
-        quick = 'iterations = 200000\nhash_function = "sha256"\npassphrase'  # The least it takes.
-        tf.write(text := re.sub(r"passphrase(?= +=)", quick, text)).init().apply()
-        assert "snapshots are plain text" in sk("backup").stderr
-        tf.write(text.replace('"note"', '"memo"'))
-        move = ("mv", "terraform_data.note", "terraform_data.memo", "--allow-unlocked", "--yes")
-        assert "verified" in sk(*move, "--verify").stdout
-        assert tf.plan() == 0
+def test_a_state_that_opentofu_encrypts_is_verified_and_its_plain_snapshot_is_warned_of(
+    sk, postgres_url
+):
+    tf = PostgresPlace(sk, postgres_url, "tofu").tf
+    text = (tf.configure("tofu-encrypted").path / "main.tf").read_text()
+    quick = 'iterations = 200000\nhash_function = "sha256"\npassphrase'  # The least it takes.
+    tf.write(text := re.sub(r"passphrase(?= +=)", quick, text)).init().apply()
+    assert "snapshots are plain text" in sk("backup").stderr
+    tf.write(text.replace('"note"', '"memo"'))
+    move = ("mv", "terraform_data.note", "terraform_data.memo", "--allow-unlocked", "--yes")
+    assert "verified" in sk(*move, "--verify").stdout
+    assert tf.plan() == 0
 
 
-def test_a_search_finds_the_one_workspace_that_a_unit_always_selects(sk, bucket):
+def test_a_search_finds_the_one_workspace_that_a_unit_always_selects(sk, bucket, postgres_url):
     fixed = extra_arguments("w", ["plan", "apply", "state"], 'env_vars = { TF_WORKSPACE = "blue" }')
-    with servers.postgresql() as url:
-        at = Layout(sk, bucket).export(PG_CONN_STR=url).unit(f"terraform {{\n{fixed}}}\n")
-        at.write("backend.tf", 'terraform {\n backend "pg" {}\n}\n').run("workspace", "new", "blue")
-        at.run("apply", "-auto-approve")
-        assert sk.one("backup", ".", "--recursive")["snapshot"]
+    at = Layout(sk, bucket).export(PG_CONN_STR=postgres_url).unit(f"terraform {{\n{fixed}}}\n")
+    at.write("backend.tf", 'terraform {\n backend "pg" {}\n}\n').run("workspace", "new", "blue")
+    at.run("apply", "-auto-approve")
+    assert sk.one("backup", ".", "--recursive")["snapshot"]
 
 
 @pytest.mark.parametrize("tf", ["1.15"], indirect=True)
