@@ -90,6 +90,7 @@ class Backend(ABC):
     write_warning: Diagnostic | None = None  # Known after a write.
     notice: Diagnostic | None = None  # About the way in which it is reached.
     former_identity: str | None = None  # The one that its history began under, if that is another.
+    other_identities: tuple[str, ...] = ()  # More of its history may be under these.
     folder: str | None = None  # The Terraform folder that named it.
     workspace = "default"
 

@@ -65,6 +65,7 @@ class Adoption:
                 return
         backend.former_identity = former_identity
         if self._has_runs(backend.native_identity):
+            backend.other_identities = (backend.native_identity,)
             backend.notice = warning(
                 "this state has two histories: that of its folder, which is used, and one from "
                 "runs that named it by its URL",
@@ -90,13 +91,14 @@ class Adoption:
         for ref in {ref.identity: ref for ref in alike if was_pulled(ref)}.values():
             if self._folder_gives(ref, backend):
                 backend.former_identity, backend.notice = ref.identity, None
+                backend.other_identities = ()
                 return
             if lineage:
+                backend.other_identities += (ref.identity,)
                 backend.notice = warning(
                     f"the store may have this state's history under {ref.location}, and that "
                     "folder does not lead here",
-                    "If it is this state, record its playbooks with `apply --mark-applied`, or "
-                    "they will run again.",
+                    "If it is this state, record its playbooks with `apply --mark-applied`.",
                     backend.location,
                 )
 

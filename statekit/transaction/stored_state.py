@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 from zlib_ng import zlib_ng
 
 from statekit.backends.base import Backend, has_stale_digest
@@ -19,7 +20,7 @@ from statekit.state.model import State
 from statekit.state.objects import objects_of, outputs_of
 from statekit.state.text import Fields, compact, decode_fields, decode_value, to_utf8
 from statekit.store.history import StateHistory
-from statekit.store.records import InEffect, StateSummary
+from statekit.store.records import AppliedInRun, InEffect, StateSummary
 from statekit.store.store import sha256
 
 _SERIAL = re.compile(rb'("serial"\s*:\s*)[0-9]+')
@@ -187,7 +188,19 @@ class CurrentState(StoredState):
 
     @cached_property
     def in_effect(self) -> InEffect:
-        return self.history.in_effect_for(self.summary)
+        return self.with_doubts(self.history.in_effect_for(self.summary))
+
+    def with_doubts(self, own: InEffect) -> InEffect:
+        """A playbook may have run if another history, which may be this state's too, has it."""
+        known = {each.name for each in (*own.playbooks, *own.doubtful)}
+        doubts = tuple(each for each in self._applied_elsewhere if each.name not in known)
+        return replace(own, doubtful=own.doubtful + doubts) if doubts else own
+
+    @cached_property
+    def _applied_elsewhere(self) -> list[AppliedInRun]:
+        store, identities = self.history.store, self.backend.other_identities
+        others = (StateHistory.of(store, identity).latest.in_effect for identity in identities)
+        return [each for other in others for each in (*other.playbooks, *other.doubtful)]
 
 
 def last_recorded(backend: Backend, history: StateHistory) -> StoredState:

@@ -241,3 +241,22 @@ def test_two_states_that_share_a_folders_history_are_not_taken_for_each_other(sk
     assert f"freeze is on {dev.location}" in sk.refuses("unfreeze", "app", "--yes")
     sk("rollback", run, "--yes", "--during-freeze")
     assert sk.addresses(dev.location) == ["terraform_data.a"]
+
+
+SWAP = "rekey: {address: terraform_data.a, keys: {x: y, y: x}}"
+PAIR = 'resource "terraform_data" "a" { for_each = toset(["x", "y"]) }\n' + THING % ("b", "b")
+
+
+def test_a_swap_that_another_history_may_hold_does_not_run_again(sk, google):
+    place = google.place()
+    tf = root(sk, place, "app", PAIR).apply()
+    pulled, native = (sk.playbook(SWAP, name=f"{name}.yaml") for name in ("pulled", "native"))
+    sk("apply", pulled, "-s", "app", "--yes", "--allow-unlocked", env=FALLBACK)
+    away = tf.path.rename(sk.folder / "away")
+    assert "--mark-applied" in sk.refuses("apply", pulled, "-s", place.location, "--yes")
+    sk("apply", native, "-s", place.location, "--yes")
+    assert "if it ran twice" in sk.refuses("apply", pulled, "-s", place.location, "--yes")
+    away.rename(tf.path)
+    assert "two histories" in sk.refuses("apply", native, "-s", "app", "--yes")
+    sk("apply", native, "-s", "app", "--mark-applied")
+    assert sk.one("apply", native, "-s", "app", "--yes")["status"] == "unchanged"
