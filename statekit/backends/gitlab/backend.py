@@ -15,7 +15,7 @@ from statekit.backends.gitlab.addresses import encode_part, parts_of, server_of
 from statekit.backends.gitlab.versions import GitLabVersions
 from statekit.backends.http.backend import HttpBackend, basic_auth, parse_url
 from statekit.backends.http.client import HttpClient, unexpected
-from statekit.backends.lock import LockInfo
+from statekit.backends.lock import Lock, LockInfo
 from statekit.backends.urls import without_secrets
 from statekit.errors import StatekitError
 
@@ -96,6 +96,11 @@ class GitLabBackend(HttpBackend):
 
     def _parse_holder(self, body: bytes) -> LockInfo:
         return replace(LockInfo.parse(body), operation="", info="")  # Those echo the caller's.
+
+    def _try_to_unlock(self, lock: Lock) -> bool:
+        """GitLab refuses only if that lock is not held, as when a retry meets its first attempt."""
+        super()._try_to_unlock(lock)
+        return True
 
     def _unlock_url(self, lock_id: str) -> httpx.URL:
         assert lock_id  # With no ID, GitLab breaks anyone's lock.
