@@ -6,7 +6,7 @@ from itertools import product
 import pytest
 
 from lab.gitlab import JOB
-from lab.places import CLOUDS
+from lab.places import CLOUDS, usually
 from lab.shell import finish
 from lab.states import BEFORE
 from lab.terraform import Terraform
@@ -18,7 +18,11 @@ ON_THE_CLOUDS = list(product(CLOUDS, ["1.15", "tofu"]))
 
 
 @pytest.mark.parametrize(
-    ("kind", "version"), [*product(["s3", "gitlab"], ["0.12", "1.15", "tofu"]), *ON_THE_CLOUDS]
+    ("kind", "version"),
+    usually(
+        [("s3", "0.12"), ("s3", "tofu"), *product(["gitlab", *CLOUDS], ["1.15"])],
+        [*product(["s3", "gitlab"], ["0.12", "1.15", "tofu"]), *ON_THE_CLOUDS],
+    ),
 )
 def test_edit_roll_back_and_apply_again(sk, place_of, kind, version):
     place = place_of(kind)

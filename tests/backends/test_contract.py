@@ -4,10 +4,11 @@ import json
 import os
 import pty
 import signal
+from itertools import product
 
 import pytest
 
-from lab.places import CLOUDS, RIVAL
+from lab.places import CLOUDS, RIVAL, usually
 from lab.postgres import PostgresPlace
 from lab.quirks import QUIRKS
 from lab.shell import STATEKIT, finish
@@ -17,7 +18,11 @@ from lab.terraform import wait_until
 pytestmark = pytest.mark.slow
 
 
-NATIVE = "local", "s3", "seaweedfs", "http", "gitlab", *CLOUDS, *QUIRKS
+# One for each implementation. The S3-compatible stores run where they differ from S3, and logic
+# that is above the backends runs on one or two.
+DISTINCT = "local", "s3", "http", "gitlab", *CLOUDS
+NATIVE = *DISTINCT, "seaweedfs", *QUIRKS
+REMOTE = NATIVE[1:]
 
 
 @pytest.fixture
@@ -63,7 +68,9 @@ def test_backup_apply_and_rollback(sk, place):
     assert not place.is_locked()
 
 
-@pytest.mark.parametrize("place", [*NATIVE, "pg"], indirect=True)
+@pytest.mark.parametrize(
+    "place", usually([*DISTINCT, "seaweedfs", "pg"], [*NATIVE, "pg"]), indirect=True
+)
 def test_a_missing_state_is_an_error_and_is_not_created(sk, place):
     assert "no state here" in sk.refuses("backup", place.location)
     assert "no state here" in sk.refuses("rm", "a.b", "-s", place.location, *yes(place))
@@ -71,7 +78,9 @@ def test_a_missing_state_is_an_error_and_is_not_created(sk, place):
     assert not getattr(getattr(place, "server", None), "states", None)
 
 
-@pytest.mark.parametrize("place", [*NATIVE, "pg"], indirect=True)
+@pytest.mark.parametrize(
+    "place", usually([*DISTINCT, "seaweedfs", "pg"], [*NATIVE, "pg"]), indirect=True
+)
 def test_anothers_lock_stops_writes_and_not_reads(sk, place):
     place.put(BEFORE)
     place.lock()
@@ -84,7 +93,7 @@ def test_anothers_lock_stops_writes_and_not_reads(sk, place):
     place.unlock()
 
 
-@pytest.mark.parametrize("place", NATIVE, indirect=True)
+@pytest.mark.parametrize("place", usually(["local", "gitlab"], NATIVE), indirect=True)
 def test_a_run_waits_for_anothers_lock(sk, place):
     place.put(BEFORE)
     place.lock()
@@ -96,8 +105,14 @@ def test_a_run_waits_for_anothers_lock(sk, place):
     finish(waiting)
 
 
-@pytest.mark.parametrize("place", NATIVE, indirect=True)
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize(
+    ("place", "number"),
+    usually(
+        [("local", signal.SIGINT), ("gitlab", signal.SIGTERM)],
+        list(product(NATIVE, [signal.SIGINT, signal.SIGTERM])),
+    ),
+    indirect=["place"],
+)
 def test_an_interrupt_frees_our_lock(sk, place, number):
     place.put(BEFORE)
     keyboard, terminal = pty.openpty()
@@ -113,7 +128,9 @@ def test_an_interrupt_frees_our_lock(sk, place, number):
     assert (place.is_locked(), place.get()) == (False, BEFORE)
 
 
-@pytest.mark.parametrize("place", [*NATIVE, "pg"], indirect=True)
+@pytest.mark.parametrize(
+    "place", usually([*DISTINCT, "backblaze", "pg"], [*NATIVE, "pg"]), indirect=True
+)
 def test_copy_creates_a_state_and_replaces_one_only_with_force(sk, place):
     sk("copy", sk.write("source", BEFORE), place.location, *yes(place))
     require_same(place, place.get(), BEFORE)
@@ -125,7 +142,7 @@ def test_copy_creates_a_state_and_replaces_one_only_with_force(sk, place):
     assert place.is_consistent()
 
 
-@pytest.mark.parametrize("kind", ["s3", "seaweedfs", "http", "gitlab", *CLOUDS, *QUIRKS])
+@pytest.mark.parametrize("kind", usually([*DISTINCT[1:], "ceph"], REMOTE))
 def test_unlock_takes_the_exact_id(sk, place_of, kind):
     place = place_of(kind)
     place.put(BEFORE)
@@ -157,7 +174,9 @@ def test_a_kept_version_undoes_an_accidental_upgrade_with_no_backup(sk, place_of
     assert place.get() == with_serial(old, 5)
 
 
-@pytest.mark.parametrize("kind", ["s3", "http", "gitlab", "ceph", *CLOUDS])
+@pytest.mark.parametrize(
+    "kind", usually(["s3", "gitlab", "azure"], ["s3", "http", "gitlab", "ceph", *CLOUDS])
+)
 def test_a_freeze_admits_one_run_at_a_time_and_stays(sk, place_of, kind):
     place = place_of(kind)
     place.put(BEFORE)

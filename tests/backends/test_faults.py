@@ -2,35 +2,59 @@
 
 import json
 import shutil
+from itertools import cycle, product
 
 import pytest
 
 from lab.faults import FAULTS
 from lab.make_state import make_state
-from lab.places import CLOUDS
+from lab.places import CLOUDS, usually
 from lab.postgres import FaultyBinary
 from lab.states import BEFORE, REKEY_PLAYBOOK, objects, same_but_for_serial, serial_of, with_serial
 
 pytestmark = pytest.mark.slow
-MILD = "500", "429", "dropped"  # The request never arrives.
+KINDS = "s3", "gitlab", *CLOUDS
+
+
+def is_read(request):
+    return request.command in ("GET", "HEAD") or "GetItem" in request.headers.get(
+        "X-Amz-Target", ""
+    )
+
+
+@pytest.mark.parametrize(("kind", "fault"), list(product(KINDS, ["refused", "lost"])))
+def test_a_run_survives_a_fault_at_every_request(sk, proxied, kind, fault):
+    """Every second request is spoilt, so each that the run needs is retried or looked into."""
+    place, proxy = proxied(kind)
+    place.put(BEFORE)
+    faults = cycle([each for each in FAULTS if (each == "lost") == (fault == "lost")])
+    turns = cycle([True, False])
+    # A download that is redirected takes two requests for each try.
+    proxy.reset(lambda _, r: not r.path.startswith("/signed/") and next(turns) and next(faults))
+    sk("apply", REKEY_PLAYBOOK, "-s", place.location, "--yes")
+    sk("apply", REKEY_PLAYBOOK, "-s", expected := sk.write("expected", BEFORE), "--yes")
+    assert place.get() == expected.read_bytes()
+    assert (place.is_locked(), place.is_consistent()) == (False, True)
 
 
 @pytest.mark.parametrize(
-    ("kind", "fault"),
-    [
-        pytest.param(kind, fault, marks=[pytest.mark.full] * (kind in CLOUDS and fault in MILD))
-        for kind in ("s3", "gitlab", *CLOUDS)
-        for fault in (*FAULTS, "outage")
-    ],
+    ("kind", "fault", "where"),
+    usually(
+        [("gitlab", "outage", "any"), *((kind, "outage", "writes") for kind in ("s3", *CLOUDS))],
+        [
+            *product(KINDS, (*FAULTS, "outage"), ["any"]),
+            *product(("s3", *CLOUDS), ["outage"], ["writes"]),
+        ],
+    ),
 )
-def test_a_fault_at_any_request_leaves_the_state_before_or_after(sk, proxied, kind, fault):
+def test_a_fault_at_any_request_leaves_the_state_before_or_after(sk, proxied, kind, fault, where):
     """One spoilt request is retried. In an outage that one lands, and no later one does."""
     place, proxy = proxied(kind)
     apply = ("apply", REKEY_PLAYBOOK, "-s", place.location, "--yes", "--again")
     place.put(BEFORE)
     sk(*apply)
-    after, total, written = place.get(), len(proxy.requests), set()
-    for spoilt in range(1, total + 1):
+    after, written = place.get(), set()
+    for spoilt in [n for n, r in enumerate(proxy.requests, 1) if where == "any" or not is_read(r)]:
         before = with_serial(BEFORE, serial_of(place.get()) + 1)
         place.put(before)
         if fault == "outage":
@@ -53,7 +77,7 @@ def test_a_fault_at_any_request_leaves_the_state_before_or_after(sk, proxied, ki
     assert written == ({True, False} if fault == "outage" else {True})
 
 
-@pytest.mark.parametrize("kind", ["s3", "gitlab"])
+@pytest.mark.parametrize("kind", usually(["s3"], ["s3", "gitlab"]))
 def test_a_thousand_moves_take_as_many_requests_as_one(sk, proxied, kind):
     place, proxy = proxied(kind)
     place.put(make_state(10_000))

@@ -6,6 +6,7 @@ import random
 
 import pytest
 
+from lab.places import usually
 from lab.shell import STATEKIT, finish
 from lab.states import REKEY_PLAYBOOK, corpus, objects
 from lab.terraform import Terraform, wait_until
@@ -61,10 +62,15 @@ def test_statekit_waits_for_terraform(sk):
     finish(waiting)
 
 
-def test_opentofu_reads_an_encrypted_state_that_statekit_edited(sk):
-    path = sk.write("terraform.tfstate", corpus("v4-tofu-encrypted"))
+@pytest.mark.parametrize("key", usually(["quick"], ["quick", "default"]))
+def test_opentofu_reads_an_encrypted_state_that_statekit_edited(sk, key):
     tf = Terraform(sk, "tofu").configure("tofu-encrypted").init()
-    original = (tf.path / "main.tf").read_text()
+    path, original = tf.path / "terraform.tfstate", (tf.path / "main.tf").read_text()
+    if key == "quick":
+        least = 'iterations = 200000\nhash_function = "sha256"\npassphrase ='
+        tf.write(original := original.replace("passphrase =", least)).apply()
+    else:
+        path.write_bytes(corpus("v4-tofu-encrypted"))
     move = ("mv", "terraform_data.note", "terraform_data.memo", "--yes")
     assert "does not decrypt" in sk.refuses(*move, env={"STATEKIT_PASSPHRASE": "wrong"})
     sk.env["STATEKIT_PASSPHRASE"] = "fixture-passphrase-not-secret"

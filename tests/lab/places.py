@@ -7,6 +7,7 @@ import uuid
 from urllib.parse import quote
 
 import botocore.session
+import pytest
 from botocore.config import Config
 
 from lab.gitlab import MAINTAINER, Stored
@@ -22,6 +23,18 @@ RIVAL = {
     "Created": "2020-01-01T00:00:00Z",
     "Path": "",
 }
+
+
+def usually(chosen, among):
+    """Parameters of which `make test` runs the chosen ones, and `make test-full` the rest."""
+    assert set(chosen) <= set(among)
+    return [
+        pytest.param(
+            *(case if isinstance(case, tuple) else [case]),
+            marks=[pytest.mark.full] * (case not in chosen),
+        )
+        for case in among
+    ]
 
 
 class LocalPlace:
