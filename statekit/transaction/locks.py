@@ -148,6 +148,8 @@ class Locks:
         with suppress(StatekitError):
             if freeze := self._freeze_holding(backend, error):
                 hint = "Pass --during-freeze to work through it, or run `statekit unfreeze`."
+                if not backend.can_lock:
+                    hint = f"Name the state with the freeze's locks. {hint}"
                 return LockedError(f"{message}, frozen for: {freeze.reason}", hint)
             for opened in self.store.open_transactions.all():
                 if opened.lock_id == error.holder_id and not opened.process.is_alive():

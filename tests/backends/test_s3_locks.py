@@ -78,6 +78,8 @@ def test_a_freeze_takes_the_known_locks_and_a_run_through_it_must_name_them(sk, 
     assert "holds none of the locks" in sk.refuses(
         *REMOVE, named["table"].location, "--during-freeze"
     )
+    unlocked = *REMOVE, named["neither"].location, "--during-freeze", "--allow-unlocked"
+    assert "with the freeze's locks" in sk.refuses(*unlocked, code=3)
     sk("unfreeze", weaker, "--yes")
     sk("backup", named["table"].location)
     sk("freeze", weaker, "--reason", "r")
