@@ -103,7 +103,7 @@ def _serve(listener):
 
 
 def _main():
-    from lab import dying
+    from lab import dying, forwarding
     from statekit import cli
 
     import_statekit()
@@ -120,6 +120,8 @@ def _main():
     os.environ.update(env)
     if "LAB_HOSTNAME" in env:  # Its length decides where a screen's lines break.
         socket.gethostname = lambda: env["LAB_HOSTNAME"]
+    if "LAB_PORT_1" in env:
+        forwarding.forward_port_1(int(env["LAB_PORT_1"]))
     tempfile.tempdir, sys.argv = None, ["statekit", *arguments]
     try:
         (dying if dies else cli).main()
