@@ -67,6 +67,8 @@ class ScratchWorkspace(ConfigurationSource):
         is_legacy: bool = False,
     ) -> None:
         self.services, self.backend, self.terraform_options = services, backend, terraform_options
+        if terraform_options.folder:
+            services.locator.pair(backend, terraform_options.folder)
         self._is_legacy = is_legacy
         self.is_requested = bool(terraform_options.folder or terraform_options.schemas_file)
         self.will_verify = will_verify
