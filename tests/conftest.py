@@ -9,6 +9,7 @@ from lab.estate import Estate
 from lab.faults import Proxy
 from lab.gitlab import MAINTAINER, GitLab, PlainHttp
 from lab.places import Bucket, GitLabPlace, HttpPlace, LocalPlace
+from lab.postgres import PostgresPlace
 from lab.quirks import QUIRKS
 from lab.shell import Shell, sealed_environment
 from lab.states import BEFORE
@@ -64,6 +65,12 @@ def seaweedfs_url(tmp_path_factory):
         yield url
 
 
+@pytest.fixture(scope="session")
+def postgres_url():
+    with servers.postgresql() as url:
+        yield url
+
+
 @pytest.fixture
 def bucket(sk, moto_url):
     sk.env["AWS_ENDPOINT_URL"] = moto_url
@@ -89,8 +96,8 @@ def gitlab(sk, serve):
 
 @pytest.fixture(scope="session")
 def authority(tmp_path_factory):
-    googles = "oauth2.googleapis.com", "iamcredentials.googleapis.com"
-    return Authority(tmp_path_factory.mktemp("authority"), azurite.HOST, *googles)
+    googles = (f"{name}.googleapis.com" for name in ("oauth2", "iamcredentials", "storage"))
+    return Authority(tmp_path_factory.mktemp("authority"), *azurite.HOSTS, *googles)
 
 
 @pytest.fixture
@@ -152,6 +159,10 @@ def place_of(request, sk, serve):
             return LocalPlace(sk.folder / "app.tfstate")
         if kind in SERVICES:
             return request.getfixturevalue(SERVICES[kind]).place()
+        if kind == "pg":
+            place = PostgresPlace(sk, request.getfixturevalue("postgres_url"), folder="app")
+            place.tf.init()
+            return place
         if kind == "seaweedfs":
             url = sk.env["AWS_ENDPOINT_URL"] = request.getfixturevalue("seaweedfs_url")
             return Bucket(url, has_table=False).place()
@@ -193,7 +204,8 @@ def proxied(request, sk, serve, place_of):
         elif kind == "gcs":
             sk.env["GOOGLE_STORAGE_CUSTOM_ENDPOINT"] = f"{serve(proxy)}/storage/v1/"
         elif kind == "gitlab":
-            place.location = place.location.replace(place.url, serve(proxy))
+            sk.env["GITLAB_HOST"] = serve(proxy)
+            place.location = place.location.replace(place.url, sk.env["GITLAB_HOST"])
         else:
             sk.env["AWS_ENDPOINT_URL"] = serve(proxy)
         return place, proxy

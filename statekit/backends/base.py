@@ -3,14 +3,15 @@
 import math
 import os
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, Any, Protocol
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from statekit.backends.lock import Lock, LockInfo
 from statekit.backends.versions import Versions
 from statekit.errors import Diagnostic, StatekitError
 
 if TYPE_CHECKING:
-    from statekit.backends.kind import Kind
+    from statekit.backends.kind import BackendConfig, Kind
 
 MAX_STATE_BYTES = 1024**3
 RATE_LIMIT_WAIT_SECONDS = 300
@@ -33,6 +34,13 @@ class Digest(Protocol):
 
     def matching_version(self) -> str | None:
         """The kept version that it describes, if that is among the newest."""
+
+
+class LockWitness(NamedTuple):
+    """Something other than a state's location that shows which locks Terraform takes on it."""
+
+    name: str  # For people.
+    reference: Callable[[], dict[str, Any] | None]  # Only a write needs it, and it may be slow.
 
 
 def check_size(size: int) -> None:
@@ -71,6 +79,7 @@ class Backend(ABC):
     digest: Digest | None = None
     can_lock = True
     has_optional_locks = False  # Then a location may name only some of those that Terraform uses.
+    lock_witnesses: tuple[LockWitness, ...] = ()
     lock_ends_with_process = False
     is_named_by_path = False  # Then its identity holds a path, which differs between machines.
     is_local_file = False
@@ -81,6 +90,7 @@ class Backend(ABC):
     write_warning: Diagnostic | None = None  # Known after a write.
     notice: Diagnostic | None = None  # About the way in which it is reached.
     former_identity: str | None = None  # The one that its history began under, if that is another.
+    other_identities: tuple[str, ...] = ()  # More of its history may be under these.
     folder: str | None = None  # The Terraform folder that named it.
     workspace = "default"
 
@@ -160,12 +170,23 @@ class Backend(ABC):
         self.unlock(lock)
         return True
 
+    def borrow_lock(self, reference: dict[str, Any]) -> None:  # noqa: B027 (most have no objection)
+        """Raise if a freeze's lock, taken through that reference, does not serve for a write."""
+
     def missing_locks(self, reference: dict[str, Any]) -> dict[str, Any]:
         """The lock options of an earlier reference to this state that this location lacks."""
         return {}
 
     def with_locks_of(self, reference: dict[str, Any]) -> "Backend":
         return self
+
+    def locks_in(self, config: "BackendConfig") -> dict[str, Any] | None:
+        """A reference with that configuration's lock options, if it is this state's."""
+        return None
+
+    def workspace_in(self, config: "BackendConfig") -> str | None:
+        """What that configuration calls this state's workspace, where a URL cannot show it."""
+        return None
 
 
 class ServiceBackend(Backend):

@@ -7,6 +7,7 @@ import uuid
 from urllib.parse import quote
 
 import botocore.session
+import pytest
 from botocore.config import Config
 
 from lab.gitlab import MAINTAINER, Stored
@@ -22,6 +23,18 @@ RIVAL = {
     "Created": "2020-01-01T00:00:00Z",
     "Path": "",
 }
+
+
+def usually(chosen, among):
+    """Parameters of which `make test` runs the chosen ones, and `make test-full` the rest."""
+    assert set(chosen) <= set(among)
+    return [
+        pytest.param(
+            *(case if isinstance(case, tuple) else [case]),
+            marks=[pytest.mark.full] * (case not in chosen),
+        )
+        for case in among
+    ]
 
 
 class LocalPlace:
@@ -135,11 +148,12 @@ class S3Place:
     def is_locked(self):
         return any(self.locks())
 
+    def digest(self):
+        item = self._item("-md5")
+        return item and item["Digest"]["S"]
+
     def is_consistent(self):
-        return (
-            not self.table
-            or self._item("-md5")["Digest"]["S"] == hashlib.md5(self.get()).hexdigest()
-        )
+        return not self.table or self.digest() == hashlib.md5(self.get()).hexdigest()
 
     def backend_block(self, version):
         name = "s3-0.12.tf.txt" if version in ("0.11", "0.12") else "s3-1.15.tf.txt"
