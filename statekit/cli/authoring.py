@@ -131,7 +131,7 @@ def terragrunt(
     yes: Yes = False,
     dry_run: DryRun = False,
 ) -> int:
-    """Write a terragrunt.hcl beside each Terragrunt 0.18 terraform.tfvars.
+    """Write a terragrunt.hcl, or a root.hcl, beside each Terragrunt 0.18 terraform.tfvars.
 
     Example: statekit convert terragrunt live/ --shared common.tfvars
     """

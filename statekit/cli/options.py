@@ -75,7 +75,9 @@ Yes = Annotated[bool, flag("--yes", "Go ahead without asking.", "-y", "--auto-ap
 DryRun = Annotated[bool, flag("--dry-run", "Show what would happen, and stop.")]
 Detailed = Annotated[bool, flag("--detailed-exitcode", "Exit 2 if there are changes.")]
 Tags = Annotated[Texts, flag("--tag", "A label to find this run by. May repeat.", metavar="TAG")]
-AllowUnlocked = Annotated[bool, flag("--allow-unlocked", "Write a state that has no lock.")]
+AllowUnlocked = Annotated[
+    bool, flag("--allow-unlocked", "Write without a lock, or without one that a URL lacks.")
+]
 AllowPlaintext = Annotated[
     bool, flag("--allow-plaintext", "Let objects of an encrypted state go into a plain one.")
 ]

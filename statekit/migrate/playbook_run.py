@@ -227,7 +227,7 @@ class PlaybookRun:
         return find_pending(playbooks, live, self.relatives, self.request.series)
 
     def _run(self, playbook: BoundPlaybook, due: Pending, scope: Scope, live: CurrentState) -> None:
-        draft, known = scope.draft, len(scope.draft.unproved)
+        draft, known, removed = scope.draft, len(scope.draft.unproved), len(scope.draft.removed)
         run_playbook(playbook, scope)
         if playbook.name is None:
             settle_unproved_command(draft, live, self.bound.batch)
@@ -236,10 +236,17 @@ class PlaybookRun:
                 text = f"already applied: {problem.message}, and the history has this playbook"
                 draft.note(text, problem.where)
             del draft.unproved[known:]
-        doubt = due.doubts.get(playbook.name or "")
-        if doubt and changes_its_own_result(playbook, scope):
-            options = self.request.verification
-            raise may_have_run(playbook, doubt, live.backend, self.services.store, options)
+        if not (doubt := due.doubts.get(playbook.name or "")):
+            return
+        elsewhere = {each.fingerprint for each in live.applied_elsewhere}
+        if playbook.fingerprint in elsewhere and len(draft.removed) > removed:
+            harm = "would forget objects that were made since, if it has run"
+        elif changes_its_own_result(playbook, scope):
+            harm = "would change its own result if it ran twice"
+        else:
+            return
+        options, why = self.request.verification, f"{playbook.name} {harm}, and {doubt}"
+        raise may_have_run(playbook, why, live.backend, self.services.store, options)
 
     def _destination_draft(
         self, source: Draft, drafts: Drafts, states: list[CurrentState], into: str

@@ -13,7 +13,7 @@ from statekit.verify.options import Level, VerifyOptions
 
 
 def may_have_run(
-    playbook: BoundPlaybook, doubt: str, backend: Backend, store: Store, options: VerifyOptions
+    playbook: BoundPlaybook, problem: str, backend: Backend, store: Store, options: VerifyOptions
 ) -> StatekitError:
     """The refusal, with both commands for that one playbook on that one state."""
     flags = [*_state_flags(backend), *(["--store", store.given] if store.given else [])]
@@ -33,7 +33,7 @@ def may_have_run(
     if len(shown) < len(playbook.given_variables):
         hint.append("Give either one the same variables as this command.")
     return StatekitError(
-        f"{playbook.name} would change its own result if it ran twice, and {doubt}",
+        problem,
         "\n".join(hint),
         code="may-have-run",
     )

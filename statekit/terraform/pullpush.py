@@ -15,6 +15,7 @@ from statekit.backends.lock import Lock, LockInfo
 from statekit.errors import LockedError, StatekitError
 from statekit.terraform.binary import Binary, BinaryError, find_binary, is_terragrunt
 from statekit.terraform.terragrunt import is_unit, terragrunt_for
+from statekit.terraform.workdir import Workdir
 
 
 class _PullPushKind(Kind):
@@ -61,7 +62,8 @@ class PullPushBackend(Backend):
             (program, environment), prefix = terragrunt_for(self.program, self.path), ["run", "--"]
         else:
             named = None if is_terragrunt(self.program) else self.program
-            program, environment, prefix = find_binary(named, "terraform", "tofu"), {}, []
+            program = find_binary(named, *Workdir(self.path).usual_programs())
+            environment, prefix = {}, []
         # HCP's own workspaces refuse the name "default".
         is_implied = self.workspace == "default" and self.backend_type in ("cloud", "remote")
         environment["TF_WORKSPACE"] = None if is_implied else self.workspace

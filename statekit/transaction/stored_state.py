@@ -193,11 +193,11 @@ class CurrentState(StoredState):
     def with_doubts(self, own: InEffect) -> InEffect:
         """A playbook may have run if another history, which may be this state's too, has it."""
         known = {each.name for each in (*own.playbooks, *own.doubtful)}
-        doubts = tuple(each for each in self._applied_elsewhere if each.name not in known)
+        doubts = tuple(each for each in self.applied_elsewhere if each.name not in known)
         return replace(own, doubtful=own.doubtful + doubts) if doubts else own
 
     @cached_property
-    def _applied_elsewhere(self) -> list[AppliedInRun]:
+    def applied_elsewhere(self) -> list[AppliedInRun]:
         store, identities = self.history.store, self.backend.other_identities
         others = (StateHistory.of(store, identity).latest.in_effect for identity in identities)
         return [each for other in others for each in (*other.playbooks, *other.doubtful)]

@@ -260,3 +260,14 @@ def test_a_swap_that_another_history_may_hold_does_not_run_again(sk, google):
     assert "two histories" in sk.refuses("apply", native, "-s", "app", "--yes")
     sk("apply", native, "-s", "app", "--mark-applied")
     assert sk.one("apply", native, "-s", "app", "--yes")["status"] == "unchanged"
+
+
+def test_a_removal_that_another_history_holds_does_not_forget_the_next_object(sk, google):
+    place = google.place()
+    tf = root(sk, place, "app", THING % ("a", "x")).apply()
+    book = sk.playbook("remove: {address: terraform_data.a}")
+    sk("apply", book, "-s", "app", "--yes", "--allow-unlocked", env=FALLBACK)
+    tf.apply().path.rename(sk.folder / "away")
+    refusal = sk.refuses("apply", book, "-s", place.location, "--yes")
+    assert "would forget objects" in refusal and "--mark-applied" in refusal
+    assert sk.addresses(place.location) == ["terraform_data.a"]

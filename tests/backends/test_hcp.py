@@ -55,17 +55,15 @@ def test_the_selected_workspace_is_the_one_that_terraform_uses(
 
 
 @pytest.mark.slow
-def test_verify_plans_here_and_says_so_for_a_workspace_that_runs_remotely(sk, organization):
+def test_a_workspace_that_runs_remotely_is_held_to_its_code_unless_a_plan_is_asked_for(sk, organization):
     place = organization.place()
     tf = Terraform(sk, "1.15").write(place.backend_block("1.15"), "backend.tf")
     tf.write(THING % "a").init().apply().write(THING % "b")
     place.workspace.mode = "remote"
+    assert sk.one(*MOVE, "--dry-run", "--binary", tf.binary)["verdict"] == "code-only"
     organization.proxy.reset()
     done = sk(*MOVE, "--verify", "--binary", tf.binary)
-    assert ("verified" in done.stdout, "this workspace runs remotely" in done.stderr) == (
-        True,
-        True,
-    )
+    assert "Verdict: verified" in done.stdout and "this workspace runs remotely" in done.stderr
     posted = [r.path.rpartition("/")[2] for r in organization.proxy.requests if r.command != "GET"]
     assert posted == ["lock", "state-versions", "unlock"]
 

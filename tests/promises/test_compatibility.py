@@ -107,7 +107,8 @@ def contains(whole, part):
 def test_its_playbook_and_fleet_give_the_same_plan(sk, release):
     sk.write("app.tfstate", BEFORE)
     sk.write("more/other.tfstate", BEFORE)
-    planned = sk.json("plan", "playbook.yaml", "--fleet", "fleet.yaml")
+    # The changelog's step: the fleet's folder has no code for these moves.
+    planned = sk.json("plan", "playbook.yaml", "--fleet", "fleet.yaml", "--no-verify")
     assert contains(planned, json.loads((release / "output.json").read_text()))
 
 
@@ -123,6 +124,17 @@ def test_its_edits_are_read_and_undone(sk, gitlab, release):
     sk("rollback", runs["rollback"]["run"], "--yes")
     assert json.loads(gitlab.place("edited").get())["terraform_version"] == "0.13.0"
     sk("validate", "sync.yaml")
+
+
+@since_0_2
+def test_its_runs_that_ended_badly_are_read_and_its_saved_series_applies(sk, gitlab, release):
+    sk.env["STATEKIT_STORE"], ended = "ended-store", "gitlab://acme/infra/ended"
+    recorded = json.loads((release / "ended-history.json").read_text())
+    assert contains(sk.json("history", ended), recorded)
+    sk("snapshots", "verify")
+    sk("apply", "--plan", "series.plan", "--yes")
+    assert "random_id.main" in ids(gitlab.place("ended").get())
+    assert sk.one("apply", "migrations", "-s", ended, "--yes")["status"] == "unchanged"
 
 
 @since_0_2

@@ -1,4 +1,4 @@
-"""`make stress`: kills at random moments, racing writers, and full disks."""
+"""`make stress`: kills at random moments, racing writers, full disks, and mistakes in playbooks."""
 
 import random
 import subprocess
@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from lab.make_state import make_state
+from lab.mistakes import ESTATES, Trial, mistakes_in
 from lab.places import CLOUDS
 from lab.sequences import run_sequences
 from lab.shell import STATEKIT, finish
@@ -102,6 +103,16 @@ def test_eight_writers_race_a_real_apply(sk, place_of, kind):
 @pytest.mark.parametrize("seed", range(1, 9))
 def test_2000_random_sequences_of_commands(sk, gitlab, seed):
     print(dict(sorted(run_sequences(sk, gitlab, 250, 32, seed).items())))
+
+
+@pytest.mark.parametrize("name", ESTATES)
+def test_every_small_mistake_in_a_right_playbook(sk, name):
+    trial, outcomes = Trial(sk, ESTATES[name]), Counter()
+    for kind, mistakes in mistakes_in(trial.steps, random.Random(1)).items():
+        outcomes.update((kind, trial.outcome(steps)) for steps in mistakes)
+    print(name, dict(outcomes))
+    assert "harm" not in {outcome for _, outcome in outcomes}
+    assert trial.outcome(trial.steps) == "no harm"
 
 
 @pytest.fixture
