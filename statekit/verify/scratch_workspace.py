@@ -1,5 +1,6 @@
 """The configuration that belongs to one state, and the scratch mirror in which it can be run."""
 
+import os
 import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
@@ -185,10 +186,14 @@ class ScratchWorkspace(ConfigurationSource):
 
 
 def _holds_code(folder: Path) -> bool:
-    """An empty file is no code. The shell makes one for `--format hcl > moved.tf`."""
-    return holds_configuration(folder) and (
-        terragrunt.is_unit(folder) or any(f.stat().st_size for f in configuration_files(folder))
-    )
+    """The empty file that the shell has made for `--format hcl > moved.tf` is no code."""
+    if not holds_configuration(folder):
+        return False
+    files = configuration_files(folder)
+    with suppress(OSError):
+        if len(files) == 1 and os.path.samestat(files[0].stat(), os.fstat(1)):
+            return terragrunt.is_unit(folder)
+    return True
 
 
 def _is_for_tofu(state: State) -> bool:

@@ -128,8 +128,8 @@ class Verifier(ExitStack):
         if self.level in (Level.NONE, Level.REPAIR):
             result.unchecked = _NOT_ASKED[self.level]
         elif case.scratch.folder is None:
-            way = "with --dir FOLDER" if case.is_named else "in `into`"
-            advice = f"To prove it with a real plan, name the state's Terraform folder {way}."
+            way = "with --dir" if case.is_named else "in `into`"
+            advice = f"To prove it with a real plan, name its Terraform folder {way}."
             if self.level.requires_a_plan:
                 problem = "a real plan is required, and no Terraform folder named the state"
                 raise _refused([Diagnostic(problem, advice, code="plan-failed")])

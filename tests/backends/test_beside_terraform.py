@@ -33,12 +33,13 @@ def test_edit_roll_back_and_apply_again(sk, place_of, kind, version):
         .write(COUNT)
         .init()
         .apply()
+        .write(FOR_EACH)
     )
     done = sk.one(
         "apply", sk.playbook("rekey: {address: null_resource.team, keys: [a, b]}"), "--yes"
     )
     assert done["location"] == place.location.partition("?")[0]
-    assert tf.write(FOR_EACH).plan() == 0
+    assert tf.plan() == 0
     sk("rollback", "--yes")
     assert tf.write(COUNT).plan() == 0
     tf.write(TEAM % "count = 3").apply()

@@ -19,6 +19,7 @@ UNSUPPORTED = {
     "azure": ("ARM_CUSTOMER_PROVIDED_KEY", "only OpenTofu reads it", "customer_provided_key"),
     "gcs": ("GOOGLE_BACKEND_UNIVERSE_DOMAIN", "lab.test", "universe_domain"),
 }
+UNPROVED = "--yes", "--no-verify"
 FALLBACK = dict([UNSUPPORTED["gcs"][:2]])
 
 
@@ -35,7 +36,8 @@ def test_a_module_moves_from_s3_to_azure(sk, place_of):
     new = root(sk, place_of("azure"), "new", module)
     old.write(THING % ("app", "a"))
     book = sk.playbook("move: {from: module.net, to: module.net, into: new, create: true}")
-    assert sk("apply", book, "-s", "old", "--verify", "--yes").stdout.count("verified") == 2
+    done = sk.json("apply", book, "-s", "old", "--verify", "--yes")
+    assert [each["verdict"] for each in done["states"]] == ["verified"] * 2
     assert (old.plan(), new.plan(), sk.addresses("new")) == (
         0,
         0,
@@ -71,6 +73,7 @@ def test_what_was_applied_by_pull_and_push_is_not_pending_and_rolls_back(sk, pla
     place = place_of(kind)
     tf = root(sk, place, "app", THING % ("a", "x")).apply()
     sk.playbook("move: {from: terraform_data.a, to: terraform_data.b}", name="migrations/1.yaml")
+    tf.write(THING % ("b", "x"))
     command = "apply", "migrations", "-s", "app", "--yes", "--allow-unlocked"
     if by == "release 0.1":
         release_0_1(sk)(*command)
@@ -81,7 +84,7 @@ def test_what_was_applied_by_pull_and_push_is_not_pending_and_rolls_back(sk, pla
     for location in ("app", place.location):
         assert sk.one("plan", "migrations", "-s", location)["status"] == "unchanged"
     sk("rollback", sk.one("history", place.location)["runs"][0]["run"], "--yes")
-    assert tf.plan() == 0
+    assert tf.write(THING % ("a", "x")).plan() == 0
     sk("apply", "migrations", "-s", place.location, "--yes")
     assert len(sk.one("history", "app")["runs"]) == 3
 
@@ -197,7 +200,7 @@ def test_the_fallback_knows_what_was_applied_natively(sk, google):
 
 def test_a_folder_that_is_initialised_for_another_state_leaves_its_history_behind(sk, google):
     dev, tf = pulled_migration(sk, google)
-    run = sk.json("mv", "terraform_data.a", "terraform_data.b", "-s", "app", "--yes")["run"]
+    run = sk.json("mv", "terraform_data.a", "terraform_data.b", "-s", "app", *UNPROVED)["run"]
     sk("freeze", "app", "--reason", "dev")
     tf.init("-reconfigure", "-backend-config=prefix=prod").apply()
     assert "knows of no freeze" in sk("unfreeze", "app", "--yes").text
@@ -235,7 +238,7 @@ def test_two_states_that_share_a_folders_history_are_not_taken_for_each_other(sk
     tf.init(*to_prod).apply()
     sk("backup", "app", env=FALLBACK)
     tf.init("-reconfigure")
-    run = sk.json("mv", "terraform_data.a", "terraform_data.b", "-s", "app", "--yes")["run"]
+    run = sk.json("mv", "terraform_data.a", "terraform_data.b", "-s", "app", *UNPROVED)["run"]
     sk("freeze", "app", "--reason", "dev")
     tf.init(*to_prod)
     assert f"freeze is on {dev.location}" in sk.refuses("unfreeze", "app", "--yes")
@@ -244,17 +247,20 @@ def test_two_states_that_share_a_folders_history_are_not_taken_for_each_other(sk
 
 
 SWAP = "rekey: {address: terraform_data.a, keys: {x: y, y: x}}"
-PAIR = 'resource "terraform_data" "a" { for_each = toset(["x", "y"]) }\n' + THING % ("b", "b")
+PAIR = "".join(
+    f'resource "terraform_data" "{n}" {{ for_each = toset(["x", "y"]) }}\n' for n in "ab"
+)
 
 
 def test_a_swap_that_another_history_may_hold_does_not_run_again(sk, google):
     place = google.place()
     tf = root(sk, place, "app", PAIR).apply()
-    pulled, native = (sk.playbook(SWAP, name=f"{name}.yaml") for name in ("pulled", "native"))
-    sk("apply", pulled, "-s", "app", "--yes", "--allow-unlocked", env=FALLBACK)
+    pulled = sk.playbook(SWAP, name="pulled.yaml")
+    native = sk.playbook(SWAP.replace(".a,", ".b,"), name="native.yaml")
+    sk("apply", pulled, "-s", "app", "--yes", "--allow-unlocked", "--again", env=FALLBACK)
     away = tf.path.rename(sk.folder / "away")
     assert "--mark-applied" in sk.refuses("apply", pulled, "-s", place.location, "--yes")
-    sk("apply", native, "-s", place.location, "--yes")
+    sk("apply", native, "-s", place.location, "--yes", "--again")
     assert "if it ran twice" in sk.refuses("apply", pulled, "-s", place.location, "--yes")
     away.rename(tf.path)
     assert "two histories" in sk.refuses("apply", native, "-s", "app", "--yes")

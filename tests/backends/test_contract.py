@@ -38,6 +38,12 @@ def yes(place):
     return ["--yes"] + ["--allow-unlocked"] * is_pulled(place)
 
 
+def rekey(place):
+    """A pulled state has a folder, which holds nothing but its backend."""
+    unproved = ["--no-verify"] * is_pulled(place)
+    return "apply", REKEY_PLAYBOOK, "-s", place.location, *yes(place), *unproved
+
+
 def require_same(place, found, expected):
     """Terraform lays out afresh what it pushes or pulls, and raises the serial again."""
     if is_pulled(place):
@@ -53,7 +59,7 @@ def test_backup_apply_and_rollback(sk, place):
     backup = sk.json("backup", place.location)
     shown = place.location.partition("?")[0] + " (pg backend, workspace default)" * is_pulled(place)
     assert backup["states"][0]["location"] == shown
-    sk("apply", REKEY_PLAYBOOK, "-s", place.location, *yes(place))
+    sk(*rekey(place))
     assert 'null_resource.team["qa"]' in ids(place.get())
     assert serial_of(place.get()) == serial_of(BEFORE) + 1 + is_pulled(place)
     assert (
@@ -84,7 +90,7 @@ def test_a_missing_state_is_an_error_and_is_not_created(sk, place):
 def test_anothers_lock_stops_writes_and_not_reads(sk, place):
     place.put(BEFORE)
     place.lock()
-    said = sk("apply", REKEY_PLAYBOOK, "-s", place.location, *yes(place), code=3).stderr
+    said = sk(*rekey(place), code=3).stderr
     lock_id = getattr(place, "id_to_force_unlock", RIVAL["ID"])
     parts = ["is locked"] if is_pulled(place) else [f"ID {lock_id}", RIVAL["Who"], " d, "]
     assert all(part in said for part in parts)

@@ -127,7 +127,7 @@ def test_a_write_whose_reply_was_lost_is_read_and_not_sent_again(sk, proxied):
 FIELDS = {
     "schema_version": 7,
     "private": "bmV3",
-    "dependencies": ["null_resource.consumer"],
+    "dependencies": ["null_resource.earlier"],
 }
 
 

@@ -30,9 +30,9 @@ def test_a_customers_key_is_needed_and_kept(sk, google):
     tf = Terraform(sk, "1.15").write(
         place.backend_block("1.15", 'encryption_key = "key"'), "backend.tf"
     )
-    tf.write(text % "a").init().apply()
+    tf.write(text % "a").init().apply().write(text % "b")
     sk("mv", "terraform_data.a", "terraform_data.b", "--yes")
-    assert tf.write(text % "b").plan() == 0
+    assert tf.plan() == 0
     assert "a key that is not set" in sk.refuses("list", place.location)
     assert "another key" in sk.refuses(
         "list", place.location, env={"GOOGLE_ENCRYPTION_KEY": OTHER_KEY}

@@ -48,14 +48,16 @@ def test_the_selected_workspace_is_the_one_that_terraform_uses(
     other.put(BEFORE)
     sk.env["TF_WORKSPACE"] = selected
     tf = Terraform(sk, "1.15").write(place.backend_block("1.15", kind, workspaces), "backend.tf")
-    tf.write(THING % "a").init().apply()
+    tf.write(THING % "a").init().apply().write(THING % "b")
     assert sk.one(*MOVE)["location"] == place.location
-    assert tf.write(THING % "b").plan() == 0
+    assert tf.plan() == 0
     assert len(sk.json("list", "--recursive", env={"TF_WORKSPACE": None})["states"]) == 2
 
 
 @pytest.mark.slow
-def test_a_workspace_that_runs_remotely_is_held_to_its_code_unless_a_plan_is_asked_for(sk, organization):
+def test_a_workspace_that_runs_remotely_is_held_to_its_code_unless_a_plan_is_asked_for(
+    sk, organization
+):
     place = organization.place()
     tf = Terraform(sk, "1.15").write(place.backend_block("1.15"), "backend.tf")
     tf.write(THING % "a").init().apply().write(THING % "b")

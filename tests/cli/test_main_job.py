@@ -37,7 +37,7 @@ def test_plan_shows_each_move_and_writes_nothing(sk, sample):
         '    [1] -> ["api"]   (2 instances)\n'
         "\nPlan: 8 to move.\n"
         "Verdict: not verified.\n"
-        "To prove it with a real plan, name the state's Terraform folder with --dir FOLDER.\n"
+        "To prove it with a real plan, name its Terraform folder with --dir.\n"
     )
     assert sample.read_bytes() == BEFORE
     assert not sk.store.exists()

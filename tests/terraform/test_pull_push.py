@@ -43,6 +43,7 @@ def test_backup_apply_and_rollback(sk, tf):
 
 @pytest.mark.parametrize("tf", ["1.15"], indirect=True)
 def test_a_write_that_comes_between_is_not_overwritten(sk, tf):
+    tf.configure("rekey-after")
     keyboard, terminal = pty.openpty()
     asking = sk.start(STATEKIT, "apply", REKEY_PLAYBOOK, "--allow-unlocked", stdin=terminal)
     asking.stdout.readline()
@@ -63,7 +64,7 @@ def test_a_state_that_opentofu_encrypts_is_verified_and_its_plain_snapshot_is_wa
     assert "snapshots are plain text" in sk("backup").stderr
     tf.write(text.replace('"note"', '"memo"'))
     move = ("mv", "terraform_data.note", "terraform_data.memo", "--allow-unlocked", "--yes")
-    assert "verified" in sk(*move, "--verify").stdout
+    assert sk.one(*move, "--verify")["verdict"] == "verified"
     assert tf.plan() == 0
 
 
@@ -85,6 +86,6 @@ def test_an_edit_of_a_field_alone_is_written_and_undone(sk, tf):
     assert pulled(tf) == before
     assert "would undo the downgrade" in sk.refuses("downgrade", "--to", "1.5", *flags)
     rival = sk.playbook("set: {address: random_id.single, fields: {identity_schema_version: 1}}")
-    sk.write("editor.sh", f'statekit apply {rival} {" ".join(flags)}\n{adding} "$1"\n')
+    sk.write("editor.sh", f'statekit apply {rival} --no-verify {" ".join(flags)}\n{adding} "$1"\n')
     said = sk.refuses("edit", "random_id.single", *flags, env={"EDITOR": "sh editor.sh"})
     assert "changed while the editor was open" in said

@@ -78,8 +78,8 @@ def test_a_state_with_no_code_is_written_and_the_last_lines_say_how_to_prove_it(
 
 def test_the_empty_file_that_a_redirection_makes_is_not_taken_for_code(sk):
     sk.write("terraform.tfstate", BEFORE)
-    sk.write("moved.tf", "")
-    assert "moved {" in sk("plan", REKEY_PLAYBOOK, "--format", "hcl").stdout
+    sk.run("sh", "-c", f"statekit plan {REKEY_PLAYBOOK} --format hcl > moved.tf")
+    assert "moved {" in (sk.folder / "moved.tf").read_text()
 
 
 def test_a_file_that_is_not_the_folders_own_state_is_not_held_to_its_code(sk, folder):
