@@ -39,7 +39,7 @@ fuzz: .venv/.tools  ## Every parser at once, for SECONDS; ten minutes by default
 stress: lab
 	$(PYTEST) -m stress tests/proof/stress.py -rP
 
-guards: lab  ## Switch off each guard of the write path in turn, and see its test fail.
+guards: lab  ## Switch off each guard in turn, and see its test fail.
 	PYTHONPATH=tests $(BIN)/python -m proof.guards
 
 .venv/.product: pyproject.toml requirements-dev.txt

@@ -263,9 +263,8 @@ def test_a_swap_that_another_history_may_hold_does_not_run_again(sk, google):
     sk("apply", native, "-s", place.location, "--yes", "--again")
     assert "if it ran twice" in sk.refuses("apply", pulled, "-s", place.location, "--yes")
     away.rename(tf.path)
-    assert "two histories" in sk.refuses("apply", native, "-s", "app", "--yes")
-    sk("apply", native, "-s", "app", "--mark-applied")
-    assert sk.one("apply", native, "-s", "app", "--yes")["status"] == "unchanged"
+    again = sk("apply", native, "-s", "app", "--yes")
+    assert "two histories" in again.stderr and "already applied" in again.stdout
 
 
 def test_a_removal_that_another_history_holds_does_not_forget_the_next_object(sk, google):

@@ -94,7 +94,7 @@ def test_anothers_lock_stops_writes_and_not_reads(sk, place):
     lock_id = getattr(place, "id_to_force_unlock", RIVAL["ID"])
     parts = ["is locked"] if is_pulled(place) else [f"ID {lock_id}", RIVAL["Who"], " d, "]
     assert all(part in said for part in parts)
-    sk("plan", REKEY_PLAYBOOK, "-s", place.location)
+    sk("plan", REKEY_PLAYBOOK, "-s", place.location, "--no-verify")
     assert (place.is_locked(), place.get()) == (True, BEFORE)
     place.unlock()
 

@@ -421,7 +421,10 @@ def run_sequences(sk, gitlab, count, steps, seed_number=0):
         """Or a child that is killed could leave half a request on its parent's connection."""
         return *gitlab(request)[:2], {"Connection": "close"}
 
-    with patch.dict(os.environ, sk.env), serving(without_keep_alive) as gitlab.url:
+    with (
+        serving(without_keep_alive) as gitlab.url,
+        patch.dict(os.environ, sk.env | {"GITLAB_HOST": gitlab.url}),
+    ):
         run_state_machine_as_test(
             seed(seed_number)(lambda: Sequences(sk, gitlab, seen)), settings=options
         )

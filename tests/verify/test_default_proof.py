@@ -287,7 +287,8 @@ def test_drift_at_a_moved_object_is_listed(sk, changed, empty_aws):
             f"skip_{what} = true\n"
             for what in ("credentials_validation", "requesting_account_id", "metadata_api_check")
         )
-        endpoints = f'endpoints {{\n iam = "{empty_aws}"\n sts = "{empty_aws}"\n}}\n'
+        urls = "".join(f'{service} = "{empty_aws}"\n' for service in ("ec2", "iam", "sts"))
+        endpoints = f"endpoints {{\n{urls}}}\n"
         return f'provider "aws" {{\n{settings}{endpoints}}}\n{NAMES}' + block(
             "u", body, "aws_iam_user"
         )
