@@ -15,6 +15,7 @@ _TELLTALES = (
     *(b"pass", b"secret", b"token", b"credential", b"plaintext", b"connection", b"kube"),
     *(b"pwd", b"psk", b"key", b"authorization", b"@"),
 )
+_TELLTALE = re.compile("|".join(map(bytes.decode, _TELLTALES)), re.I)
 _REACH = 800  # No pattern below spans more characters, unless it is padded with spaces.
 _FORMS = r"wo|raw|pem|openssh|pkcs8|json|data|b64|base64|hash|value|v?[0-9]+"
 _VARIANTS = r"base|prod|production|prd|live|stag(e|ing)|stg|dev|test|qa|uat|old|new|ro|rw"
@@ -65,6 +66,8 @@ _NO_VALUE = re.compile(r"\$\{|\{\{|(true|false|null|none|yes|no)\W*$|arn:", re.I
 
 @lru_cache(maxsize=4096)
 def has_secret_name(name: str) -> bool:
+    if not _TELLTALE.search(name[-80:]):
+        return False
     name = re.sub(r"[-. ]", "_", name[-80:])
     words = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", name).lower()
     if _ENDS_IN_SECRET.search(name.lower()) or _ENDS_IN_SECRET.search(words):

@@ -100,6 +100,15 @@ def _locate(value: Any, mark: Path) -> Path:
     return path
 
 
+def _at(value: Any, path: Path) -> Any:
+    for step in path:
+        if isinstance(value, list) and isinstance(step, int) and 0 <= step < len(value):
+            value = value[step]
+        else:
+            value = value.get(step) if isinstance(value, dict) else None
+    return value
+
+
 def is_under(path: Path, roots: set[Path]) -> bool:
     return any(path[:length] in roots for length in range(len(path) + 1))
 
@@ -130,9 +139,10 @@ class Secrets:
         return frozenset(self._values)
 
     def learn(self, value: Any, paths: set[Path]) -> None:
-        for path, leaf in leaves(value) if paths else ():
-            if isinstance(leaf, str | int) and not isinstance(leaf, bool) and is_under(path, paths):
-                self._add(str(leaf))
+        for path in paths:
+            for _, leaf in leaves(_at(value, path)):
+                if isinstance(leaf, str | int) and not isinstance(leaf, bool):
+                    self._add(str(leaf))
 
     def learn_inside(self, value: Any) -> None:
         """Learns each text that `masked` would hide, and the secrets of JSON that one holds."""

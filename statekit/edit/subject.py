@@ -77,6 +77,12 @@ def secrets_of(state: State) -> Secrets:
     return _SECRETS[state]
 
 
+def share_secrets(state: State, copy: State) -> None:
+    """Spares a copy the search."""
+    if state in _SECRETS:
+        _SECRETS[copy] = _SECRETS[state]
+
+
 def attributes_of(
     state: State, address: InstanceAddress, *, with_secrets: bool, names: Set[str] | None = None
 ) -> Any:

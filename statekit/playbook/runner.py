@@ -8,6 +8,7 @@ from statekit.edit.dependencies import rename_dependencies
 from statekit.edit.draft import Draft
 from statekit.edit.import_stubs import place_requests
 from statekit.edit.spec import Scope
+from statekit.edit.subject import share_secrets
 from statekit.errors import Problems, StatekitError, located
 from statekit.playbook.model import BoundPlaybook
 from statekit.steps.expect import Expect
@@ -58,6 +59,7 @@ def _changes_again(playbook: BoundPlaybook, scope: Scope) -> bool:
         d: Draft(d.location, d.state) for d in (draft, *map(destination, playbook.destinations()))
     }
     copies[draft].configuration_source = draft.configuration_source
+    share_secrets(draft.state, copies[draft].state)
     try:
         again = replace(scope, draft=copies[draft], destination=lambda at: copies[destination(at)])
         run_playbook(playbook, again)
