@@ -168,6 +168,9 @@ def apply(
     request = _request(playbook or "", variables, again, verifying, showing, allow_plaintext)
     bound = _bound(services, run, request, states)
     if mark_applied:
+        if verifying.verify:
+            hint = "Mark the playbook first. `plan --verify` then checks the state."
+            raise StatekitError("--mark-applied runs no plan, so it cannot take --verify", hint)
         from statekit.migrate import marking
 
         return console.report(marking.mark_applied(services, run, bound, dry_run=dry_run))

@@ -30,7 +30,8 @@ def find_pending(
 ) -> Pending:
     applied, inheritance = list(live.in_effect.playbooks), Inheritance()
     runs = _runs_of(playbooks, applied, series)
-    if unknown := {book.fingerprint for book, run in zip(playbooks, runs, strict=True) if not run}:
+    unknown = {book.fingerprint for book, run in zip(playbooks, runs, strict=True) if not run}
+    if unknown or (series and not applied):
         inheritance = relatives.inheritance(live, unknown)
         applied = inheritance.playbooks + applied
         runs = _runs_of(playbooks, applied, series)
@@ -98,7 +99,7 @@ def _doubt_about(
     if not history.names or history.latest.version.lineage not in (None, live.summary.lineage):
         return "the store has no record of this state"
     if place := inheritance.unclear.get(playbook.fingerprint):
-        return f"it ran on {place}, which may be this state and cannot be read"
+        return f"it was applied to {place}, which may be this state under another name"
     return None
 
 

@@ -5,9 +5,10 @@ place of its lineage only what was in effect for a content that both have had, a
 never share a later run.
 """
 
+import math
 import threading
 from collections import defaultdict
-from collections.abc import Iterator, Set
+from collections.abc import Set
 from contextlib import suppress
 
 from msgspec import Struct, field
@@ -16,13 +17,13 @@ from statekit.errors import StatekitError
 from statekit.locate.locator import Locator
 from statekit.parallel import Workers
 from statekit.store.history import StateHistory
-from statekit.store.records import AppliedInRun, RecordKind, RecordName, StateRef, StateSummary
+from statekit.store.records import AppliedInRun, RecordKind, RecordName, StateRef
 from statekit.transaction.stored_state import CurrentState
 
 
 class Inheritance(Struct):
     playbooks: list[AppliedInRun] = field(default_factory=list)
-    # By fingerprint, a place that ran the playbook, and may be this state under another name.
+    # By fingerprint, a place that has the playbook, and may be this state under another name.
     unclear: dict[str, str] = field(default_factory=dict)
 
 
@@ -34,25 +35,45 @@ class Relatives:
 
     def inheritance(self, live: CurrentState, pending: Set[str]) -> Inheritance:
         """`pending` has the fingerprints that the state's own history does not show as applied."""
-        found, shared = Inheritance(), list(_contents_to_match(live))
+        found = Inheritance()
         for place in self._places_of(live.summary.lineage or ""):
-            if place.identity == live.backend.identity:
-                continue
-            history = StateHistory.of(self.store, place.identity)
-            matching = [summary for summary in shared if history.has_had(summary)]
-            theirs = {each.fingerprint for each in history.latest.in_effect.playbooks} & pending
-            if theirs and not history.has_had(live.summary):
-                try:  # One state may have two names, as in a GitLab project with its number.
-                    is_the_same = self.locator.reopen(place).read() == live.data
-                except StatekitError:
-                    found.unclear |= dict.fromkeys(theirs, place.location)
-                else:
-                    matching += [live.summary] if is_the_same else []
-            for summary in matching:
-                found.playbooks += history.in_effect_for(summary).playbooks
+            if place.identity != live.backend.identity:
+                sure, possible = self._from(place, live, pending)
+                found.playbooks += sure
+                found.unclear |= {each.fingerprint: place.location for each in possible}
         own = set(live.in_effect.playbooks)
         found.playbooks = [each for each in dict.fromkeys(found.playbooks) if each not in own]
         return found
+
+    def _from(
+        self, place: StateRef, live: CurrentState, pending: Set[str]
+    ) -> tuple[list[AppliedInRun], list[AppliedInRun]]:
+        """The playbooks of that place that this state has had, and those that it may have had."""
+        own, theirs = live.history, StateHistory.of(self.store, place.identity)
+        ran = [each for each in theirs.latest.in_effect.playbooks if each.fingerprint in pending]
+        knows_today = theirs.has_had(live.summary)
+        if ran and not knows_today:
+            try:  # One state may have two names, as in a GitLab project with its number.
+                if self.locator.reopen(place).read() == live.data:
+                    return list(theirs.in_effect_for(live.summary).playbooks), []
+            except StatekitError:
+                return [], ran
+
+        # What the other place recorded once this one had a record, it did as a place of its own.
+        arrival = min((name.stamp for name in own.names), default=math.inf)
+        later = {name.run: name.kind for name in theirs.names if name.stamp > arrival}
+        sure: list[AppliedInRun] = []
+        possible: list[AppliedInRun] = []
+        if knows_today and (not own.revision or own.latest.version.content != live.summary.content):
+            sure += theirs.in_effect_for(live.summary).playbooks
+        if (first := own.oldest_event()) and theirs.has_had(first.write.before):
+            may_be_undone = live.in_effect.rolled_back or live.in_effect.reverted
+            brought = theirs.in_effect_for(first.write.before).playbooks
+            (possible if may_be_undone else sure).extend(brought)
+        elif not knows_today:  # It may have moved here, and been written on the way.
+            possible += [each for each in ran if each.run not in later]
+        marks = [each for each in sure if later.get(each.run) == RecordKind.MARK]
+        return [each for each in sure if each not in marks], possible + marks
 
     def _places_of(self, lineage: str) -> list[StateRef]:
         with self._guard:
@@ -77,12 +98,3 @@ class Relatives:
         for lineage, place in filter(None, Workers().map(newest, [*names.values()], "Reading")):
             places[lineage].append(place)
         return places
-
-
-def _contents_to_match(live: CurrentState) -> Iterator[StateSummary]:
-    """Today's, unless its own history explains it, and the one with which it came to this place."""
-    history, in_effect = live.history, live.in_effect
-    if not history.revision or history.latest.version.content != live.summary.content:
-        yield live.summary
-    if not (in_effect.rolled_back or in_effect.reverted) and (first := history.oldest_event()):
-        yield first.write.before

@@ -1,5 +1,6 @@
 """Saved plans: the playbooks, the states' hashes and the reviewed changes, but no attributes."""
 
+import dataclasses
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -28,7 +29,7 @@ from statekit.transaction.context import Run, Services, WriteOptions
 from statekit.transaction.execute import execute, plan_only
 from statekit.transaction.model import PlannedWrite, Transaction
 from statekit.transaction.stored_state import CurrentState
-from statekit.verify.options import VerifyOptions
+from statekit.verify.options import Level, VerifyOptions
 
 _PLAN_AGAIN = "Run `statekit plan --out` again, and review the new plan."
 
@@ -49,6 +50,7 @@ class SavedPlan(Versioned):
     is_series: bool
     again: bool
     states: list[PlannedState]
+    dir: str | None = None  # As --dir gave it.
 
 
 def _changes(planned: PlannedWrite) -> list[list[str | None]]:
@@ -87,6 +89,8 @@ def plan_and_save(
     order = {target.backend.identity: number for number, target in enumerate(targets)}
     states = sorted(planned.values(), key=lambda state: order.get(state.state.identity, -1))
     saved = SavedPlan(list(request.playbooks), bool(request.series), request.again, states)
+    if folder := request.verification.terraform_options.folder:
+        saved.dir = str(folder.resolve())
     file.write(msgspec.json.encode(saved) + b"\n")
     return result
 
@@ -135,6 +139,10 @@ def apply_saved(
         for state in saved.states
         if state.variables is not None
     ]
+    given = verification.terraform_options
+    if saved.dir and not given.folder and verification.level is not Level.NONE:
+        given = dataclasses.replace(given, folder=Path(saved.dir))
+        verification = replace(verification, terraform_options=given)
     series = Series() if saved.is_series else None
     request = Request(
         saved.playbooks, series, {}, saved.again, verification, values, allow_plaintext

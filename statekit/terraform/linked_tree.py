@@ -1,5 +1,7 @@
 """A copy of a Terraform folder that is made of links, and has none of its states."""
 
+import json
+import os
 import shutil
 from contextlib import suppress
 from pathlib import Path
@@ -34,6 +36,22 @@ def link_tree(workdir: Workdir, root: Path) -> Path:
             else:
                 shutil.copyfile(entry, modules / entry.name)
     return copy
+
+
+def keep_module_paths(copy: Path) -> None:
+    """`init` follows the links to a local module, which would change its `path.module`."""
+    file = copy / ".terraform/modules/modules.json"
+    if not file.is_file():
+        return
+    manifest = json.loads(file.read_bytes())
+    records = {record["Key"]: record for record in manifest.get("Modules") or ()}
+    for key, record in sorted(records.items()):
+        if os.path.isabs(record["Dir"]) and record["Source"].startswith(("./", "../")):
+            caller = records[key.rpartition(".")[0]]["Dir"]
+            path = os.path.normpath(os.path.join(caller, record["Source"]))
+            if (copy / path).resolve() == Path(record["Dir"]).resolve():
+                record["Dir"] = path
+    file.write_text(json.dumps(manifest))
 
 
 def _is_private(name: str) -> bool:

@@ -19,7 +19,7 @@ from statekit.state.remote_state import Reading
 from statekit.state.text import Fields
 from statekit.terraform import arguments, providers
 from statekit.terraform.binary import Binary, BinaryError, find_binary, is_terragrunt, is_tofu
-from statekit.terraform.linked_tree import link_tree, make_writable
+from statekit.terraform.linked_tree import keep_module_paths, link_tree, make_writable
 from statekit.terraform.narrowing import Narrowing
 from statekit.terraform.plan import Plan
 from statekit.terraform.remote_states import RemoteStateBlock, find_blocks
@@ -172,6 +172,8 @@ class Mirror:
         self._require_own_backend()
         if self._terragrunt:
             shim.note_initialised(self.copy)
+        else:
+            keep_module_paths(self.copy)
         self._is_initialised = True
 
     def _require_own_backend(self) -> None:

@@ -57,6 +57,7 @@ class _ResourceChange(Struct):
     previous_address: str | None = None
     type: str = ""
     action_reason: str = ""
+    provider_name: str = ""
 
 
 class _Plan(Struct):
@@ -77,6 +78,12 @@ class PlannedChange(Struct, frozen=True, eq=False):
     is_deposed: bool
     moved_from: InstanceAddress | None = None  # By a `moved` block.
     reason: str = ""
+    provider: str = ""  # From 0.13 on, the source of the one that the code gives it.
+
+    @property
+    def is_triggered(self) -> bool:
+        """By `replace_triggered_by`."""
+        return self.reason == "replace_by_triggers"
 
     @property
     def stored_at(self) -> InstanceAddress:
@@ -134,6 +141,7 @@ class Plan:
                 bool(c.deposed),
                 _parsed(c.previous_address),
                 c.action_reason,
+                c.provider_name,
             )
             for c in managed
         ]
@@ -199,6 +207,11 @@ class Plan:
     @cached_property
     def by_stored_address(self) -> dict[InstanceAddress, PlannedChange]:
         return {change.stored_at: change for change in self.changes if not change.is_deposed}
+
+    @cached_property
+    def provider_aliases(self) -> set[str | None]:
+        blocks = (self._plan.configuration or {}).get("provider_config") or {}
+        return {block.get("alias") for block in blocks.values()}
 
     def declares(self, resource: ResourceAddress) -> bool:
         return self.arguments(resource) is not None

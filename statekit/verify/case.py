@@ -87,14 +87,16 @@ class Footprint:
     def has_edited(self, address: InstanceAddress) -> bool:
         return _is_among(address, self._edited)
 
+    def has_new_provider(self, address: InstanceAddress) -> bool:
+        names = self._given_a_provider
+        return bool(names) and not names.isdisjoint((str(address), str(address.resource)))
+
     def has_only_removed(self, address: InstanceAddress) -> bool:
         return _is_among(address, self._removed) and not self.has_filled(address)
 
     def has_touched(self, address: InstanceAddress, *, is_stored: bool) -> bool:
         """An upgrade or a new provider concerns only the objects that the state holds."""
-        is_rewritten = self.is_total or not self._given_a_provider.isdisjoint(
-            (str(address), str(address.resource))
-        )
+        is_rewritten = self.is_total or self.has_new_provider(address)
         is_named = self.has_left(address) or self.has_filled(address) or self.has_edited(address)
         return is_named or (is_stored and is_rewritten)
 

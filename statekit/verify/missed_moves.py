@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property
+from itertools import islice
 
 from statekit.address.model import InstanceAddress
 from statekit.diff.secrets import is_under
@@ -16,6 +17,7 @@ from statekit.verify.matching import Goal, Matching, Pairs
 from statekit.verify.pairing import pair_by_values, pair_by_weaker_signs
 
 MOST_ROUNDS = 10
+MOST_TRIALS = 3
 Plans = Mapping[Case, Plan]
 Replan = Callable[[Case, State], Plan]
 
@@ -132,6 +134,41 @@ class MissedMoves:
             )
             yield Diagnostic(message, hint, code="missed-move", addresses=_names(olds, goals))
 
+    def wrong_targets(self) -> Iterator[Diagnostic]:
+        """An object such as a random ID fits any new address of its type. Only its users show
+        which one is meant, so a few others are tried."""
+        plan = self.plans[self.case]
+        at_stake = _changed_in_place(plan)
+        for address, goal in islice(self._other_targets(plan), MOST_TRIALS):
+            with suppress(StatekitError):
+                after = _changed_in_place(self._plans_after({address: goal})[self.case])
+                if after < at_stake:
+                    spared = some(sorted(map(_name_of, at_stake - after)))
+                    yield Diagnostic(
+                        f"Terraform would change {spared}, but not if the object that goes to "
+                        f"{address} went to {goal}",
+                        "Correct the target. If that one is meant to be new, allow its creation.",
+                        code="plan-does-harm",
+                        addresses=(str(address),),
+                    )
+                    return
+
+    def _other_targets(self, plan: Plan) -> Iterator[tuple[InstanceAddress, Goal]]:
+        state, used = self.case.draft.state, set[str]()
+        for change in plan.changes:
+            if change.effect.action in ("update", "replace") and change.effect.unknown:
+                used.update(stored.dependencies if (stored := state.get(change.stored_at)) else ())
+        has_output = any(o.action == "update" and o.unknown for o in plan.outputs.values())
+        if not used and not has_output:
+            return
+        awaited = {address.resource.type for address in self.possible}
+        for goal in self._first_look.new:
+            kind = goal.address.resource.type
+            for address in self.case.moved if goal.into is None and kind not in awaited else ():
+                is_used = has_output or address.resource.in_configuration in used
+                if is_used and address.resource.type == kind:
+                    yield address, goal
+
     def still_to_do(self) -> Iterator[Diagnostic]:
         """For a one-step command, which may be one of several."""
         hint = (
@@ -174,6 +211,10 @@ class MissedMoves:
 
 def _names(olds: list[InstanceAddress], goals: list[Goal]) -> tuple[str, ...]:
     return *map(str, olds), *(str(goal.address) for goal in goals if goal.into is None)
+
+
+def _name_of(changed: object) -> str:
+    return f"output.{changed}" if isinstance(changed, str) else str(changed)
 
 
 def _kinds_of_keys(address: InstanceAddress) -> tuple[type, ...]:

@@ -1,14 +1,17 @@
 """Values that change places: the only sign that two objects which look alike, such as passwords,
 were given each other's address."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator
 from functools import cached_property
-from itertools import zip_longest
+from itertools import product, zip_longest
 from typing import Any, NamedTuple
 
 from statekit.address.model import InstanceAddress
-from statekit.state.objects import flat_spelling, main_object
-from statekit.terraform.plan import as_in_a_plan
+from statekit.address.paths import Path
+from statekit.diff.secrets import is_under
+from statekit.state.objects import flat_spelling, leaves, main_object
+from statekit.terraform.plan import Effect, as_in_a_plan
 from statekit.verify.case import Case
 
 _SHORTEST_VALUE = 4
@@ -44,24 +47,55 @@ class _Owner(NamedTuple):
 
 
 class Owners:
-    """The objects of the types that a run moved, by the values that only one of them has."""
+    """The objects of the types that a run moved, and of those that the moved ones use, by the
+    values that only one of them has."""
 
     def __init__(self, case: Case) -> None:
         self.case = case
 
-    def mixup(self, old: Any, new: Any) -> str | None:
-        """In words, if the value of a moved object takes the place of another object's."""
+    def mixup(self, old: Any, new: Any, *, of_a_moved_object: bool = False) -> str | None:
+        """In words, if the value of one object takes the place of another's, and the run moved
+        either that object or, among the instances of one resource, the user of the value."""
         for before, after in replaced_values(old, new) if self.case.moved else ():
             came, went = self._held_in(after), self._held_in(before)
-            for newcomer in (each for each in came - went if each.address in self.case.moved):
-                for former in went - came:
-                    is_alike = former.address.resource.type == newcomer.address.resource.type
-                    if is_alike and former.attribute == newcomer.attribute:
-                        return (
-                            f"the {former.attribute} of {newcomer.address} would take the place "
-                            f"of that of {former.address}"
-                        )
+            for newcomer, former in product(came - went, went - came):
+                a, b = newcomer.address.resource, former.address.resource
+                is_ours = newcomer.address in self.case.moved or (
+                    of_a_moved_object and a.in_configuration == b.in_configuration
+                )
+                if is_ours and (a.type, newcomer.attribute) == (b.type, former.attribute):
+                    return (
+                        f"the {former.attribute} of {newcomer.address} would take the place "
+                        f"of that of {former.address}"
+                    )
         return None
+
+    def untraceable(
+        self, old: Any, new: Effect, without_the_run: Callable[[], Effect | None]
+    ) -> str | None:
+        """In words, if a value that only the run's moves make known changes, and shows no moved
+        object's own value. A hash hides whether the code changed or two objects were mixed up."""
+        if not self._moves_a_lookalike:
+            return None
+        before, unknown = dict(leaves(old)), new.unknown
+        hidden: list[Path] = [
+            path
+            for path, value in leaves(new.after)
+            if isinstance(value, str) and isinstance(before.get(path), str) and before[path]
+            if value and value != before[path] and not is_under(path, unknown)
+            if not any(owner.address in self.case.moved for owner in self._held_in(value))
+        ]
+        earlier = without_the_run() if hidden else None
+        if earlier and any(is_under(path, earlier.unknown) for path in hidden):
+            return "the new value is computed from an object that this run moves"
+        return None
+
+    @cached_property
+    def _moves_a_lookalike(self) -> bool:
+        counts = Counter[str]()
+        for address, resource in self.case.draft.state.resources.items() if self.case.moved else ():
+            counts[address.type] += resource.size if address.mode == "managed" else 0
+        return any(counts[address.resource.type] > 1 for address in self.case.moved)
 
     def _held_in(self, text: str) -> set[_Owner]:
         owners = self._by_value
@@ -75,6 +109,8 @@ class Owners:
     def _by_value(self) -> dict[str, list[_Owner]]:
         state = self.case.draft.state
         types = {address.resource.type for address in self.case.moved}
+        used = {name for address in self.case.moved for name in state[address].dependencies}
+        types |= {each.type for each in state.resources if each.in_configuration in used}
         holders: dict[tuple[str, str, str], list[InstanceAddress]] = {}
         for address, instance in state.instances():
             kind = address.resource.type

@@ -1,6 +1,7 @@
 """Judging what a plan does to the outputs. The findings show shapes, and never values."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 from statekit.address.model import InstanceAddress, ResourceAddress
@@ -78,13 +79,19 @@ def _with_values_swapped(judge: Judge) -> Iterator[tuple[str, str]]:
         cause = judge.owners.mixup(stored[name], planned[name].after)
         if cause is None and any(after in displaced for _, after in pairs):
             cause = "it would get a value that stands elsewhere in the outputs today"
+        old = partial(_in_old_plan, judge, name)
+        cause = cause or judge.owners.untraceable(stored[name], planned[name], old)
         if cause and not _is_allowed(judge, name) and not _is_in_old_plan(judge, name):
             yield name, cause
 
 
-def _is_in_old_plan(judge: Judge, name: str) -> bool:
+def _in_old_plan(judge: Judge, name: str) -> Effect | None:
     plan = judge.old_plan()
-    old: Effect | None = plan.outputs.get(name) if plan else None
+    return plan.outputs.get(name) if plan else None
+
+
+def _is_in_old_plan(judge: Judge, name: str) -> bool:
+    old = _in_old_plan(judge, name)
     return old is not None and old.after == judge.plan.outputs[name].after
 
 

@@ -22,6 +22,12 @@ from statekit.verify.plan_file import PlanFile
 from statekit.verify.scrubbing import scrubbed, scrubbing
 from statekit.verify.verdict import Judge, OldPlan
 
+# By words of Terraform's own error.
+_ADVICE = {
+    "No value for required variable": "Give statekit a file with --tf-arg=-var-file=FILE.",
+    "Instance cannot be destroyed": "If more moves are to follow, make them all in one playbook.",
+}
+
 
 class RealPlans:
     """All the states are planned before any is judged, since a missed move may lead from one of
@@ -75,6 +81,8 @@ class RealPlans:
                 findings = self._excusing_what_waits(case, findings, missed, old_plan)
             if self.level is not Level.ALL:
                 findings = _with_summaries(findings, list(missed.still_to_do()))
+        if all(each.severity != "error" for each in findings):
+            findings[:0] = missed.wrong_targets()
         coverage = check_coverage(plan, case.draft, case.planned.result.changes)
         return [*coverage, *findings], missed
 
@@ -149,4 +157,10 @@ def _with_summaries(findings: list[Diagnostic], summaries: list[Diagnostic]) -> 
 
 def as_refusal(error: StatekitError) -> list[Diagnostic]:
     """The diagnostics of a plan that could not be run."""
-    return [replace(found, code=found.code or "plan-failed") for found in error.diagnostics]
+
+    def advised(found: Diagnostic) -> Diagnostic:
+        more = [advice for words, advice in _ADVICE.items() if words in (found.hint or "")]
+        hint = "\n".join([found.hint or "", *more]) if more else found.hint
+        return replace(found, hint=hint, code=found.code or "plan-failed")
+
+    return list(map(advised, error.diagnostics))

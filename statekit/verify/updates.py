@@ -6,10 +6,10 @@ update there is the code's own, or drift, unless another object would fit the ad
 
 import re
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property
-from itertools import islice
-from typing import Any, NamedTuple
+from itertools import chain, islice
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from statekit.address.model import InstanceAddress
 from statekit.address.paths import Path
@@ -22,6 +22,8 @@ from statekit.verify.case import Case
 from statekit.verify.matching import KnownValues, known_values, own_name
 
 MOST_RIVALS = 200
+T = TypeVar("T")
+_WORD = re.compile(r"[^\W_]+")
 
 
 class _Rival(NamedTuple):
@@ -30,6 +32,32 @@ class _Rival(NamedTuple):
     address: InstanceAddress
     attributes: dict[str, Any]
     was_touched: bool
+
+
+class _Index(Generic[T]):
+    """Only so many objects are compared with each update, so the likeliest must come first."""
+
+    def __init__(self) -> None:
+        self._all: list[T] = []
+        self._by_word = defaultdict[tuple[Path, str], list[int]](list)
+
+    def add(self, item: T, attributes: Any) -> None:
+        for word in _words_at(known_values(attributes)):
+            self._by_word[word].append(len(self._all))
+        self._all.append(item)
+
+    def like(self, values: KnownValues) -> Iterator[T]:
+        """All of them, beginning with those that share the rarest word."""
+        holders = sorted((self._by_word.get(word, []) for word in _words_at(values)), key=len)
+        seen = set()
+        for number in chain(*holders, range(len(self._all))):
+            if number not in seen:
+                seen.add(number)
+                yield self._all[number]
+
+
+def _words_at(values: KnownValues) -> set[tuple[Path, str]]:
+    return {(path, word) for path, value in values for word in _WORD.findall(str(value))}
 
 
 class Updates:
@@ -47,6 +75,8 @@ class Updates:
             return None
         if goal := self.better_address(change):
             return f"the object fits {goal} with no change"
+        if goal := self._nearer_address(change):
+            return f"the object fits {goal} better"
         if rival := self._rival(change, origin, paths):
             return f"{rival} would fit there at least as well"
         return None
@@ -78,11 +108,30 @@ class Updates:
 
     def better_address(self, change: PlannedChange) -> InstanceAddress | None:
         """One at which Terraform would create an object with the very arguments of this one."""
-        for other in islice(self._creations[change.address.resource.type], MOST_RIVALS):
-            wanted = self._arguments(other, other.effect.after)
-            if wanted and wanted == self._arguments(other, change.effect.before):
-                return other.address
+        fits = (other for other, wanted, held in self._new_places(change) if wanted == held)
+        return next(fits, None)
+
+    def _nearer_address(self, change: PlannedChange) -> InstanceAddress | None:
+        """One of whose arguments this object has more, and lacks no more."""
+        after, before = (
+            self._arguments(change, side) for side in (change.effect.after, change.effect.before)
+        )
+        for other, wanted, held in self._new_places(change):
+            if len(wanted & held) > len(after & before) and len(wanted - held) <= len(
+                after - before
+            ):
+                return other
         return None
+
+    def _new_places(
+        self, change: PlannedChange
+    ) -> Iterator[tuple[InstanceAddress, KnownValues, KnownValues]]:
+        """Each creation that is like the object, what it wants, and what the object has of that."""
+        stored = change.effect.before
+        alike = self._creations[change.address.resource.type].like(known_values(stored))
+        for other in islice(alike, MOST_RIVALS):
+            if wanted := self._arguments(other, other.effect.after):
+                yield other.address, wanted, self._arguments(other, stored)
 
     def _rival(
         self, change: PlannedChange, origin: Origin, paths: set[Path]
@@ -96,7 +145,7 @@ class Updates:
         keeps_its_name = own_name(origin.address) == own_name(change.address)
         rivals = (
             rival
-            for rival in self._rivals[resource.type]
+            for rival in self._rivals[resource.type].like(wanted)
             if rival.address != change.stored_at
             if rival.was_touched or rival.address.resource == resource
         )
@@ -116,24 +165,25 @@ class Updates:
         return known_values(given, change.effect.unknown)
 
     @cached_property
-    def _creations(self) -> defaultdict[str, list[PlannedChange]]:
-        found = defaultdict[str, list[PlannedChange]](list)
+    def _creations(self) -> defaultdict[str, _Index[PlannedChange]]:
+        found = defaultdict[str, _Index[PlannedChange]](_Index)
         for change in self.plan.changes:
             if change.effect.action == "create":
-                found[change.address.resource.type].append(change)
+                found[change.address.resource.type].add(change, change.effect.after)
         return found
 
     @cached_property
-    def _rivals(self) -> defaultdict[str, list[_Rival]]:
-        found = defaultdict[str, list[_Rival]](list)
+    def _rivals(self) -> defaultdict[str, _Index[_Rival]]:
+        found = defaultdict[str, _Index[_Rival]](_Index)
         for source, address in self.draft.removed:
-            stored = main_object(source.before, source.before[address]).attributes
-            found[address.resource.type].append(_Rival(address, as_in_a_plan(stored), True))
+            stored = as_in_a_plan(main_object(source.before, source.before[address]).attributes)
+            found[address.resource.type].add(_Rival(address, stored, True), stored)
         for change in self.plan.changes:
             action, address = change.effect.action, change.stored_at
             if action in ("update", "replace", "delete") and not change.is_deposed:
                 is_loose = action == "delete" or address in self.case.moved
-                found[address.resource.type].append(_Rival(address, change.effect.before, is_loose))
+                stored = change.effect.before
+                found[address.resource.type].add(_Rival(address, stored, is_loose), stored)
         return found
 
 
@@ -141,9 +191,7 @@ def _has_the_new_words(rival: Any, effect: Effect, path: Path) -> bool:
     """A value may mix the key with parts that moved along, as a name with a random suffix does.
     Then no object has the whole of it, but the right one has the words that would be put in."""
     old, new, theirs = (
-        set(re.findall(r"[^\W_]+", value))
-        if isinstance(value := value_at(side, path), str)
-        else set()
+        set(_WORD.findall(value)) if isinstance(value := value_at(side, path), str) else set()
         for side in (effect.before, effect.after, rival)
     )
     return bool(old - new and new - old) and new - old <= theirs and not old - new <= theirs

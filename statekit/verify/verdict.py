@@ -9,11 +9,13 @@ from functools import cached_property
 
 from statekit.address.model import InstanceAddress
 from statekit.address.paths import format_path
+from statekit.address.provider import parse_source
+from statekit.diff.secrets import is_under
 from statekit.edit.draft import Edit, Origin, Restoration
 from statekit.errors import Diagnostic, Severity, some
 from statekit.state.model import State
 from statekit.state.objects import main_object, objects_of
-from statekit.terraform.plan import Plan, PlannedChange
+from statekit.terraform.plan import Effect, Plan, PlannedChange
 from statekit.verify.case import Case, spellings
 from statekit.verify.mixups import Owners
 from statekit.verify.options import Level
@@ -22,7 +24,8 @@ from statekit.verify.updates import Updates
 OldPlan = Callable[[], Plan | None]  # Of the state as it is. None if that cannot be planned.
 
 _VERBS = {"delete": "destroy"}
-_CORRECT = "Correct the change or the configuration. `--verify-out plan.txt` saves the whole plan."
+_CORRECT = "Correct the change or the configuration."
+_SEE_THE_PLAN = "To read the plan, add `--verify-out plan.txt`, which also asks for a clean one."
 _GONE = "A state cannot bring it back. Restore the others, and let Terraform create this one."
 _KNOCK_ON = "The change may follow from replacing the tainted {}. Apply or untaint that first."
 # These follow from the code alone, whatever the state holds.
@@ -55,6 +58,27 @@ class Judge:
                 yield self._of_move(change, change.moved_from)
             if change.effect.action not in ("no-op", "read"):
                 yield self._of_action(change)
+        yield from self._of_providers()
+
+    def _of_providers(self) -> Iterator[Diagnostic]:
+        """Terraform goes by the code's provider, and needs the stored one only to destroy."""
+        state, seen = self.draft.state, set()
+        for change in self.plan.changes:
+            address, resource = change.stored_at, change.stored_at.resource
+            if resource in seen or not self.footprint.has_new_provider(address):
+                continue
+            seen.add(resource)
+            if not state.get(address) or "/" not in change.provider:
+                continue
+            given, wanted = state.provider(address), parse_source(change.provider)
+            if not given.is_legacy and given.source[1:] != wanted[1:]:
+                problem = f"the provider {given.source}, and the code gives it {wanted}"
+            elif given.alias and given.alias not in self.plan.provider_aliases:
+                problem = f"the provider alias {given.alias}, which the code does not declare"
+            else:
+                continue
+            hint = "Terraform could not destroy it. Correct the step, or change the code first."
+            yield _refusal(change, "not-declared", f"{resource} would use {problem}", hint)
 
     def _is_touched(self, change: PlannedChange) -> bool:
         is_stored = _stored_as(self.draft.state, change.stored_at) is not None
@@ -133,11 +157,20 @@ class Judge:
         return _refusal(change, "plan-not-clean", message, hint)
 
     def _mixup(self, change: PlannedChange) -> str | None:
-        effect = change.effect
-        found = self.owners.mixup(effect.before, effect.after) if effect.before else None
-        if found and (old := self._in_old_plan(change)) and old.effect.after == effect.after:
+        effect, is_moved = change.effect, change.stored_at in self.case.moved
+        if not effect.before or not effect.after:
+            return None
+
+        def without_the_run() -> Effect | None:
+            old = self._in_old_plan(change)
+            return old.effect if old else None
+
+        found = self.owners.mixup(effect.before, effect.after, of_a_moved_object=is_moved)
+        if found and (old := without_the_run()) and old.after == effect.after:
             return None  # The code itself asks for the other value.
-        return found
+        if found or is_moved:
+            return found
+        return self.owners.untraceable(effect.before, effect, without_the_run)
 
     def _at_a_touched_address(self, change: PlannedChange, message: str) -> Diagnostic:
         action = change.effect.action
@@ -145,6 +178,8 @@ class Judge:
             return _left(change, f"{message}, since the code still declares it")
         if action == "create" and self._has_vanished(change.address):
             return _left(change, f"{message}, since the real object is gone")
+        if action == "replace" and self._is_replaced_by_every_plan(change):
+            return _left(change, f"{message}, as every plan does")
         if action == "update":
             doubt = self.updates.doubt_about(change)
             if doubt is None:
@@ -153,6 +188,23 @@ class Judge:
         elif action == "delete" and (goal := self.updates.better_address(change)):
             message = f"{message}, and create the same object as {goal}"
         return _refusal(change, "plan-does-harm", message, self._advice(change))
+
+    def _is_replaced_by_every_plan(self, change: PlannedChange) -> bool:
+        """As with `timestamp()`: all that forces it is unknown, and nothing else makes it so."""
+        address, unknown = change.stored_at, change.effect.unknown
+        if address not in self.case.moved or self.footprint.has_edited(address):
+            return False
+        if self.draft.removed or self._tainted or not self.plan.arguments(address.resource):
+            return False
+        names = (address.resource.in_configuration, *self.draft.state[address].dependencies)
+        types = {name.split(".")[-2] for name in names if "." in name}
+        paths = list(self.plan.changed_paths(change))
+        is_unknown = bool(paths) and all(is_under(path, unknown) for path in paths)
+        return is_unknown and not change.is_triggered and types.isdisjoint(self._created_types)
+
+    @cached_property
+    def _created_types(self) -> set[str]:
+        return {c.address.resource.type for c in self.plan.changes if c.effect.action == "create"}
 
     def _has_vanished(self, address: InstanceAddress) -> bool:
         """After an edit, the provider may simply have been given a wrong ID."""
@@ -203,6 +255,7 @@ class Judge:
     def _advice(self, change: PlannedChange) -> str:
         may_be_allowed = change.effect.action in ("update", "create")
         advice = f"{_CORRECT} {advice_on_allowing(self.case)}" if may_be_allowed else _CORRECT
+        advice += "" if self.level.requires_a_plan else f" {_SEE_THE_PLAN}"
         return f"{advice}\n{_KNOCK_ON.format(some(self._tainted))}" if self._tainted else advice
 
     @cached_property

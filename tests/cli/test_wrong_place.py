@@ -15,7 +15,7 @@ FILES = {
     "prod.json": holding(1, "a"),
     "prod.tfvars": b'region = "eu"\n',
     "settings": b'region = "eu"\n',
-    "README.md": b"# Notes\n",
+    "README.md": b"# Notes\n\nNo changes. Your infrastructure matches the configuration.\n",
 }
 
 

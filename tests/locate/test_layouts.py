@@ -268,13 +268,19 @@ def only_tofu_files_and_a_local_state(at):
 
 
 def rename_in_the_code(sk):
-    files = (
-        p for p in sk.folder.rglob("*.t*") if p.suffix in (".tf", ".tofu") and "/." not in str(p)
-    )
+    """A layout that has only a backend gets the code."""
+    renamed = CODE.replace('"a"', '"b"')
+    files = [
+        path
+        for path in sk.folder.rglob("*.t*")
+        if path.suffix in (".tf", ".tofu") and ".terragrunt-cache" not in path.parts
+        if CODE.encode() in path.read_bytes()
+    ]
     for path in files:
-        path.write_bytes(
-            path.read_bytes().replace(b'"terraform_data" "a"', b'"terraform_data" "b"')
-        )
+        path.write_bytes(path.read_bytes().replace(CODE.encode(), renamed.encode()))
+    if not files:
+        is_for_tofu = not any(sk.folder.glob("app/*.tf")) and any(sk.folder.glob("app/*.tofu"))
+        sk.write("app/code.tofu" if is_for_tofu else "app/code.tf", renamed)
 
 
 @pytest.mark.parametrize("level", ["none", pytest.param("default", marks=pytest.mark.full)])

@@ -214,3 +214,37 @@ def test_a_series_that_lacks_an_applied_playbook_is_refused_until_it_is_retired(
         "".join(f"{name}.yaml\r\n" for name in lacking).encode("utf-8-sig"),
     )
     assert sk.one("apply", "migrations", "--yes")["status"] == "unchanged"
+
+
+@pytest.mark.parametrize("meanwhile", ["an undone run", "a deployment and a backup"])
+def test_a_renamed_folder_whose_history_is_unclear_does_not_run_a_shift_again(
+    sk, closed, meanwhile
+):
+    path = closed.parent.rename(sk.folder / "new") / "terraform.tfstate"
+    if meanwhile == "an undone run":
+        sk("rollback", sk.json("mv", "t.a[1]", "t.a[5]", "-s", "new", "--yes")["run"], "--yes")
+        edit_state(path, deploy)
+    else:
+        edit_state(path, deploy)
+        sk("backup", "new")
+    assert refusal(sk, "apply", "gap.yaml", "-s", "new", "--yes")[0] == {"may-have-run"}
+
+
+def test_a_mark_on_a_copy_does_not_count_for_production(sk):
+    production = sk.write("production.tfstate", THREE)
+    sk("backup", production)
+    shutil.copy(production, sk.folder / "copy.tfstate")
+    edit_state(production, deploy)
+    book = sk.playbook("remove: {address: 't.a[2]'}")
+    assert "cannot take --verify" in sk.refuses("apply", book, "--mark-applied", "--verify")
+    sk("apply", book, "-s", "copy.tfstate", "--mark-applied")
+    assert sk.one("apply", book, "-s", production, "--yes")["changes"]
+
+
+def test_a_renamed_folder_is_still_ahead_of_a_series_that_lacks_its_playbook(sk):
+    sk.write("app/terraform.tfstate", THREE)
+    sk.playbook("move: {from: t.a, to: t.b}", name="migrations/1.yaml")
+    sk("apply", "migrations", "-s", "app", "--yes")
+    (sk.folder / "app").rename(sk.folder / "new")
+    (sk.folder / "migrations/1.yaml").unlink()
+    assert refusal(sk, "apply", "migrations", "-s", "new", "--yes")[0] == {"playbook-missing"}

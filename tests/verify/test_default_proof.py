@@ -400,3 +400,123 @@ def test_plan_and_a_dry_run_try_the_imports(sk, changed):
         "changes"
     ]
     assert "pending" not in change
+
+
+def hashed(key):
+    return f"sha256(terraform_data.p[{key}].id)"
+
+
+def test_swapped_keys_are_refused_though_their_users_hash_the_value(sk, changed):
+    def code(repetition, api, web):
+        first = block("a", f"triggers_replace = {hashed(api)}")
+        return NAMES + block("p", repetition) + first + block("w", f"input = {hashed(web)}")
+
+    tf = changed(code(COUNTED, 0, 1), code(KEYED, '"api"', '"web"'))
+    codes, text = refusal(sk, "apply", sk.playbook(rekey("p", "[web, api]")), "--yes")
+    assert codes == {"values-change-places"}
+    assert "replace terraform_data.a" in text and "update terraform_data.w" in text
+    sk("apply", sk.playbook(rekey("p")), "--yes")
+    assert tf.plan() == 0
+
+
+def test_sync_outputs_does_not_hide_swapped_keys_behind_a_hash(sk, changed):
+    def code(repetition, key):
+        return f'{NAMES}{block("p", repetition)}output "o" {{ value = {hashed(key)} }}\n'
+
+    changed(code(COUNTED, 0), code(KEYED, '"api"'))
+    swapped = sk.playbook(rekey("p", "[web, api]"), "sync_outputs: {}")
+    assert refusal(sk, "apply", swapped, "--yes", "--verify")[0] == {"values-change-places"}
+
+
+def test_a_change_of_the_code_around_a_moved_objects_value_passes(sk, changed):
+    def code(repetition, key, version):
+        user = block("u", f'triggers_replace = "{version}-${{terraform_data.p[{key}].id}}"')
+        return NAMES + block("p", repetition) + user
+
+    changed(code(COUNTED, 0, "v1"), code(KEYED, '"api"', "v2"))
+    assert sk.json("apply", sk.playbook(rekey("p")), "--yes")["verdict"] == "no-harm"
+
+
+def test_a_target_that_only_the_objects_user_shows_to_be_wrong_is_refused(sk, changed):
+    def code(name):
+        return block(name) + block("bucket", f"triggers_replace = terraform_data.{name}.id")
+
+    changed(code("a"), code("suffix") + block("extra"))
+    codes, text = refusal(sk, *mv("a", "extra"))
+    assert codes == {"plan-does-harm"} and "went to terraform_data.suffix" in text
+    assert sk.one(*mv("a", "suffix"))["changes_left"] == 1
+
+
+def test_a_target_that_fits_worse_than_another_new_address_is_refused(sk, changed):
+    def thing(name, role, size, version):
+        return block(name, f'input = {{ role = "{role}", size = "{size}", v = {version} }}')
+
+    new = thing("database", "db", "big", 2) + thing("cache", "cache", "small", 2)
+    changed(thing("db", "db", "big", 1), new)
+    assert "fits terraform_data.database better" in refusal(sk, *mv("db", "cache"))[1]
+    assert sk.json(*mv("db", "database"))["verdict"] == "no-harm"
+
+
+def test_a_swap_is_found_among_hundreds_of_updates(sk, changed):
+    def code(name, version):
+        return block(name, f'count = 250\ninput = {{ name = "n${{count.index}}", v = {version} }}')
+
+    changed(code("a", 1), code("b", 2))
+    keys = {n: n for n in range(248)} | {248: 249, 249: 248}
+    pairs = {f"terraform_data.a[{old}]": f"terraform_data.b[{new}]" for old, new in keys.items()}
+    text = refusal(sk, "plan", sk.playbook(f"move: {json.dumps({'pairs': pairs})}"))[1]
+    assert "b[248]" in text and "b[247]" not in text
+
+
+def test_passwords_that_an_earlier_mv_swapped_are_named_when_their_user_moves(sk, changed):
+    def code(repetition, key):
+        user = f"{repetition}\ninput = {{ password = random_password.p[{key}].result }}"
+        secret = block("p", f"{repetition}\nlength = 16", "random_password")
+        return NAMES + secret + block("db", user)
+
+    changed(code(COUNTED, "count.index"), code(KEYED, "each.key"))
+    for old, new in ((0, "web"), (1, "api")):
+        sk("mv", f"random_password.p[{old}]", f"random_password.p[{new}]", "--yes", "--no-verify")
+    assert refusal(sk, *mv("db[0]", "db[api]"))[0] == {"values-change-places"}
+
+
+def test_an_object_that_every_plan_replaces_may_move_but_no_other_takes_its_address(sk, changed):
+    always = "triggers_replace = timestamp()"
+    changed(block("deploy", always) + named("db"), block("release", always) + named("data", "db"))
+    both = "move: {pairs: {terraform_data.deploy: terraform_data.%s, terraform_data.db: terraform_data.%s}}"
+    assert refusal(sk, "plan", sk.playbook(both % ("data", "release")))[0] == {"plan-does-harm"}
+    assert "plan-does-harm" in refusal(sk, *mv("db", "release"))[0]
+    assert (
+        "as every plan does" in sk("apply", sk.playbook(both % ("release", "data")), "--yes").text
+    )
+
+
+@pytest.mark.parametrize("wrong", [["hashicorp/null"], ["hashicorp/random", "--alias", "west"]])
+def test_a_provider_that_the_code_does_not_give_a_resource_is_refused(sk, changed, wrong):
+    code = block("k", "byte_length = 4", "random_id") + block("n", kind="null_resource")
+    changed(code, code)
+    assert refusal(sk, "replace-provider", "hashicorp/random", *wrong, "--yes")[0] == {
+        "not-declared"
+    }
+
+
+def test_a_module_may_be_renamed_before_init_though_it_uses_its_own_path(sk, changed):
+    sk.write("modules/m/main.tf", named("zip", "${path.module}/code.zip"))
+    call = 'module "%s" { source = "../modules/m" }\n'
+    changed(call % "old", call % "new", "app")
+    assert sk.json("mv", "module.old", "module.new", "-s", "app", "--yes")["verdict"] == "verified"
+
+
+def test_an_init_that_fails_for_a_fault_of_the_code_is_a_refusal(sk, changed):
+    changed(named("a"), named("b", "a") + 'terraform {\n required_version = "~> 1.5.0"\n}\n')
+    codes, text = refusal(sk, *mv("a", "b"))
+    assert codes == {"plan-failed"} and "Unsupported Terraform Core version" in text
+
+
+def test_a_saved_plan_is_proved_again_in_the_folder_that_was_given(sk, changed):
+    tf = changed(named("a"), named("b", "a"), "code")
+    (tf.path / "terraform.tfstate").rename(sk.folder / "s.tfstate")
+    book = sk.playbook("move: {from: terraform_data.a, to: terraform_data.b}")
+    sk("plan", book, "-s", "s.tfstate", "--dir", "code", "--out", "saved")
+    tf.write(named("c", "a"))
+    assert refusal(sk, "apply", "--plan", "saved", "--yes")[0] == {"plan-does-harm"}
