@@ -93,7 +93,7 @@ def _doubt_about(
     if any(
         each.name == playbook.name or each.fingerprint == playbook.fingerprint for each in doubtful
     ):
-        return "an abandoned run, or another history of this state, may have left it applied"
+        return "a run that was abandoned may have left it applied"
     if history.store.is_default:
         return "the default store knows only of the runs that you made on this machine"
     if not history.names or history.latest.version.lineage not in (None, live.summary.lineage):

@@ -112,10 +112,10 @@ class Workdir(Struct, frozen=True):
         has installed or encrypted."""
         lock_file, registry = self.path / LOCK_FILE, f'provider "{TOFU_REGISTRY}/'.encode()
         is_locked_by_tofu = lock_file.is_file() and mentions(lock_file, registry)
-        has_tofu_files = any(_TOFU_SUFFIX.search(p.name) for p in configuration_files(self.path))
-        if is_locked_by_tofu or self.encrypts_state():
+        for_tofu = {bool(_TOFU_SUFFIX.search(p.name)) for p in configuration_files(self.path)}
+        if is_locked_by_tofu or for_tofu == {True} or self.encrypts_state():
             return ("tofu",)
-        return ("tofu", "terraform") if has_tofu_files else ("terraform", "tofu")
+        return ("tofu", "terraform") if True in for_tofu else ("terraform", "tofu")
 
     def pointer(self) -> Pointer | None:
         file = self.data_dir / "terraform.tfstate"

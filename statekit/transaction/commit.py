@@ -7,8 +7,6 @@ read each back, record the end.
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
-from msgspec.structs import replace
-
 from statekit.backends.base import Backend, ConflictError
 from statekit.backends.lock import Lock
 from statekit.errors import Diagnostic, LockedError, StatekitError, UnfinishedError, warning
@@ -62,8 +60,6 @@ def _write_states(
             blobs[planned.before.sha256 or ""] = old_data
     records = commit_records(run, locks.transaction, writing, old)
     names = list(records)
-    for name, planned in zip(names, writing, strict=True):
-        _keep_doubts(records[name], old[planned.backend.identity])
     with store.storing_blobs(locks.transaction, blobs), uninterrupted():
         _pass_commit_point(store, records)
         for name, planned, data in zip(names, writing, contents, strict=True):
@@ -85,13 +81,6 @@ def _write_states(
             if not backend.keeps_exact_bytes:
                 planned.result.serial = written.summary.serial
         _end(store, names, RecordKind.WRITTEN)
-
-
-def _keep_doubts(record: RunRecord, live: CurrentState) -> None:
-    """Once a state has runs of its own, nothing looks for another history of it again."""
-    if (history := record.history) and live.backend.other_identities:
-        before, after = map(live.with_doubts, (history.in_effect_before, history.in_effect))
-        record.history = replace(history, in_effect_before=before, in_effect=after)
 
 
 def _attempt(old: StoredState, after: StateSummary, data: bytes) -> Attempt:

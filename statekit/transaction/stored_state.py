@@ -7,7 +7,6 @@ from functools import cached_property
 from typing import Any
 
 import msgspec
-from msgspec.structs import replace
 from zlib_ng import zlib_ng
 
 from statekit.backends.base import Backend, has_stale_digest
@@ -188,16 +187,11 @@ class CurrentState(StoredState):
 
     @cached_property
     def in_effect(self) -> InEffect:
-        return self.with_doubts(self.history.in_effect_for(self.summary))
-
-    def with_doubts(self, own: InEffect) -> InEffect:
-        """A playbook may have run if another history, which may be this state's too, has it."""
-        known = {each.name for each in (*own.playbooks, *own.doubtful)}
-        doubts = tuple(each for each in self.applied_elsewhere if each.name not in known)
-        return replace(own, doubtful=own.doubtful + doubts) if doubts else own
+        return self.history.in_effect_for(self.summary)
 
     @cached_property
     def applied_elsewhere(self) -> list[AppliedInRun]:
+        """In another history that may be this state's too."""
         store, identities = self.history.store, self.backend.other_identities
         others = (StateHistory.of(store, identity).latest.in_effect for identity in identities)
         return [each for other in others for each in (*other.playbooks, *other.doubtful)]

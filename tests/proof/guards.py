@@ -101,7 +101,7 @@ GUARDS = [
     # The proof.
     ("if self._is_touched(change) or identifier in self._ids_given_away:", "if False:", "import_block_that_would_undo"),
     ("if self.footprint.has_filled(source) and self.footprint.has_left(change.address):", "if False:", "moved_block_takes_back"),
-    ("if self._must_be_empty(change):\n            return _refusal", "if False:\n            return _refusal", "only_verify_refuses_it"),
+    ("if self._must_be_empty(change):\n            return _refusal", "if False:\n            return _refusal", "allowance_is_narrow or only_verify_refuses_it"),
     ("        if self._is_touched(change):\n            return self._at", "        if False:\n            return self._at", "typo_in_the_target"),
     ("if doubt is None:", "if True:", "swapped_keys_are_refused or sets_against_the_code"),
     ("if is_destroyed and not is_undeclared:", "if False:", "rm_passes_unless"),
@@ -130,11 +130,10 @@ GUARDS = [
     ("elif changes_its_own_result(playbook, scope):", "elif False:", "store_that_cannot_tell"),
     ("if playbook.fingerprint in elsewhere and len(draft.removed) > removed:", "if False:", "removal_that_another_history_holds"),
     ("brought = theirs.in_effect_for(first.write.before).playbooks", "brought = theirs.latest.in_effect.playbooks", "rehearsal_on_a_copy"),
+    ("                return [], ran\n", "                return [], []\n", "another_history_may_hold"),
     ("possible += [each for each in ran if each.run not in later]", "pass", "history_is_unclear"),
     ("marks = [each for each in sure if later.get(each.run) == RecordKind.MARK]", "marks = []", "mark_on_a_copy"),
     ("problems.found += _missing_from(series, playbooks, applied, runs)", "pass", "lacks_an_applied_playbook"),
-    ("return self.with_doubts(self.history.in_effect_for(self.summary))", "return self.history.in_effect_for(self.summary)", "another_history_may_hold"),
-    ("_keep_doubts(records[name], old[planned.backend.identity])", "pass", "another_history_may_hold"),
     # Prune.
     ("if marker.process.is_alive() is not False\n", "if False\n", "prune_spares_the_blobs"),
     ("while any(set(p.blobs) & blobs.keys() for p in self._running_prunes()):", "while False:", "prune_is_about_to_delete"),

@@ -458,14 +458,22 @@ def test_a_target_that_fits_worse_than_another_new_address_is_refused(sk, change
 
 
 def test_a_swap_is_found_among_hundreds_of_updates(sk, changed):
-    def code(name, version):
-        return block(name, f'count = 250\ninput = {{ name = "n${{count.index}}", v = {version} }}')
+    def many(name, version):
+        values = ", ".join(f'{each} = "{each}${{count.index}}"' for each in "xyz")
+        return block(name, f"count = 210\ninput = {{ {values}, v = {version} }}")
 
-    changed(code("a", 1), code("b", 2))
-    keys = {n: n for n in range(248)} | {248: 249, 249: 248}
-    pairs = {f"terraform_data.a[{old}]": f"terraform_data.b[{new}]" for old, new in keys.items()}
-    text = refusal(sk, "plan", sk.playbook(f"move: {json.dumps({'pairs': pairs})}"))[1]
-    assert "b[248]" in text and "b[247]" not in text
+    def few(repetition, key):
+        return NAMES + block("s", f"{repetition}\ninput = {{ name = {key} }}")
+
+    changed(
+        many("a", 1) + few(COUNTED, "local.names[count.index]"),
+        many("b", 2) + few(KEYED, "each.key"),
+    )
+    book = sk.playbook(
+        "move: {from: terraform_data.a, to: terraform_data.b}", rekey("s", "[web, api]")
+    )
+    text = refusal(sk, "plan", book)[1]
+    assert 's["web"]' in text and "terraform_data.b[" not in text
 
 
 def test_passwords_that_an_earlier_mv_swapped_are_named_when_their_user_moves(sk, changed):
