@@ -33,10 +33,15 @@ def read_bytes(path: Path, what: str, limit_mb: int) -> bytes:
     return data
 
 
+def decode_text(data: bytes) -> str:
+    """UTF-8 or UTF-16, with or without a byte order mark."""
+    return data.decode(json.detect_encoding(data))
+
+
 def read_text(path: Path, what: str, limit_mb: int = 10) -> str:
     data = read_bytes(path, what, limit_mb)
     try:
-        return data.decode(json.detect_encoding(data))
+        return decode_text(data)
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise StatekitError(

@@ -2,15 +2,20 @@
 
 import signal
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 
-# Only the main thread gets signals. It sets this, and workers see it whenever they wait.
-stopping = threading.Event()
+# Only the main thread gets signals. Its workers have this event, and see it whenever they wait.
+stopping: ContextVar[threading.Event | None] = ContextVar("stopping", default=None)
 
 
 def pause(seconds: float) -> None:
-    if stopping.wait(seconds):
+    event = stopping.get()
+    if event is None:
+        time.sleep(seconds)
+    elif event.wait(seconds):
         raise KeyboardInterrupt
 
 
@@ -36,7 +41,11 @@ def treat_signals_as_ctrl_c() -> None:
 def uninterrupted() -> Iterator[None]:
     """Deliver the first signal after the block. A second SIGINT or SIGTERM is delivered at once."""
     if threading.current_thread() is not threading.main_thread():
-        yield
+        token = stopping.set(None)
+        try:
+            yield
+        finally:
+            stopping.reset(token)
         return
     held: list[int] = []
 

@@ -3,20 +3,17 @@
 import threading
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from graphlib import TopologicalSorter
 from heapq import heappop, heappush
 from itertools import islice
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 from msgspec import Struct
 
 from statekit.interrupts import pause, stopping
 
-if TYPE_CHECKING:
-    from concurrent.futures import Executor
-
-_THREAD_NAME = "statekit-worker"
 T = TypeVar("T")
 R = TypeVar("R")
 Progress = Callable[[str, int, int], None]  # What is being done; how much of it; out of how many.
@@ -37,8 +34,6 @@ class Workers(Struct, frozen=True):
         """The results, in the items' order. On an interrupt, what has begun cleans up first."""
         if len(items) <= 1:
             return [work(item) for item in items]
-        from concurrent.futures import FIRST_COMPLETED, Future, wait
-
         order = TopologicalSorter({n: (waits_for or {}).get(n, ()) for n in range(len(items))})
         order.prepare()
         ready: list[int] = []
@@ -72,19 +67,15 @@ class Workers(Struct, frozen=True):
                 running.extend(islice(begun, 1))
 
     @contextmanager
-    def _pool(self) -> Iterator["Executor"]:
-        from concurrent.futures import ThreadPoolExecutor
-
-        pool = ThreadPoolExecutor(self.jobs, _THREAD_NAME)
-        # A worker may have a pool too. Its failure must not stop the others, nor its end free them.
-        is_outermost = not threading.current_thread().name.startswith(_THREAD_NAME)
-        try:
-            yield pool
-        except (Exception, KeyboardInterrupt):
-            if is_outermost:
-                stopping.set()
-            raise
-        finally:
-            pool.shutdown()
-            if is_outermost:
-                stopping.clear()
+    def _pool(self) -> Iterator[Executor]:
+        """A failure stops this pool's workers, and those of no other run."""
+        # A worker may have a pool too, which stops with the outer one.
+        outer = stopping.get()
+        event = outer or threading.Event()
+        with ThreadPoolExecutor(self.jobs, initializer=stopping.set, initargs=(event,)) as pool:
+            try:
+                yield pool
+            except (Exception, KeyboardInterrupt):
+                if outer is None:
+                    event.set()
+                raise

@@ -10,6 +10,7 @@ from msgspec import Struct, field
 from statekit.backends.kind import BackendConfig, Settings
 from statekit.backends.network import PROXY_OPTIONS, proxy_options
 from statekit.errors import StatekitError, did_you_mean
+from statekit.files import decode_text
 
 _UNSET: tuple[object, ...] = (None, "", [], {})
 
@@ -109,9 +110,9 @@ def file_or_text(value: str, option: str) -> str:
 
 def read_secret(path: str, option: str) -> str:
     try:
-        return Path(path).expanduser().read_text("utf-8-sig").strip()
+        return decode_text(Path(path).expanduser().read_bytes()).strip()
     except (OSError, UnicodeError) as error:
-        cause = getattr(error, "strerror", None) or "it is not UTF-8 text"
+        cause = getattr(error, "strerror", None) or "it is not UTF-8 or UTF-16 text"
         raise StatekitError(
             f"cannot read the file of `{option}`: {cause}", "Check the path."
         ) from None

@@ -26,7 +26,7 @@ from statekit.transaction.model import PlannedWrite, Pushed, Transaction
 from statekit.transaction.past import recall_secrets
 from statekit.transaction.stored_state import CurrentState, StoredState
 from statekit.verify.candidates import Candidates
-from statekit.verify.options import VerifyOptions
+from statekit.verify.options import Level, VerifyOptions
 from statekit.verify.plan_file import PlanFile
 from statekit.verify.verifier import Verifier
 
@@ -96,6 +96,7 @@ def pushing(
         if planned.after:
             planned.result.findings += check(live, content)
             planned.pushed = Pushed(options.forget, was_edited)
+            planned.takes_risks = options.verification.level is Level.NONE
             old = _show_changes(planned, live, content.state, options.values)
             if live.sound_state:
                 planned.objections += new_cycles(old, content.state)

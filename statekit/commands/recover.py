@@ -14,7 +14,8 @@ from statekit.interrupts import uninterrupted
 from statekit.locate.targets import Selection, Target
 from statekit.results import Result, StateResult
 from statekit.state.codec import TORN_MARK
-from statekit.state.identity import Identity, tracked
+from statekit.state.identity import tracked
+from statekit.state.matcher import Matcher
 from statekit.store.events import unfinished
 from statekit.store.records import (
     ENDINGS,
@@ -239,14 +240,18 @@ class _Recovery:
     def _conflict(
         self, pairs: list[tuple[Write, StoredState]], places: list[str]
     ) -> UnfinishedError:
-        surplus: Counter[Identity] = Counter()
-        addresses: dict[Identity, object] = {}
-        for write, live in pairs:
+        surplus: Counter[object] = Counter()
+        addresses: dict[object, object] = {}
+        matcher = Matcher([dict(pair for write, _ in pairs for pair in write.new_identities)])
+        for (write, live), place in zip(pairs, places, strict=True):
             planned = self.store.read_blob((write.after and write.after.sha256) or "")
-            expected = tracked(StoredState(live.backend, planned).state)
+            stored = tracked(StoredState(live.backend, planned).state)
+            expected = [(matcher.name(identity), address) for identity, address in stored]
             addresses.update(expected)
-            surplus.subtract(each.identity for each in expected)
-            surplus.update(each.identity for each in live.objects())
+            surplus.subtract(name for name, _ in expected)
+            # A state that the run did not reach still has the identities from before it.
+            name_of = matcher.name if place == "after" else matcher.name_today
+            surplus.update(name_of(each.identity) for each in live.objects())
         doubled = [address for identity, address in addresses.items() if surplus[identity] > 0]
         lost = [address for identity, address in addresses.items() if surplus[identity] < 0]
         changed = [

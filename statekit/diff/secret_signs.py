@@ -120,7 +120,7 @@ def shows_a_secret(text: str) -> bool:
 def _suspect_spans(text: str) -> list[tuple[int, int]]:
     """The patterns are slow, so in a long text they read only what is near a telltale word."""
     if len(text) <= _REACH:
-        return [(0, len(text))]
+        return [(0, len(text))] if _TELLTALE.search(text) else []
     lowered, blocks = text.encode("ascii", "replace").lower(), set[int]()
     for word in _TELLTALES:
         found = lowered.find(word)

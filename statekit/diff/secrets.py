@@ -189,15 +189,13 @@ class Secrets:
         return False
 
     def _holds_a_secret(self, document: Any) -> bool:
-        named = named_secret_paths(document)
-        return any(
-            isinstance(leaf, str)
-            and (
-                (leaf and (path in named or path[:-1] in named) and not leaf.startswith("arn:"))
-                or self.is_revealed_by(leaf)
-            )
-            for path, leaf in leaves(document)
-        )
+        named, texts = named_secret_paths(document), set()
+        for path, leaf in leaves(document):
+            if isinstance(leaf, str) and leaf:
+                if named and (path in named or path[:-1] in named) and not leaf.startswith("arn:"):
+                    return True
+                texts.add(leaf)
+        return any(map(self.is_revealed_by, texts))
 
     def masked(self, value: Any, paths: set[Path]) -> Any:
         """A copy of `value` that may be shown."""

@@ -7,7 +7,7 @@ order, and neither suits a state. So each pair of lists is first lined up, and g
 import gc
 from collections.abc import Callable, Iterator
 from difflib import SequenceMatcher
-from itertools import zip_longest
+from itertools import takewhile, zip_longest
 from typing import Any, NamedTuple
 
 from statekit.address.paths import Path, path_order
@@ -43,7 +43,7 @@ def differences(old: Any, new: Any, *, as_flat: bool = False) -> list[Difference
     """`as_flat` compares as format 3 stores: all is text, and null, empty and absent are alike."""
     spelling = _flat_spelling if as_flat else _typed_spelling
     if (found := _changed_scalars(old, new, spelling)) is None:
-        if _fingerprint(old, spelling) == _fingerprint(new, spelling):
+        if (as_flat or old == new) and _fingerprint(old, spelling) == _fingerprint(new, spelling):
             return []
         found = _found_by_deepdiff(old, new, spelling)
         gc.collect(0)  # deepdiff leaves cycles, and the command line seldom runs the collector.
@@ -125,10 +125,21 @@ def _lined_up(old: Any, new: Any, spelling: Spelling) -> tuple[Any, Any]:
 
 def _slots(old: list[Any], new: list[Any], spelling: Spelling) -> Iterator[_Slot]:
     """In order, so a list that is only reordered still differs."""
-    before, after = ([_fingerprint(each, spelling) for each in side] for side in (old, new))
+    head = _equal_at_the_start(old, new)  # Those are left out, and so are those at the end.
+    tail = _equal_at_the_start(old[head:][::-1], new[head:][::-1])
+    before, after = (
+        [_fingerprint(each, spelling) for each in side[head : len(side) - tail]]
+        for side in (old, new)
+    )
     matcher = SequenceMatcher(None, before, after, autojunk=False)
     for _, start, end, new_start, new_end in matcher.get_opcodes():
-        yield from _most_alike(before, after, range(start, end), range(new_start, new_end))
+        for slot in _most_alike(before, after, range(start, end), range(new_start, new_end)):
+            yield _Slot(*(index if index == NO_INDEX else head + index for index in slot))
+
+
+def _equal_at_the_start(old: list[Any], new: list[Any]) -> int:
+    pairs = zip(map(encode, old), map(encode, new), strict=False)
+    return sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
 
 
 def _most_alike(

@@ -13,7 +13,7 @@ from statekit.diff.secrets import secret_paths
 from statekit.diff.values import ABSENT
 from statekit.edit.subject import secrets_of
 from statekit.errors import StatekitError, did_you_mean
-from statekit.state.entries import NO_IDENTITY, with_current, with_fields, with_value
+from statekit.state.entries import NO_IDENTITY, with_current, with_fields, with_values
 from statekit.state.flat import flat_key, without_path
 from statekit.state.model import Instance, State
 from statekit.state.objects import Object, flat_attributes, leaves, main_object
@@ -77,17 +77,14 @@ def with_attributes(
     """`found` is its current object. If that is flat, the values are strings."""
 
     def typed(fields: Fields) -> Fields:
-        document = fields["attributes"]
-        for path, value in values.items():
-            document = with_value(document, path, to_raw(value))
+        document = with_values(fields["attributes"], {p: to_raw(v) for p, v in values.items()})
         return _without_outdated_identity({**fields, "attributes": document}, found, values)
 
     def flat(fields: Fields) -> Fields:
         name = _flat_field(state)
         old = flat_attributes(decode_value(fields.get(name, NULL)))
-        document = fields[name] if old else Raw(b"{}")
-        for path, value in values.items():
-            document = with_value(document, (flat_key(old, path),), to_raw(value))
+        changed: dict[Path, Raw] = {(flat_key(old, p),): to_raw(v) for p, v in values.items()}
+        document = with_values(fields[name] if old else Raw(b"{}"), changed)
         if state.format == 3 and ("id",) in values:  # It stores the ID twice.
             fields = with_field(fields, "id", values["id",], "attributes")
         return {**fields, name: document}
@@ -97,7 +94,7 @@ def with_attributes(
 
 def without_attribute(state: State, instance: Instance, found: Object, path: Path) -> Instance:
     def typed(fields: Fields) -> Fields:
-        fields = {**fields, "attributes": with_value(fields["attributes"], path, None)}
+        fields = {**fields, "attributes": with_values(fields["attributes"], {path: None})}
         fields = _without_outdated_identity(fields, found, [path])
         return _with_marks_after_removal(fields, found.sensitive, path)
 

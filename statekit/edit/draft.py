@@ -147,10 +147,10 @@ class Draft:
             self.forgotten_deposed += [(origin, key) for key in keys]
         self.update(address, without_deposed(self.state, self.state[address], keys))
 
-    def set_output(self, name: str, output: Mapping[str, object] | Raw | None) -> None:
-        """Sets a root output as it is stored, with its `value` and `type`. None removes it."""
-        self.state.set_output(name, output)
-        self.edited_outputs.add(name)
+    def set_outputs(self, outputs: Mapping[str, Mapping[str, object] | Raw | None]) -> None:
+        """Sets root outputs as they are stored, with `value` and `type`. None removes one."""
+        self.state.set_outputs(outputs)
+        self.edited_outputs.update(outputs)
 
     def move(
         self, moves: Moves, destination: "Draft | None" = None, *, changes_types: bool = False

@@ -22,8 +22,8 @@ def select_outputs(state: State, pattern: Pattern) -> list[Match]:
 
 
 def remove_outputs(draft: Draft, names: Sequence[str]) -> None:
+    draft.set_outputs(dict.fromkeys(names))
     for name in names:
-        draft.set_output(name, None)
         draft.output_origins.pop(name, None)
 
 
@@ -43,8 +43,7 @@ def move_outputs(draft: Draft, moves: Mapping[str, str], destination: Draft) -> 
     stored = draft.state.stored_outputs()
     origins = {new: draft.output_origins.get(old, (draft, old)) for old, new in moves.items()}
     remove_outputs(draft, list(moves))
-    for old, new in moves.items():
-        destination.set_output(new, stored[old])
+    destination.set_outputs({new: stored[old] for old, new in moves.items()})
     destination.output_origins |= origins
 
 

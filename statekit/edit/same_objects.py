@@ -1,21 +1,25 @@
 """Which of a draft's objects are those of an earlier content."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
 
 from statekit.address.model import InstanceAddress
 from statekit.edit.draft import Draft
 from statekit.edit.spec import EarlierContent
 from statekit.state.identity import Identity, identities_at, is_by_attributes, tracked
 
+# Addresses of the earlier content, and those of today that hold the same objects.
+Clashes = list[tuple[list[InstanceAddress], list[InstanceAddress]]]
+
 
 class SameObjects:
-    """Today's objects and the source's, each under one name for all the IDs that it has had."""
+    """Today's objects and the source's, each under the name that it has today."""
 
     def __init__(self, draft: Draft, source: EarlierContent) -> None:
         self.draft, self.source = draft, source
 
     def _then(self, address: InstanceAddress) -> list[object]:
-        return [*map(self.source.name_of, identities_at(self.source.state, address))]
+        return [*map(self.source.matcher.name_today, identities_at(self.source.state, address))]
 
     def _now(self, address: InstanceAddress) -> list[object]:
         found: list[Identity] = identities_at(self.draft.state, address)
@@ -23,7 +27,7 @@ class SameObjects:
         if origin:  # An earlier step may have changed its ID, which is not on record yet.
             earlier = identities_at(origin.draft.before, origin.address)
             found = earlier if len(earlier) == len(found) else found
-        return [*map(self.source.name_of, found)]
+        return [*map(self.source.matcher.name, found)]
 
     def forgets_at(self, address: InstanceAddress) -> bool:
         return bool(Counter(self._now(address)) - Counter(self._then(address)))
@@ -31,9 +35,7 @@ class SameObjects:
     def are_same_at(self, address: InstanceAddress) -> bool:
         return bool(self.draft.state.get(address)) and self._now(address) == self._then(address)
 
-    def held_elsewhere(
-        self, arriving: list[InstanceAddress]
-    ) -> dict[InstanceAddress, list[InstanceAddress]]:
+    def held_elsewhere(self, arriving: list[InstanceAddress]) -> Clashes:
         """IDs may repeat, so an object may be there as often as the source has it."""
         coming = {a: Counter(self._then(a)) - Counter(self._now(a)) for a in arriving}
         room: Counter[object] = Counter()
@@ -46,12 +48,9 @@ class SameObjects:
                 holders[name] += [] if name in self._then(address) else [address]
         for names in coming.values():
             room.subtract(names)
-        found = {a: [h for n in coming[a] if room[n] < 0 for h in holders[n]] for a in arriving}
-        return {address: others for address, others in found.items() if others}
+        return _clashes(((n, a) for a in arriving for n in coming[a] if room[n] < 0), holders)
 
-    def lookalikes(
-        self, arriving: list[InstanceAddress]
-    ) -> dict[InstanceAddress, list[InstanceAddress]]:
+    def lookalikes(self, arriving: list[InstanceAddress]) -> Clashes:
         """Newer objects that these may have become: under another type, or updated with no ID."""
 
         def mark(identity: Identity) -> tuple[str, object]:
@@ -62,5 +61,14 @@ class SameObjects:
         for identity, address in tracked(self.draft.state) if arriving else ():
             if identity not in known and not source.get(address):
                 newer[mark(identity)].append(address)
-        found = {each.address: newer[mark(each.identity)] for each in tracked(source, arriving)}
-        return {address: others for address, others in found.items() if others}
+        return _clashes(((mark(i), address) for i, address in tracked(source, arriving)), newer)
+
+
+def _clashes(
+    arriving: Iterable[tuple[object, InstanceAddress]], held: Mapping[object, list[InstanceAddress]]
+) -> Clashes:
+    """One for each name, since thousands of objects may share it."""
+    by_name: defaultdict[object, list[InstanceAddress]] = defaultdict(list)
+    for name, address in arriving:
+        by_name[name].append(address)
+    return [(addresses, held[name]) for name, addresses in by_name.items() if held.get(name)]

@@ -11,7 +11,7 @@ from statekit.address.tokens import whole_number
 from statekit.edit.draft import Draft
 from statekit.edit.templates import Template
 from statekit.errors import StatekitError
-from statekit.state.identity import Identity, short_hash
+from statekit.state.matcher import Matcher
 from statekit.state.model import State
 
 _FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
@@ -68,12 +68,9 @@ class Spec(Struct, frozen=True):
 class EarlierContent(Struct, frozen=True):
     location: str
     state: State
-    aliases: Mapping[str, str]  # One name for the short hashes of all that an object was known by.
+    matcher: Matcher  # From this content to the state as the run found it.
     # Raises if another state of the run takes one of these instances from the same content.
     claim: Callable[[Iterable[InstanceAddress]], None]
-
-    def name_of(self, identity: Identity) -> object:
-        return self.aliases.get(short_hash(identity), identity) if self.aliases else identity
 
 
 class Scope(Struct, frozen=True):

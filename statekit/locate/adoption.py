@@ -6,6 +6,7 @@ state goes on using the identity that its history began under, however it is rea
 
 import os
 import threading
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cached_property
@@ -15,6 +16,7 @@ import msgspec
 
 from statekit.backends.base import Backend
 from statekit.errors import StatekitError, warning
+from statekit.parallel import Workers
 from statekit.store.events import read_events
 from statekit.store.records import RUN_RECORD_KINDS, RecordKind, RecordName, StateRef, Write
 from statekit.store.store import Store
@@ -124,11 +126,23 @@ class Adoption:
 
     @cached_property
     def _newest_of_each(self) -> list[Write]:
-        return self._newest(self._store.record_names())
+        by_state: defaultdict[str, list[RecordName]] = defaultdict(list)
+        for name in self._store.record_names():
+            by_state[name.state].append(name)
+
+        def newest(names: list[RecordName]) -> list[Write]:
+            with suppress(StatekitError):  # A damaged record must not stop another state's run.
+                return self._newest(names)
+            return []
+
+        found = Workers().map(newest, [*by_state.values()], "Reading")
+        return [write for writes in found for write in writes]
 
     def _history(self, identity: str) -> list[Write]:
         if identity not in self._histories:
-            self._histories[identity] = self._writes(self._store.record_names(identity))
+            self._histories[identity] = []
+            with suppress(StatekitError):
+                self._histories[identity] = self._writes(self._store.record_names(identity))
         return self._histories[identity]
 
     def _folder_gives(self, ref: StateRef, backend: Backend) -> bool:

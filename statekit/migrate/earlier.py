@@ -8,9 +8,9 @@ from statekit.backends.base import Backend
 from statekit.edit.spec import EarlierContent
 from statekit.errors import StatekitError, located
 from statekit.locate.locator import Locator
-from statekit.locate.targets import connected
 from statekit.transaction.past import recall_secrets
 from statekit.transaction.plaintext import loss_of_encryption
+from statekit.transaction.renamings import matcher_since
 from statekit.transaction.stored_state import CurrentState, StoredState
 
 # For the whole run: the state that takes each instance, by the hash of its source.
@@ -36,10 +36,11 @@ class EarlierContents:
                 if not self._allow_plaintext and (loss := loss_of_encryption(stored, self._live)):
                     raise StatekitError.of([loss])
                 recall_secrets(self._live, stored.state)
-                aliases = connected(self._live.history.new_identities())
+                if matcher := matcher_since(stored.summary, self._live):
+                    matcher = matcher.only_if_distinct(each.identity for each in stored.objects())
                 claim = partial(self._claim, digest := stored.summary.sha256 or "")
                 self._read[location] = EarlierContent(
-                    backend.location, stored.state, aliases, claim
+                    backend.location, stored.state, matcher, claim
                 )
             self.digests.append(digest)
         return self._read[location]

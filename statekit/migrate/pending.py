@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import chain
 
 from msgspec import Struct, field
 
@@ -30,7 +29,8 @@ def find_pending(
 ) -> Pending:
     applied, inheritance = list(live.in_effect.playbooks), Inheritance()
     runs = _runs_of(playbooks, applied, series)
-    unknown = {book.fingerprint for book, run in zip(playbooks, runs, strict=True) if not run}
+    not_run = [book for book, run in zip(playbooks, runs, strict=True) if not run]
+    unknown = {each for b in not_run for each in (b.fingerprint, b.fingerprint_as_written)}
     if unknown or (series and not applied):
         inheritance = relatives.inheritance(live, unknown)
         applied = inheritance.playbooks + applied
@@ -75,13 +75,11 @@ def _runs_of(
     former_names = [each for each in newest.values() if each.name not in in_use]
     runs = []
     for book in playbooks:
-        has_namesake = any(each.name == book.name for each in applied)
-        known = chain([book.fingerprint], book.earlier_fingerprints() if has_namesake else ())
-        run = next(filter(None, (newest.get((book.name or "", each)) for each in known)), None)
-        if run is None and former_names:
-            contents = {book.fingerprint, *book.earlier_fingerprints()}
-            if run := next((each for each in former_names if each.fingerprint in contents), None):
-                former_names.remove(run)
+        contents = book.fingerprint, book.fingerprint_as_written
+        run = next(filter(None, (newest.get((book.name or "", each)) for each in contents)), None)
+        renamed = (each for each in former_names if each.fingerprint in contents)
+        if run is None and (run := next(renamed, None)):
+            former_names.remove(run)
         runs.append(run)
     return runs
 
@@ -98,7 +96,8 @@ def _doubt_about(
         return "the default store knows only of the runs that you made on this machine"
     if not history.names or history.latest.version.lineage not in (None, live.summary.lineage):
         return "the store has no record of this state"
-    if place := inheritance.unclear.get(playbook.fingerprint):
+    unclear = inheritance.unclear
+    if place := unclear.get(playbook.fingerprint, unclear.get(playbook.fingerprint_as_written)):
         return f"it was applied to {place}, which may be this state under another name"
     return None
 

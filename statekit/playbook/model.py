@@ -3,9 +3,7 @@
 import hashlib
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import partial
-from itertools import chain, combinations, islice
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from msgspec import Struct, field
@@ -22,7 +20,6 @@ from statekit.steps.set_values import SetValues
 from statekit.steps.sync_outputs import SyncOutputs
 from statekit.steps.upgrade import Upgrade
 
-MOST_STEPS_HASHED = 100_000
 _VARIABLE = re.compile(r"""\bvars\b(?:\.(\w+)|\[["']([^"']+)["']\])?""")
 
 
@@ -78,29 +75,19 @@ class Playbook(Struct, frozen=True):
                     Allowance(pattern, entry["action"], tuple(entry.get("attributes", ())))
                 )
         problems.raise_any()
-        earlier = partial(self._fingerprints_with_fewer_optional, variables)
         used = self.variables_used()
         needed = {name: value for name, value in given.items() if used is None or name in used}
-        fingerprint = self._fingerprint(variables)
+        fingerprint = self._without_optional()._fingerprint(variables)
+        as_written = self._fingerprint(variables)
         return BoundPlaybook(
-            self.name, fingerprint, steps, allowances, earlier, self.path, self.series, needed
+            self.name, fingerprint, steps, allowances, as_written, self.path, self.series, needed
         )
 
-    def _fingerprints_with_fewer_optional(self, variables: Mapping[str, Any]) -> Iterator[str]:
-        """History keeps only a hash, so what the playbook was before a step became optional is
-        found by trying: first with none optional, then with one step put back, then two."""
-        optional = [n for n, step in enumerate(self.steps) if "optional" in step.fields]
-        sizes = range(1, len(optional))
-        choices = chain([optional], *(combinations(optional, size) for size in sizes))
-        for chosen in islice(
-            choices if optional else (), MOST_STEPS_HASHED // (len(self.steps) + 1)
-        ):
-            for was in ({}, {"optional": "false"}):
-                steps = list(self.steps)
-                for n in chosen:
-                    fields = {k: v for k, v in steps[n].fields.items() if k != "optional"}
-                    steps[n] = replace(steps[n], fields=fields | was)
-                yield replace(self, steps=steps)._fingerprint(variables)
+    def _without_optional(self) -> "Playbook":
+        """So that a user may make a step optional after it has run."""
+        fields = ({k: v for k, v in step.fields.items() if k != "optional"} for step in self.steps)
+        steps = [replace(step, fields=kept) for step, kept in zip(self.steps, fields, strict=True)]
+        return replace(self, steps=steps)
 
     def _fingerprint(self, variables: Mapping[str, Any]) -> str:
         """Stored in history. Variables that it does not use may come and go."""
@@ -117,7 +104,7 @@ class BoundPlaybook(Struct, frozen=True):
     fingerprint: str
     steps: list[tuple[str | None, Step]]
     allowances: list[Allowance]
-    earlier_fingerprints: Callable[[], Iterable[str]] = tuple  # These count as this playbook too.
+    fingerprint_as_written: str  # With `optional`, as releases 0.1 and 0.2 stored it.
     path: str | None = None
     series: str | None = None
     given_variables: Mapping[str, Any] = field(default_factory=dict)  # Those that it uses.

@@ -4,14 +4,12 @@ import json
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+from jsonschema import Draft202012Validator, ValidationError
 
 from statekit.errors import Diagnostic, StatekitError, did_you_mean
-from statekit.playbook.conforming import conforms
 from statekit.playbook.document import Document, Place
-
-if TYPE_CHECKING:
-    from jsonschema import ValidationError
 
 _KINDS = {"object": "a map", "array": "a list", "string": "text"}
 
@@ -23,10 +21,6 @@ def _schema(name: str) -> Any:
 
 
 def check_schema(document: Document, name: str) -> None:
-    if conforms(document.data, _schema(name)):
-        return
-    from jsonschema import Draft202012Validator
-
     errors = list(Draft202012Validator(_schema(name)).iter_errors(document.data))
     # A misspelt key also leaves the right one missing: say it once.
     misspelt = {tuple(e.absolute_path) for e in errors if e.validator == "additionalProperties"}
@@ -40,7 +34,7 @@ def check_schema(document: Document, name: str) -> None:
         raise StatekitError.of(problem for _, problem in sorted(found, key=lambda item: item[0]))
 
 
-def _explain(error: "ValidationError", kind: str) -> Iterator[tuple[Place, str, str]]:
+def _explain(error: ValidationError, kind: str) -> Iterator[tuple[Place, str, str]]:
     place: Place = tuple(error.absolute_path)
     schema: Any = error.schema
     wanted: Any = error.validator_value

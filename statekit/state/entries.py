@@ -1,6 +1,7 @@
 """Changing one stored object of an instance. Every byte that is not named stays as it was."""
 
 from collections.abc import Callable, Collection, Mapping
+from typing import Any
 
 from msgspec import Raw
 from msgspec.structs import replace
@@ -15,6 +16,7 @@ from statekit.state.text import (
     decode_value,
     encode,
     with_field,
+    with_sorted_fields,
 )
 
 # As Terraform writes them, so that its next write does not move a field that statekit added.
@@ -27,18 +29,23 @@ _FIELD_ORDER = (
 NO_IDENTITY = {"identity": None, "identity_schema_version": None}
 
 
-def with_value(document: Raw, path: Path, value: Raw | None) -> Raw:
-    """None removes the value. The last step may be a new key, or the index after a list's last."""
-    step, rest = path[0], path[1:]
-    if isinstance(step, int):
+def with_values(document: Raw, values: Mapping[Path, Raw | None]) -> Raw:
+    """None removes a value. A last step may be a new key, or the index after a list's last."""
+    by_step: dict[Any, dict[Path, Raw | None]] = {}
+    for path, value in values.items():
+        by_step.setdefault(path[0], {})[path[1:]] = value
+    if isinstance(next(iter(by_step)), int):
         items = decode_items(document)
-        inner = with_value(items[step], rest, value) if rest else value
-        items[step : step + 1] = [] if inner is None else [inner]
+        for step, inner in sorted(by_step.items(), reverse=True):
+            new = inner[()] if () in inner else with_values(items[step], inner)
+            items[step : step + 1] = [] if new is None else [new]
         return Raw(encode(items))
     fields = decode_fields(document)
-    inner = with_value(fields[step], rest, value) if rest else value
-    following = None if step in fields else next((name for name in fields if name > step), None)
-    return Raw(encode(with_field(fields, step, inner, following)))
+    changed = {
+        step: inner[()] if () in inner else with_values(fields[step], inner)
+        for step, inner in by_step.items()
+    }
+    return Raw(encode(with_sorted_fields(fields, changed)))
 
 
 def with_fields(fields: Fields, values: Mapping[str, object]) -> Fields:

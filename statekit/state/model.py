@@ -21,7 +21,15 @@ from statekit.address.paths import Path
 from statekit.address.pattern import Match, Pattern
 from statekit.address.provider import Provider, parse_provider, parse_v3_provider
 from statekit.address.tokens import ANY_KEY
-from statekit.state.text import NULL, Fields, Layout, decode_fields, encode, with_field
+from statekit.state.text import (
+    NULL,
+    Fields,
+    Layout,
+    decode_fields,
+    encode,
+    with_field,
+    with_sorted_fields,
+)
 
 FORMAT_3_RELEASE = re.compile(r"v?0\.([0-9]|1[01])(\..*)?")
 FORMAT_4_RELEASE = re.compile(r"v?(0\.1[2-5]|1\.[0-9]{1,3})(\.[0-9]{1,3})?")
@@ -159,11 +167,12 @@ class State:
         outputs = {} if stored == NULL else decode_fields(stored)
         return {name: output for name, output in outputs.items() if output != NULL}
 
-    def set_output(self, name: str, output: Mapping[str, object] | Raw | None) -> None:
+    def set_outputs(self, changes: Mapping[str, Mapping[str, object] | Raw | None]) -> None:
+        """None removes one."""
+        if not changes:
+            return
         holder = self.fields if self.format == 4 else self.modules.get((), _BARE_ROOT_MODULE)
-        outputs = self.stored_outputs()
-        following = next((other for other in outputs if other > name), None)  # They are sorted.
-        outputs = with_field(outputs, name, output, following)
+        outputs = with_sorted_fields(self.stored_outputs(), changes)
         edited = with_field(holder, "outputs", Raw(encode(outputs)), "resources")
         if self.format == 4:
             self.fields = edited

@@ -13,6 +13,7 @@ import msgspec
 from msgspec import Raw
 
 from statekit.errors import StatekitError
+from statekit.files import decode_text
 
 MAX_DEPTH = 200
 NULL = Raw(b"null")
@@ -71,12 +72,10 @@ def compact(raw: Raw | bytes) -> bytes:
 
 
 def to_utf8(data: bytes) -> bytes:
-    encoding = json.detect_encoding(data)
-    if encoding == "utf-8" and data.isascii():
+    if data.isascii() and b"\0" not in data[:4]:
         return data  # Spares a large state two copies.
     try:
-        text = data.decode(encoding)
-        return data if encoding == "utf-8" else text.encode()
+        return decode_text(data).encode()
     except UnicodeError as error:
         raise StatekitError(
             "not a state: the file is not UTF-8 or UTF-16 text",
@@ -154,6 +153,13 @@ def with_field(fields: Fields, name: str, value: object, before: str | None = No
     items = list(fields.items())
     items.insert(list(fields).index(before or ""), (name, to_raw(value)))
     return dict(items)
+
+
+def with_sorted_fields(fields: Fields, values: Mapping[str, object]) -> Fields:
+    """Sets each in its place, or removes it with None. New ones go where sorting puts them."""
+    names = sort_into(list(fields), list(values.keys() - fields.keys()), str)
+    merged = {**fields, **values}
+    return {name: to_raw(merged[name]) for name in names if merged[name] is not None}
 
 
 def sort_into(kept: list[T], new: list[T], order: Callable[[T], Any]) -> list[T]:

@@ -111,8 +111,9 @@ def write_modules(state: State) -> list[object]:
     needed = {module[:depth] for module in contents for depth in range(len(module) + 1)}
     kept: list[ModulePath] = []
     new = list(needed - state.modules.keys())
+    gone = _emptied(state, needed)
     for module, fields in state.modules.items():
-        if module in needed or not (module and _was_emptied(fields)):
+        if module not in gone:
             (kept if _stored_path(fields) == _path(module) else new).append(module)
     ordered = sort_into(kept, new, lambda module: (len(module), _path(module)))
     return [_write_module(state, module, contents[module]) for module in ordered]
@@ -130,8 +131,16 @@ def _stored(fields: Fields, name: str) -> Fields:
     return msgspec.json.decode(fields.get(name, b"null"), type=Fields | None) or {}
 
 
-def _was_emptied(fields: Fields) -> bool:
-    return bool(_stored(fields, "resources")) and not _stored(fields, "outputs")
+def _emptied(state: State, needed: set[ModulePath]) -> set[ModulePath]:
+    """The modules that lost all their resources, and those that held nothing but such modules."""
+    idle = {m: f for m, f in state.modules.items() if m and m not in needed}
+    idle = {module: fields for module, fields in idle.items() if not _stored(fields, "outputs")}
+    emptied = {module for module, fields in idle.items() if _stored(fields, "resources")}
+    parents = {module[:depth] for module in emptied for depth in range(len(module))} & idle.keys()
+    others = state.modules.keys() - emptied - parents
+    return emptied | (
+        parents - {module[:depth] for module in others for depth in range(len(module))}
+    )
 
 
 def _write_module(state: State, module: ModulePath, entries: Fields) -> object:

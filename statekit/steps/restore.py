@@ -66,7 +66,7 @@ class Restore(Struct, frozen=True):
         changed = [name for name in outputs if compact(then[name]) != compact(now.get(name, NULL))]
         for name in changed:
             draft.output_origins.pop(name, None)
-            draft.set_output(name, then[name])
+        draft.set_outputs({name: then[name] for name in changed})
         if (instances or outputs) and not (differing or changed):
             scope.already_applied(f"{some(self.addresses)} is as it is in {source.location}")
 
@@ -117,17 +117,17 @@ class Restore(Struct, frozen=True):
         for address in addresses:
             refuse_pending_import(draft, address)
         arriving = dict.fromkeys(a for a in addresses if not objects.are_same_at(a))
-        for address, others in objects.held_elsewhere(list(arriving)).items():
+        for earlier, others in objects.held_elsewhere(list(arriving)):
             problems.add(
-                f"the object that was {address} is now {some(others)}",
+                f"the object that was {some(earlier)} is now {some(others)}",
                 "It would be managed twice. To give it its old address, use `statekit mv`.",
             )
         problems.raise_any()
         source.claim(arriving)
-        for address, others in objects.lookalikes(list(arriving)).items():
+        for earlier, others in objects.lookalikes(list(arriving)):
             draft.risk(
                 "lookalike",
-                f"{address} may be the same real object as the newer {some(others)}",
+                f"{some(earlier)} may be the same real object as the newer {some(others)}",
                 "If it is, the next apply may destroy it. --verify shows whether it would.",
                 scope.where,
             )

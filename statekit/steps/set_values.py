@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from itertools import permutations
+from itertools import pairwise
 from typing import Any
 
 import msgspec
@@ -11,7 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from statekit.address.model import InstanceAddress
-from statekit.address.paths import Path, format_path, is_within, parse_path
+from statekit.address.paths import Path, format_path, is_within, parse_path, path_order
 from statekit.address.pattern import Match, Pattern
 from statekit.diff.secrets import secret_paths
 from statekit.diff.values import ABSENT, differences
@@ -52,7 +52,8 @@ class SetValues(Struct, frozen=True):
             [(parse_path(spec.wrap(path).text()), spec.wrap(text)) for path, text in given.items()]
             for given in (spec.fields.get(name, {}) for name in ("attributes", "json"))
         )
-        for (path, _), (other, _) in permutations(attributes + json, 2):
+        in_order = sorted((path for path, _ in attributes + json), key=path_order)
+        for other, path in pairwise(in_order):  # A path comes just before those within it.
             if is_within(path, other):
                 raise StatekitError(
                     f"{format_path(path)} is set twice, also as {format_path(other)}",

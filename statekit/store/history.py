@@ -102,11 +102,11 @@ class StateHistory:
         )
         return next(map(self.event, found), None)
 
-    def new_identities(self) -> list[tuple[str, str]]:
-        """Every pair of identities that one object has had."""
+    def renamings(self) -> list[Event]:
+        """The writes that gave an object another ID or type, oldest first."""
         positions = map(self._positions.get, self.latest.new_identities_in)
         events = (self.event(self._records[at]) for at in positions if at is not None)
-        return [pair for event in events if event for pair in event.write.new_identities]
+        return [event for event in events if event]
 
     def last_sound_content(self) -> bytes | None:
         """What the state held when it was last seen whole, if that snapshot is still there."""

@@ -100,10 +100,19 @@ class Write(Struct, omit_defaults=True):
     new_identities: list[tuple[str, str]] = []
     inherited: list[AppliedInRun] = []  # In effect for `before`, by another place's history.
     concealed: list[Concealed] = []
+    reimports: list[tuple[str, str]] = []  # Old and new addresses, where each object kept its ID.
 
     @property
     def result(self) -> StateSummary:
         return self.after or self.before
+
+    @property
+    def net_changes(self) -> list[StoredChange]:
+        """To forget an object and import it at another address is to move it."""
+        parts = {("remove", old) for old, _ in self.reimports}
+        parts |= {("import", new) for _, new in self.reimports}
+        moves = [StoredChange("move", source=old, target=new) for old, new in self.reimports]
+        return [c for c in self.changes if (c.action, c.address) not in parts] + moves
 
 
 class RolledBack(Struct, frozen=True, array_like=True):
@@ -177,7 +186,7 @@ class History(Struct, frozen=True, omit_defaults=True):
 class RunRecord(Versioned):
     """A backup, a mark, or the commit point of a transaction. Filed under each of its states.
 
-    Format 2 has the same fields. It marks a record that release 0.1 would misread."""
+    Formats 1 and 2 are read alike. Release 0.1 reads only the first."""
 
     NEWEST_FORMAT: ClassVar[int] = 2
 

@@ -10,6 +10,7 @@ from statekit.address.model import InstanceAddress
 from statekit.errors import Diagnostic, StatekitError, some, warning
 from statekit.state.identity import (
     Identity,
+    Tracked,
     identities_by_key,
     is_by_attributes,
     tracked,
@@ -43,6 +44,8 @@ def check_conservation(states: Sequence[CurrentState], writes: list[PlannedWrite
             judge_push(old[identity], planned, balances[identity], total)
         elif unexplained := balances[identity].lost(total) + balances[identity].gained(total):
             raise _fault(f"it would lose or double {some(e.address for e in unexplained)}")
+        if new := balances[identity].new:
+            _report_shared_identities(planned, new)
     if any(total.values()) and not any(p.restored or p.pushed for p in writing.values()):
         raise _fault("it does not make every change that it lists")
     sources = _sources(balances)
@@ -86,14 +89,14 @@ def _excuse_what_was_asked(
         for key, after in identities_by_key(new, address).items():
             if was.get(key, after) != after:
                 planned.new_identities.append((was[key], after))
+                planned.new_ids.append(Tracked(after, address))
                 first.counts[was[key]] += 1  # As if it had always had its new identity.
                 first.counts[after] -= 1
-    _report_shared_identities(planned, new)
 
 
 def _report_shared_identities(planned: PlannedWrite, new: State) -> None:
     """IDs may repeat, and no plan shows whether these do by chance, so the user must say."""
-    changed = {after for _, after in planned.new_identities if not is_by_attributes(after)}
+    changed = {each.identity for each in planned.new_ids if not is_by_attributes(each.identity)}
     holders: defaultdict[Identity, list[InstanceAddress]] = defaultdict(list)
     for identity, address in tracked(new) if changed else ():
         holders[identity] += [address] * (identity in changed)

@@ -71,7 +71,8 @@ class Run(Struct):
 
     def record(self, writes: list[Write]) -> RunRecord:
         head = self.id, self.command, now(), whoami()
-        return RunRecord(*head, writes, [*self.tags], self.batch, self.states_due)
+        rest = [*self.tags], self.batch, self.states_due
+        return RunRecord(*head, writes, *rest, format_version=RunRecord.NEWEST_FORMAT)
 
     def note_once(self, found: Diagnostic | None) -> None:
         if found and found not in self.notes:

@@ -10,7 +10,7 @@ from msgspec import Struct, field
 from statekit.address.model import InstanceAddress
 from statekit.backends.base import Backend
 from statekit.edit.draft import Draft
-from statekit.errors import Diagnostic, located
+from statekit.errors import Diagnostic, StatekitError, located
 from statekit.locate.targets import Target
 from statekit.results import Compared
 from statekit.state.encryption import Encryption
@@ -18,6 +18,8 @@ from statekit.state.identity import Identity, Tracked
 from statekit.state.model import State
 from statekit.store.records import Applied, AppliedInRun, Concealed, InEffect, StateSummary
 from statekit.transaction.stored_state import CurrentState, StoredState
+
+LARGEST_SERIAL = 2**64 - 1
 
 
 class Intent(Struct, frozen=True):
@@ -69,10 +71,11 @@ class PlannedWrite(Struct):
     takes_risks: bool = True  # False for steps, unless the user gave --no-verify.
     applied_in: str | None = None  # The run that already did to this state all that is asked.
     sources: list[str] = field(default_factory=list)  # The hashes of what `restore` steps read.
-    # The conservation check finds these three, though steps say what they bring back.
+    # The conservation check finds these four, though steps say what they bring back.
     partners: set[str] = field(default_factory=set)
     brings_back: list[Tracked] = field(default_factory=list)
     new_identities: list[tuple[Identity, Identity]] = field(default_factory=list)  # Old and new.
+    new_ids: list[Tracked] = field(default_factory=list)  # They must not be another object's.
 
     def release_states(self) -> None:
         """A fleet's states must not pile up in memory."""
@@ -111,6 +114,12 @@ class PlannedWrite(Struct):
         state: State | None = None,
     ) -> None:
         """`state` is what `plain` loads as, if that is known."""
+        if serial > LARGEST_SERIAL:
+            raise StatekitError(
+                f"the new serial would be {serial}, which is more than Terraform can read",
+                "Nothing was written. Correct the serial, and put the state in a new place.",
+                code="serial-too-large",
+            )
         data = encryption.encrypt(plain, serial, lineage) if encryption else plain
         self.new = StoredState(self.backend, data, state)
         self.after, self.fetch = self.new.summary, lambda: data

@@ -1,7 +1,7 @@
 """Bringing an object back must not double it, so the states that it may have gone to are read."""
 
-from collections import deque
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import chain
 
 from statekit.address.model import InstanceAddress
 from statekit.backends.base import Backend
@@ -14,6 +14,7 @@ from statekit.store.history import StateHistory
 from statekit.store.records import RecordKind, RecordName
 from statekit.transaction.balance import MOST_NAMED
 from statekit.transaction.model import PlannedWrite, Transaction
+from statekit.transaction.renamings import in_effect, partner_histories
 from statekit.transaction.stored_state import CurrentState, StoredState, last_recorded
 
 
@@ -38,13 +39,15 @@ class PartnerSearch:
         states: Sequence[CurrentState],
         writes: Sequence[PlannedWrite],
     ) -> Iterator[Diagnostic]:
-        if not planned.brings_back:
+        if not planned.brings_back and not planned.new_ids:
             return
         own = {live.backend.identity: live for live in states}
         written = {each.backend.identity: each for each in writes if each.after}
         histories = self._partners(planned, own)
         everywhere = (own[planned.backend.identity].history, *histories.values())
-        aliases = connected(pair for each in everywhere for pair in each.new_identities())
+        recorded = (e.write.new_identities for each in everywhere for e in in_effect(each))
+        made = (map(short_hash, pair) for each in writes for pair in each.new_identities)
+        aliases = connected([*chain.from_iterable(recorded), *map(tuple, made)])
         for identity, history in histories.items():
             if identity in self.skipped:
                 continue
@@ -59,25 +62,23 @@ class PartnerSearch:
                     content = live or self._read(backend, history)
                 readable = content if content.readable_state else last_recorded(backend, history)
             except StatekitError as error:
-                yield _unknown(planned, location, error)
+                if planned.brings_back:
+                    yield _unknown(planned, location, error)
                 continue
             if both := _in_both(planned.brings_back, readable.objects(), aliases):
                 yield _double(both, content)
+            elif shared := _with_their_ids(planned.new_ids, readable.objects()):
+                yield _shared_id(shared, location)
         self._refuse_if_any_was_written(histories.keys() - own.keys(), histories)
 
     def _partners(
         self, planned: PlannedWrite, own: Mapping[str, CurrentState]
     ) -> dict[str, StateHistory]:
-        """At any distance, since an object may have moved on."""
         start, restored = planned.backend.identity, planned.restored
         direct = (*own[start].history.latest.partners, *sorted(planned.partners))
-        waiting, found = deque([*direct, *(restored.partners if restored else ())]), {}
-        while waiting:
-            if (identity := waiting.popleft()) not in found and identity != start:
-                live = own.get(identity)
-                history = live.history if live else StateHistory.of(self.store, identity)
-                found[identity] = history
-                waiting += history.latest.partners
+        nearest = *direct, *(restored.partners if restored else ())
+        known = {identity: live.history for identity, live in own.items()}
+        found = partner_histories(self.store, start, nearest, known)
         # A copy doubles its source's objects on purpose.
         if restored and restored.copied_from not in direct:
             found.pop(restored.copied_from or "", None)
@@ -133,6 +134,25 @@ def _in_both(
 
     held = {mark: each.address for each in theirs for mark in marks(each)}
     return {each.address: held[mark] for each in ours for mark in marks(each)[::-1] if mark in held}
+
+
+def _with_their_ids(
+    ours: list[Tracked], theirs: list[Tracked]
+) -> dict[InstanceAddress, InstanceAddress]:
+    held = {each.identity: each.address for each in theirs if not is_by_attributes(each.identity)}
+    return {each.address: held[each.identity] for each in ours if each.identity in held}
+
+
+def _shared_id(shared: dict[InstanceAddress, InstanceAddress], location: str) -> Diagnostic:
+    """A risk, as within one state, since IDs may repeat by chance."""
+    return Diagnostic(
+        f"{some(shared, MOST_NAMED)} would share a type and an ID with "
+        f"{some(shared.values(), MOST_NAMED)} in {location}",
+        "If they are one real object, destroying either destroys both.",
+        severity="warning",
+        code="shared-id",
+        addresses=tuple(map(str, shared)),
+    )
 
 
 def _double(both: dict[InstanceAddress, InstanceAddress], partner: StoredState) -> Diagnostic:

@@ -16,7 +16,6 @@ from statekit.store.records import (
     RunRecord,
     StoredChange,
     Write,
-    moves_an_output,
 )
 from statekit.store.store import Store, names_for, new_transaction_id
 from statekit.transaction.context import Run
@@ -38,8 +37,7 @@ def commit_records(
         earlier = old[write.state.identity].history
         restored = _restored_effect(planned.restored, earlier.latest, name.stamp)
         history = earlier.continued_by(name, record, write, restored, planned.partners)
-        version = 2 if _would_mislead_release_0_1(planned, history) else 1
-        records[name] = replace(record, history=history, format_version=version)
+        records[name] = replace(record, history=history)
     return records
 
 
@@ -68,7 +66,17 @@ def _write_of(planned: PlannedWrite, identities: dict[str, str]) -> Write:
         [(short_hash(old), short_hash(new)) for old, new in planned.new_identities],
         planned.inherited,
         planned.concealed,
+        [] if planned.new_identities else _reimports(planned),
     )
+
+
+def _reimports(planned: PlannedWrite) -> list[tuple[str, str]]:
+    imported = {change.address for change in planned.result.changes if change.action == "import"}
+    return [
+        (str(old), str(new))
+        for state, old, new in planned.intent.rewrites
+        if state == planned.backend.identity and str(new) in imported and old != new
+    ]
 
 
 def _restored_effect(restored: Restored | None, own: History, stamp: int) -> InEffect | None:
@@ -79,14 +87,3 @@ def _restored_effect(restored: Restored | None, own: History, stamp: int) -> InE
         return after_going_back(restored.in_effect, serial, stamp)
     is_related = restored.summary.lineage == own.version.lineage
     return after_copying(restored.in_effect, own.in_effect, serial if is_related else -1, stamp)
-
-
-def _would_mislead_release_0_1(planned: PlannedWrite, history: History) -> bool:
-    """It knows neither that a copy brings playbooks along, nor that a revert can bring one back.
-    It cannot read a downgrade, and would take an output that moved for a resource."""
-    changes = planned.result.changes
-    if any(change.action == "downgrade" or moves_an_output(change) for change in changes):
-        return True
-    is_copy = planned.restored and planned.restored.copied_from
-    gained = set(history.in_effect.playbooks) - set(history.in_effect_before.playbooks)
-    return bool((is_copy and history.in_effect.playbooks) or (planned.reverted and gained))

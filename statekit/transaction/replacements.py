@@ -8,10 +8,11 @@ from statekit.state.identity import (
     Identity,
     Tracked,
     is_by_attributes,
-    short_hash,
 )
+from statekit.state.matcher import Matcher
 from statekit.transaction.balance import MOST_NAMED, STILL_EXIST, Balance, naming
 from statekit.transaction.model import PlannedWrite, Pushed
+from statekit.transaction.renamings import matcher_since
 from statekit.transaction.stored_state import CurrentState, last_recorded
 
 _UNREADABLE = "statekit cannot read this state whole, so it cannot tell what would be forgotten"
@@ -27,13 +28,13 @@ def judge_restore(
     lost = _lost(live, balance, total)
     may_go = planned.restored.brought_in() if lost else Counter()
     taken_back, others = list[InstanceAddress](), list[InstanceAddress]()
-    rewritten = {new for _, new in live.history.new_identities()} if lost else set()
+    matcher = matcher_since(planned.restored.summary, live) if lost else Matcher()
+    returning = Counter(matcher.name_today(each.identity) for each in balance.gained(total))
     for identity, address in lost:
         may_go[identity] -= 1
-        if may_go[identity] < 0:
-            others.append(address)
-        elif short_hash(identity) not in rewritten:  # That one only gets its old identity back.
-            taken_back.append(address)
+        returning[name := matcher.name(identity)] -= 1
+        if returning[name] < 0:  # Otherwise it only gets its old identity back.
+            (others if may_go[identity] < 0 else taken_back).append(address)
     if taken_back:
         text = f"this forgets what the run brought in: {some(taken_back, MOST_NAMED)}"
         planned.result.findings.append(naming(note(text), taken_back))
@@ -58,6 +59,7 @@ def judge_push(
     held = {each.identity for each in live.objects()} if gained else set()
     for identity, address in (each for each in gained if each.identity not in held):
         successors[address].append(identity)
+    planned.new_ids += [each for each in gained if each.identity in held]
     forgotten = []
     for identity, address in _lost(live, balance, total):
         fitting = (new for new in successors[address] if _may_become(identity, new, pushed))

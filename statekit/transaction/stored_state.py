@@ -1,13 +1,13 @@
 """A state's bytes as they were read, and what follows from them."""
 
 import re
+import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
 import msgspec
-from zlib_ng import zlib_ng
 
 from statekit.backends.base import Backend, has_stale_digest
 from statekit.errors import StatekitError
@@ -214,7 +214,7 @@ def _checksum(state: State) -> str:
     parts += [entry for _, entry in state.stored]
     checksum = 0
     for part in parts:
-        checksum = zlib_ng.crc32(part, checksum)  # As zlib's, and several times quicker.
+        checksum = zlib.crc32(part, checksum)
     return f"{checksum:08x}-{sum(map(len, parts))}"
 
 

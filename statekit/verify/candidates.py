@@ -89,8 +89,7 @@ class Candidates:
         self, live: StoredState, like: State, outputs: Fields, *, is_settled: bool = True
     ) -> None:
         state = new_state(like, like.lineage)
-        for name, output in outputs.items():
-            state.set_output(name, output)
+        state.set_outputs(outputs)
         old = outputs_of(live.state) if live.data else None
         values = None if old is None else {name: each.get("value") for name, each in old.items()}
         self._published[live.backend.identity] = Candidate(

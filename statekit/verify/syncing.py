@@ -39,7 +39,7 @@ def _take_outputs(root: Root) -> None:
         )
     old = outputs_of(draft.state)
     remove_outputs(draft, [name for name in old if name not in new])
-    for name, output in new.items():
-        if old.get(name) != decode_value(output):
-            draft.output_origins.pop(name, None)  # So that it is shown as a new value.
-            draft.set_output(name, output)
+    changed = {name: each for name, each in new.items() if old.get(name) != decode_value(each)}
+    for name in changed:
+        draft.output_origins.pop(name, None)  # So that it is shown as a new value.
+    draft.set_outputs(changed)

@@ -78,6 +78,9 @@ def _arrow(change: Change, pen: Pen) -> str:
 def _transition(change: Change, pen: Pen) -> str:
     if change.source == change.target:  # Only the content changes, such as a provider's address.
         return f"within {pen(change.source)}"
+    if other := change.from_state or change.to_state:
+        word = "from" if change.from_state else "into"
+        return f"{_arrow(change, pen)}   {pen(word, 'cyan')} {pen(other)}"
     return _arrow(change, pen)
 
 

@@ -61,7 +61,11 @@ def kind_of(change: Change) -> Kind:
 
 def count(changes: Iterable[Change], *, is_done: bool, with_arrivals: bool = False) -> str:
     """A move between two states stands in both, and counts only where it leaves, unless asked."""
-    counts = Counter(kind_of(c) for c in changes if with_arrivals or not c.from_state)
+    counted = [change for change in changes if with_arrivals or not change.from_state]
+    counts = Counter(map(kind_of, counted))
+    counts += Counter(
+        "move" for c in counted if kind_of(c) == "retype" and (c.from_state or c.to_state)
+    )
     parts = []
     for words, number in sorted((wording(action), number) for action, number in counts.items()):
         subject = plural(number, words.noun) if words.noun else f"{number:,}"

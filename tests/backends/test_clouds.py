@@ -276,3 +276,11 @@ def test_a_removal_that_another_history_holds_does_not_forget_the_next_object(sk
     refusal = sk.refuses("apply", book, "-s", place.location, "--yes")
     assert "would forget objects" in refusal and "--mark-applied" in refusal
     assert sk.addresses(place.location) == ["terraform_data.a"]
+
+
+def test_a_damaged_record_of_another_state_does_not_stop_a_backup(sk, google):
+    sk("backup", sk.write("other.tfstate", BEFORE))
+    (record,) = sk.store.glob("records/*/*")
+    record.write_text("{")
+    (place := google.place()).put(BEFORE)
+    assert sk.one("backup", place.location)["snapshot"]

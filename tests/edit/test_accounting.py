@@ -83,13 +83,13 @@ def summary(result):
             [("update", "t.a", "(dependencies)")],
         ),
         ("draft.update(a, edited('schema_version', 0))", []),
-        (f"draft.set_output('old', {OUTPUT})", [("update", "output.old", "value")]),
+        (f"draft.set_outputs(dict(old={OUTPUT}))", [("update", "output.old", "value")]),
         (
-            "draft.set_output('old', {'value': 'x', 'type': 'string', 'sensitive': True})",
+            "draft.set_outputs(dict(old={'value': 'x', 'type': 'string', 'sensitive': True}))",
             [("update", "output.old", "(sensitive)")],
         ),
         (
-            f"draft.set_output('old', None); draft.set_output('new', {OUTPUT})",
+            f"draft.set_outputs(dict(old=None)); draft.set_outputs(dict(new={OUTPUT}))",
             [("add", "output.new"), ("remove", "output.old")],
         ),
     ],
@@ -99,7 +99,7 @@ def test_a_recorded_edit_is_shown(sk, body, expected):
 
 
 def test_a_recorded_edit_is_written_and_rolled_back_but_not_reverted(sk):
-    _, after = run_step(sk, f"draft.update(a, {GROW}); draft.set_output('new', {OUTPUT})")
+    _, after = run_step(sk, f"draft.update(a, {GROW}); draft.set_outputs(dict(new={OUTPUT}))")
     assert objects(after)["t.a"]["attributes"] == {"id": "2", "size": 2}
     assert list(json.loads(after)["outputs"]) == ["kept", "new", "old"]
     run = sk.one("history")["runs"][0]["run"]
@@ -108,7 +108,7 @@ def test_a_recorded_edit_is_written_and_rolled_back_but_not_reverted(sk):
 
 
 def test_an_output_of_format_3_can_be_edited(sk):
-    result, after = run_step(sk, f"draft.set_output('new', {OUTPUT})", corpus("v3-edge"))
+    result, after = run_step(sk, f"draft.set_outputs(dict(new={OUTPUT}))", corpus("v3-edge"))
     assert summary(result) == [("add", "output.new")]
     assert json.loads(after)["modules"][0]["outputs"]["new"]["value"] == "y"
 
@@ -119,8 +119,8 @@ def test_an_output_of_format_3_can_be_edited(sk):
     [
         ("unrecorded(edited('attributes', {'id': '1', 'size': 2}))", "was altered"),
         ("unrecorded(edited('dependencies', ['t.z']))", "the dependencies of"),
-        (f"draft.state.set_output('old', {OUTPUT})", "output.old was altered"),
-        ("draft.state.set_output('old', None)", "output.old was altered"),
+        (f"draft.state.set_outputs(dict(old={OUTPUT}))", "output.old was altered"),
+        ("draft.state.set_outputs(dict(old=None))", "output.old was altered"),
         (
             "draft.state.fields = with_field(draft.state.fields, 'lineage', 'x')",
             "the field lineage",

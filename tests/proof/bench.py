@@ -111,7 +111,10 @@ def costs_at(shell, size):
     shutil.copyfile(shell.folder / "terraform.tfstate", shell.folder / "after.json")
     yield "diff", median(shell, source, (STATEKIT, "diff", ".", "after.json"))
     yield "doctor", median(shell, source, (STATEKIT, "doctor"))
-    yield "upgrade", median(shell, old, (STATEKIT, "upgrade", "--to", "1.x", "--yes"))
+    yield (
+        "upgrade",
+        median(shell, old, (STATEKIT, "upgrade", "--to", "1.x", "--yes", "--no-verify")),
+    )
     member = "aws_iam_user.member"
     shell.playbook(
         *(
@@ -163,6 +166,54 @@ def long_values(shell):
     print(
         f"\n`diff --show-values` on twenty changed strings of 1 MB: {cost.cpu:.2f} s"
         f"{verdict('long values', cost.cpu <= 2)}"
+    )
+
+
+def large_steps_at(size):
+    """For each case, the earlier state, today's, and the step."""
+    restore = "restore: {address: t.a, from: earlier.json}"
+    for name, identifier in (("restore, no IDs", "none"), ("restore, one ID", "same")):
+        members = (instance(n, {"id": identifier, "n": str(n)}) for n in range(size))
+        others = (instance(n, {"id": identifier, "n": f"b{n}"}) for n in range(size))
+        newer = resource("t.b" if identifier == "none" else "u.b", *others)
+        yield name, state(resource("t.a", *members)), state(newer), restore
+    outputs = {f"old_{n}": {"value": n, "type": "number"} for n in range(size)}
+    move = "move: {from: 'output.old_*', to: 'output.new_*'}"
+    yield "move outputs", b"", state(outputs=outputs), move
+    tags = {f"k{n}": "old" for n in range(size // 5)}
+    values = {f"tags.{name}": "new" for name in tags}
+    step = f"set: {json.dumps({'address': 't.a', 'attributes': values})}"
+    yield "set, N/5 paths", b"", state(resource("t.a", instance(None, {"tags": tags}))), step
+
+
+def large_steps(shell):
+    print("\none step on N       500      5,000")
+    for cases in zip(large_steps_at(500), large_steps_at(5_000), strict=True):
+        costs = []
+        for _, earlier, today, step in cases:
+            shell.write("earlier.json", earlier)
+            shell.playbook(step)
+            costs.append(
+                median(shell, shell.write("today.json", today), (*APPLY, "--no-verify")).cpu
+            )
+        name, growth = cases[0][0], costs[1] / costs[0]
+        print(
+            f"{name:<16} {costs[0]:5.2f} s  {costs[1]:6.2f} s  x{growth:.1f}{verdict(name, growth <= 12)}"
+        )
+
+
+def long_document(shell):
+    for name, last in (("old.json", "Allow"), ("new.json", "Deny")):
+        rules = [
+            {"Sid": f"s{n}", "Effect": "Allow", "Resource": [f"r/{n}"] * 4} for n in range(50_000)
+        ]
+        policy = json.dumps({"Statement": [*rules, {"Effect": last}]})
+        shell.write(name, state(resource("t.a", instance(None, {"policy": policy}))))
+    shown = STATEKIT, "diff", "old.json", "new.json", "--show-values"
+    cost = middle(measure(shell, *shown) for _ in range(REPEATS))
+    print(
+        f"\n`diff --show-values` on one JSON string of {len(policy) / 1e6:.0f} MB: {cost.cpu:.2f} s"
+        f" {cost.megabytes:.0f} MB{verdict('long document', cost.cpu <= 2)}"
     )
 
 
@@ -252,7 +303,8 @@ def fleet_memory(shell):
 
 if __name__ == "__main__":
     sys.stdout.reconfigure(line_buffering=True)
-    for part in (beside_terraform, growth, set_values, long_values, fleet_memory, log, fleet):
+    one_state = beside_terraform, growth, set_values, large_steps, long_values, long_document
+    for part in (*one_state, fleet_memory, log, fleet):
         if part.__name__ in sys.argv or len(sys.argv) == 1:
             with tempfile.TemporaryDirectory() as scratch:
                 # Terraform is measured as its users run it.

@@ -88,7 +88,7 @@ def test_eight_writers_race_a_real_apply(sk, place_of, kind):
     def write(number):
         for step in range(rounds):
             old, new = (f"terraform_data.w[{number + 8 * n}]" for n in (step, step + 1))
-            sk("mv", old, new, "--yes", "--lock-timeout", "10m")
+            sk("mv", old, new, "--yes", "--no-verify", "--lock-timeout", "10m")
 
     with ThreadPoolExecutor(8) as pool:
         writers = pool.map(write, range(8))

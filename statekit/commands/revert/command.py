@@ -122,7 +122,7 @@ def _backward_moves(
     write: Write, follower: Follower, draft: Draft, drafts: dict[str, Draft]
 ) -> dict[Origin, Origin]:
     moves, problems = {}, Problems()
-    for change in (c for c in write.changes if c.action == "move" and not c.to_state):
+    for change in (c for c in write.net_changes if c.action == "move" and not c.to_state):
         with problems:
             now, then = follower.find(change.target or ""), parse_instance(change.source or "")
             if now:

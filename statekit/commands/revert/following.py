@@ -46,7 +46,7 @@ class Follower:
     def _trace(self, later: Event) -> None:
         run, arrivals = later.record.run, {}
         has_playbook = any(each.run == run for each in self.live.in_effect.playbooks)
-        for change in filter(_leaves_its_address, later.write.changes):
+        for change in filter(_leaves_its_address, later.write.net_changes):
             source, trip = change.source or change.address or "", _Trip(None, run, None)
             if not change.from_state:
                 first = None if source in self.vacated else source

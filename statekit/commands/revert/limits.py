@@ -11,7 +11,7 @@ def why_not_revertible(write: Write) -> str | None:
     """Completes the sentence "It ...". None if the write can be reverted."""
     if write.restored:
         return "replaced the whole state"
-    return next(filter(None, map(_obstacle, write.changes)), None)
+    return next(filter(None, map(_obstacle, write.net_changes)), None)
 
 
 def _obstacle(change: StoredChange) -> str | None:
