@@ -1,16 +1,27 @@
 """Reviewed, reversible surgery on Terraform and OpenTofu state. Only `__all__` is public."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from statekit.api import State, apply, backup, load, plan, rollback
-    from statekit.errors import Diagnostic, StatekitError
+    from statekit.api import Client, State, apply, backup, load, plan, rollback
+    from statekit.errors import (
+        Diagnostic,
+        LockedError,
+        PartlyDoneError,
+        RefusedError,
+        StatekitError,
+    )
     from statekit.results import AttributeChange, Change, Result, StateResult
 
 __all__ = [
     "AttributeChange",
     "Change",
+    "Client",
     "Diagnostic",
+    "LockedError",
+    "PartlyDoneError",
+    "RefusedError",
     "Result",
     "State",
     "StateResult",
@@ -25,8 +36,6 @@ __all__ = [
 
 def __getattr__(name: str) -> object:
     """Lazy, so that the command line does not pay for what it does not use."""
-    from importlib import import_module
-
     for module in ("errors", "results", "api") if name in __all__ else ():
         if module == "api":
             import_module("statekit.errors").refuse_windows()

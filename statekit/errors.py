@@ -4,7 +4,11 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Literal, Self
+from difflib import get_close_matches
+from typing import TYPE_CHECKING, Literal, Self
+
+if TYPE_CHECKING:
+    from statekit.results import Result
 
 Severity = Literal["error", "warning", "info"]
 
@@ -43,6 +47,7 @@ class StatekitError(Exception):
     """A refusal or a failure. `exit_code` is what the command line would exit with."""
 
     exit_code = 1
+    result: "Result"  # As far as the command got. Every error that a `Client` raises has one.
 
     def __init__(
         self,
@@ -66,6 +71,14 @@ class StatekitError(Exception):
         return "\n".join(map(str, self.diagnostics))
 
 
+class RefusedError(StatekitError):
+    """The command was refused, or failed, and no state was written."""
+
+
+class DeclinedError(RefusedError):
+    """The user said no, or could not be asked. This concerns the command, and no one state."""
+
+
 class LockedError(StatekitError):
     """Someone else holds the lock."""
 
@@ -73,8 +86,8 @@ class LockedError(StatekitError):
     holder_id: str | None = None
 
 
-class UnfinishedError(StatekitError):
-    """A run was interrupted while writing, so `recover` is needed."""
+class PartlyDoneError(StatekitError):
+    """Only some of the states were done, or a write was interrupted and needs `recover`."""
 
     exit_code = 4
 
@@ -122,8 +135,6 @@ def refuse_windows() -> None:
 
 
 def did_you_mean(word: str, choices: Iterable[str], most: int = 1) -> str | None:
-    from difflib import get_close_matches
-
     nearest = get_close_matches(word, list(choices), most, cutoff=0.55)
     return f"Did you mean {' or '.join(nearest)}?" if nearest else None
 

@@ -9,12 +9,15 @@ T = TypeVar("T", bound=Hashable)
 
 
 def without_cycles(
-    wishes: Mapping[T, Collection[T]], musts: Mapping[T, Collection[T]] | None = None
+    preferred: Mapping[T, Collection[T]], required: Mapping[T, Collection[T]] | None = None
 ) -> tuple[dict[T, set[T]], list[list[T]]]:
-    """Both map a node to those before it. Gives them merged, and the cycles for which one wish
-    was dropped. `musts` alone has none."""
-    musts = musts or {}
-    graph = {node: {*wishes.get(node, ()), *musts.get(node, ())} for node in {**wishes, **musts}}
+    """Both map a node to those before it. Gives them merged, and the cycles for which one preferred
+    edge was dropped. `required` alone has none."""
+    required = required or {}
+    graph = {
+        node: {*preferred.get(node, ()), *required.get(node, ())}
+        for node in {**preferred, **required}
+    }
     cycles: list[list[T]] = []
     while True:
         try:
@@ -22,5 +25,7 @@ def without_cycles(
             return graph, cycles
         except CycleError as error:
             cycles.append(error.args[1])
-            earlier, node = next(p for p in pairwise(cycles[-1]) if p[0] not in musts.get(p[1], ()))
+            earlier, node = next(
+                p for p in pairwise(cycles[-1]) if p[0] not in required.get(p[1], ())
+            )
             graph[node].remove(earlier)

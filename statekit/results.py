@@ -52,6 +52,11 @@ class StateResult:
     verdict: Verdict | None = None  # None for a state that had nothing to prove.
     changes_left: int | None = None  # How many changes the real plan shows, if one was run.
 
+    @property
+    def details(self) -> Mapping[str, Any]:
+        """The fields that a command which reads adds to the state's JSON object."""
+        return {}
+
 
 class Compared(StateResult):
     """These only shape the text, so they are no fields of the public result."""
@@ -63,7 +68,7 @@ class Compared(StateResult):
 
 @dataclass(slots=True)
 class Listing(Compared):
-    """The result of a command that reads: `details` joins the state's JSON object."""
+    """The result of a command that reads."""
 
     details: dict[str, Any] = field(default_factory=dict)
     lists_changes: bool = False  # For a log, whose text otherwise only counts them.
@@ -78,6 +83,7 @@ class Result:
     diagnostics: list[Diagnostic] = field(default_factory=list)
     exit_code: int = 0
     verdict: Verdict | None = None  # The weakest of its states'. None if the command only reads.
+    details: dict[str, Any] = field(default_factory=dict)  # What the command adds to the JSON.
 
     @property
     def changed(self) -> bool:

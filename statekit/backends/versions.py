@@ -5,7 +5,7 @@ from itertools import islice
 from typing import NamedTuple, Protocol
 
 from statekit.errors import StatekitError, some
-from statekit.parallel import Workers
+from statekit.workers import Workers
 
 LONGEST_GAP = 100  # Versions that go by serial are found by asking for each, until so many fail.
 

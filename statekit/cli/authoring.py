@@ -2,7 +2,7 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from statekit.cli.console import Console
 from statekit.cli.options import (
@@ -14,21 +14,18 @@ from statekit.cli.options import (
     Texts,
     Yes,
     argument,
+    assignments,
     flag,
 )
 from statekit.cli.report import write
-from statekit.errors import StatekitError, did_you_mean, plural
+from statekit.errors import plural
 from statekit.results import Result
-from statekit.views.style import Pen
 from statekit.views.table import table_lines
-
-if TYPE_CHECKING:
-    from statekit.commands.convert.files import Conversion
 
 
 def _print_playbook(console: Console, text: str, result: Result) -> int:
     if console.format == Format.json:
-        return console.report(result, playbook=text)
+        return console.report(result)
     sys.stdout.write(text)
     console.warn_of(result, "error", "warning", "info")
     return result.exit_code
@@ -57,19 +54,16 @@ def suggest(
 
     Example: statekit suggest --into ../network --into ../data > split.yaml
     """
-    from statekit.commands.suggest.command import SuggestOptions, suggest
-    from statekit.commands.suggest.plan_file import suggest_from_file
-    from statekit.playbook.loader import read_assignments
-    from statekit.verify.scratch_workspace import TerraformOptions
-
-    identities = read_assignments(identity or (), "--identity")
-    if plan_json and into:
-        raise StatekitError("--into takes plans of its own", "Leave out --plan-json.")
-    if plan_json:
-        return _print_playbook(console, *suggest_from_file(plan_json, identities))
-    options = SuggestOptions(TerraformOptions(dir, tf_arg or ()), identities, into or ())
-    selection = states.selection([str(dir)] if dir and not states.selection().is_given else None)
-    return _print_playbook(console, *suggest(console.services(states), selection, options))
+    result = console.client(states.jobs).suggest(
+        states.named(),
+        into=into or (),
+        dir=dir,
+        tf_arg=tf_arg or (),
+        plan_json=plan_json,
+        identity=assignments(identity, "--identity"),
+        **states.keywords(),
+    )
+    return _print_playbook(console, result.details["playbook"], result)
 
 
 def playbooks(
@@ -80,22 +74,12 @@ def playbooks(
 
     Example: statekit playbooks count-to-for-each > rekey.yaml
     """
-    from statekit.playbook.loader import read_ready, ready_playbooks, to_playbook
-
-    ready = ready_playbooks()
+    result = console.client().playbooks(name)
     if name is not None:
-        if name not in ready:
-            hint = did_you_mean(name, ready) or "`statekit playbooks` lists them."
-            raise StatekitError(f"there is no ready playbook {name}", hint)
-        return _print_playbook(console, ready[name], Result())
-    rows: list[dict[str, object]] = []
-    for each in ready:
-        document = read_ready(each)
-        variables = sorted(to_playbook(document).variables_used() or ())
-        rows.append({"name": each, "vars": variables, "description": document.data["name"]})
+        return _print_playbook(console, result.details["playbook"], result)
     if console.format == Format.json:
-        return console.report(Result(), playbooks=rows)
-    write(table_lines(rows, console.text.pen(sys.stdout)), sys.stdout)
+        return console.report(result)
+    write(table_lines(result.details["playbooks"], console.text.pen(sys.stdout)), sys.stdout)
     return 0
 
 
@@ -111,15 +95,11 @@ def tfmigrate(
 
     Example: statekit convert tfmigrate tfmigrate/ --out migrations/
     """
-    from statekit.commands.convert.tfmigrate import convert
-
-    conversion = convert(path, out)
-    if out:
-        conversion.write()
-    elif console.format != Format.json:
-        text = "---\n".join(file.content for file in conversion.files)
-        return _print_playbook(console, text, Result(diagnostics=conversion.notes))
-    return _report_files(console, conversion, is_written=out is not None)
+    result = console.client().convert_tfmigrate(path, out=out)
+    if out or console.format == Format.json:
+        return _report_files(console, result, is_written=out is not None)
+    text = "---\n".join(file["content"] for file in result.details["files"])
+    return _print_playbook(console, text, result)
 
 
 def terragrunt(
@@ -135,33 +115,11 @@ def terragrunt(
 
     Example: statekit convert terragrunt live/ --shared common.tfvars
     """
-    from statekit.commands.convert.terragrunt import convert
-
-    conversion = convert(path, shared or ())
-    if console.format != Format.json or not (yes or dry_run):
-        stream = sys.stderr if console.format == Format.json else sys.stdout
-        pen, colours = Pen.for_stream(stream), {"+": "green", "-": "red", "@": "dim"}
-        write((pen(line.expandtabs(), colours.get(line[:1])) for line in conversion.diff()), stream)
-        console.warn(conversion.notes)
-    if conversion.files and not dry_run:
-        if not (
-            yes or console.ask(f"{path}:", f"{plural(len(conversion.files), 'file')} to write.")
-        ):
-            raise StatekitError("cancelled, and nothing was changed")
-        conversion.write()
-    return _report_files(console, conversion, is_written=not dry_run)
+    result = console.client(yes=yes).convert_terragrunt(path, shared=shared or (), dry_run=dry_run)
+    return _report_files(console, result, is_written=not dry_run)
 
 
-def _report_files(console: Console, conversion: "Conversion", *, is_written: bool) -> int:
-    files = [
-        {
-            "path": str(file.path),
-            "source": str(file.source),
-            "content": file.content,
-            "written": is_written,
-        }
-        for file in conversion.files
-    ]
+def _report_files(console: Console, result: Result, *, is_written: bool) -> int:
     console.has_lasting_effect = is_written
-    closing = f"{'Wrote' if is_written else 'Would write'} {plural(len(files), 'file')}."
-    return console.report(Result(diagnostics=conversion.notes), [closing], files=files)
+    files = plural(len(result.details["files"]), "file")
+    return console.report(result, [f"{'Wrote' if is_written else 'Would write'} {files}."])

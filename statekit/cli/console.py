@@ -1,19 +1,22 @@
 """One command's dealings with its user: results on standard output, all else on standard error."""
 
+import shlex
 import sys
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from statekit.cli.options import Common, Format, States, Texts, Writing
-from statekit.cli.progress import Meter
+from statekit.cli.options import Common, Format, Locking
 from statekit.cli.report import Report, write
 from statekit.cli.streams import is_closed_pipe, output_failure
-from statekit.errors import Diagnostic, StatekitError, warning
+from statekit.errors import DeclinedError, Diagnostic, StatekitError, warning
 from statekit.results import Result
+from statekit.views.diagnostics import diagnostic_lines
 from statekit.views.style import Pen
+from statekit.views.totals import closing, what_is_asked
+from statekit.views.verdict import verdict_lines
 
 if TYPE_CHECKING:
-    from statekit.transaction.context import Run, Services, WriteOptions
+    from statekit.cli.client import TerminalClient
 
 _ONLY_FOR = {Format.hcl: "plan", Format.mermaid: "graph", Format.dot: "graph"}
 _QUESTION = "Go ahead? Only `yes` is accepted: "
@@ -38,39 +41,19 @@ class Console:
             problem = f"only `{owner}` has --format {self.format}"
             raise StatekitError(problem, "Use text, json or markdown.")
 
-    def services(self, states: States | None = None, *, yes: bool = False) -> "Services":
-        from statekit.locate.locator import Locator, open_store
-        from statekit.parallel import Workers
-        from statekit.transaction.context import Services
+    def client(self, jobs: int = 8, *, yes: bool = False) -> "TerminalClient":
+        from statekit.cli.client import TerminalClient
 
-        meter = Meter()
-        return Services(
-            Locator(open_store(self.options.store), self.options.binary),
-            Workers((states or States()).jobs, meter.update, meter.announce),
-            lambda result: self._confirm(result, yes),
-        )
+        return TerminalClient(self, jobs, yes=yes)
 
-    def start(
-        self, states: States, writing: Writing, *, dry_run: bool = False, tags: Texts = None
-    ) -> tuple["Services", "WriteOptions", "Run"]:
+    def writer(
+        self, jobs: int = 8, *, yes: bool = False, dry_run: bool = False
+    ) -> "TerminalClient":
         """For a command that locks a state or files a record."""
-        from statekit.transaction.context import Run, WriteOptions
-
         self.has_lasting_effect, self._is_plan = not dry_run, dry_run
-        options = WriteOptions(
-            dry_run,
-            writing.lock_timeout or 0,
-            writing.allow_unlocked,
-            writing.during_freeze,
-            writing.keep_going,
-            accepts_read_only=self.command == "plan",
-        )
-        return self.services(states, yes=writing.yes), options, Run(self.command, tags or ())
+        return self.client(jobs, yes=yes)
 
-    def _confirm(self, result: Result, is_approved: bool) -> bool:
-        from statekit.views.totals import closing, what_is_asked
-        from statekit.views.verdict import verdict_lines
-
+    def confirm(self, result: Result, *, is_approved: bool) -> bool:
         stream = sys.stdout if self.format == Format.text else sys.stderr
         if not is_approved or (self.format == Format.text and result.changed):
             self.text.show_states(result, stream)
@@ -81,8 +64,6 @@ class Console:
         return is_approved or self.ask(*what_is_asked(result))
 
     def ask(self, subject: str, totals: str) -> bool:
-        from statekit.transaction.context import DeclinedError
-
         if not _can_ask():
             raise DeclinedError(
                 "there is no terminal to ask on, so nothing was changed", "Pass --yes to go ahead."
@@ -107,8 +88,6 @@ class Console:
 
     def offer_editor(self, errors: Sequence[Diagnostic]) -> bool:
         """Whether the user wants to correct what was refused."""
-        from statekit.views.diagnostics import diagnostic_lines
-
         if not _can_ask():
             return False
         write(diagnostic_lines(errors, self.text.pen(sys.stderr)), sys.stderr)
@@ -125,13 +104,12 @@ class Console:
             self.warn((f for f in state.findings if f.severity in severities), state.location)
         self.warn(found for found in result.diagnostics if found.severity in severities)
 
-    def report(self, result: Result, closing: Sequence[str | None] = (), **extra: object) -> int:
-        """`extra` joins the JSON envelope."""
-        lines, self._run = [line for line in closing if line], result.run
+    def report(self, result: Result, ending: Sequence[str | None] = ()) -> int:
+        lines, self._run = [line for line in ending if line], result.run
         if self.format == Format.json:
             from statekit.views.envelope import to_json
 
-            write([to_json(result, **extra)], sys.stdout)
+            write([to_json(result)], sys.stdout)
         elif self.format == Format.markdown:
             from statekit.views.markdown import to_markdown
 
@@ -142,28 +120,23 @@ class Console:
         self.warn_of(result, "error")
         return result.exit_code
 
-    def report_write(self, options: "WriteOptions", result: Result, detailed: bool = False) -> int:
-        from statekit.views.totals import closing
-        from statekit.views.verdict import verdict_lines
-
-        verb = "Plan" if options.dry_run else "Done"
-        lines = [closing(result, verb, is_done=not options.dry_run), *verdict_lines(result)]
+    def report_write(self, result: Result, locking: Locking, *, detailed: bool = False) -> int:
+        verb = "Plan" if self._is_plan else "Done"
+        lines = [closing(result, verb, is_done=not self._is_plan), *verdict_lines(result)]
         if result.run and result.changed:
-            lines.append(f"To undo: {self.rollback_command(options, result.run)}")
+            lines.append(f"To undo: {self.rollback_command(result.run, locking)}")
         code = self.report(result, lines)
         return code or (2 if detailed and result.changed else 0)
 
-    def rollback_command(self, options: "WriteOptions", run: str) -> str:
-        import shlex
-
+    def rollback_command(self, run: str, locking: Locking) -> str:
         from statekit.backends.kinds import without_secret_options
 
         words = ["statekit", "rollback", run]
         words += (
             ["--store", without_secret_options(self.options.store)] if self.options.store else []
         )
-        words += ["--allow-unlocked"] * options.allow_unlocked
-        return shlex.join(words + ["--during-freeze"] * options.during_freeze)
+        words += ["--allow-unlocked"] * locking.allow_unlocked
+        return shlex.join(words + ["--during-freeze"] * locking.during_freeze)
 
     def exit_code(self, code: int) -> int:
         """1 says that nothing was written, so lost output never gives it after a write."""

@@ -3,14 +3,14 @@
 import sys
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from statekit.cli.console import Console
 from statekit.cli.options import (
     AllowPlaintext,
     Detailed,
-    DryRun,
     Format,
+    Locking,
     Showing,
     States,
     Tags,
@@ -19,48 +19,20 @@ from statekit.cli.options import (
     VerifyingReaders,
     Writing,
     argument,
+    assignments,
     flag,
+    keywords,
 )
 from statekit.cli.report import write
-from statekit.errors import StatekitError
+from statekit.results import Result
+from statekit.views.style import printable
+from statekit.views.verdict import verdict_lines
 
 if TYPE_CHECKING:
-    from statekit.migrate.request import BoundRequest, Request
-    from statekit.results import Result
-    from statekit.transaction.context import Run, Services
+    from statekit.client.client import Client
 
 _PLAYBOOK = "A file, a folder of them, or a ready playbook's name."
 Again = Annotated[bool, flag("--again", "Run it even if history says that it was applied.")]
-
-
-def _request(
-    name: str,
-    variables: Variables,
-    again: bool,
-    verifying: VerifyingReaders,
-    showing: Showing,
-    allow_plaintext: bool,
-) -> "Request":
-    from statekit.migrate.request import Request
-    from statekit.playbook.loader import load_playbooks
-
-    playbooks, series = load_playbooks(name)
-    return Request(
-        playbooks,
-        series,
-        variables.read(),
-        again,
-        verifying.verify_options(),
-        showing.values(),
-        allow_plaintext,
-    )
-
-
-def _bound(services: "Services", run: "Run", request: "Request", states: States) -> "BoundRequest":
-    from statekit.migrate.request import BoundRequest
-
-    targets = services.unsharded_targets(states.selection(), run.notes)
-    return BoundRequest(services.locator, request, targets, states.shard)
 
 
 def plan(
@@ -84,33 +56,25 @@ def plan(
 
     Example: statekit plan rekey.yaml --state envs/prod
     """
-    from statekit.migrate.playbook_run import run_request
-
-    request = _request(playbook, variables, again, verifying, showing, allow_plaintext)
-    if out and console.format == Format.hcl:
-        raise StatekitError("--out does not go with --format hcl", "Redirect the output instead.")
-    services, options, run = console.start(states, Writing(keep_going=keep_going), dry_run=True)
-    bound = _bound(services, run, request, states)
-    if console.format == Format.hcl:
-        from statekit.migrate.export import export_blocks
-
-        result, blocks = export_blocks(services, options, run, bound)
-        return _print_blocks(console, result, blocks, detailed_exitcode)
-    if out:
-        from statekit.migrate.saved_plan import plan_and_save
-
-        result = plan_and_save(services, options, run, bound, out)
-    else:
-        result = run_request(services, options, run, bound)
-    return console.report_write(options, result, detailed_exitcode)
+    is_hcl = console.format == Format.hcl
+    result = console.writer(states.jobs, dry_run=True).plan(
+        playbook,
+        states.named(),
+        variables=variables.read(),
+        again=again,
+        out=out,
+        format="hcl" if is_hcl else None,
+        allow_plaintext=allow_plaintext,
+        keep_going=keep_going,
+        **keywords(states, verifying, showing),
+    )
+    if is_hcl:
+        return _print_blocks(console, result, detailed_exitcode)
+    return console.report_write(result, Locking(), detailed=detailed_exitcode)
 
 
-def _print_blocks(
-    console: Console, result: "Result", blocks: dict[str, list[str]], detailed: bool
-) -> int:
-    from statekit.views.style import printable
-    from statekit.views.verdict import verdict_lines
-
+def _print_blocks(console: Console, result: Result, detailed: bool) -> int:
+    blocks = result.details["blocks"]
     for state in result.states:
         if blocks.get(state.location):
             write([f"# {printable(state.location)}", *blocks[state.location]], sys.stdout)
@@ -134,7 +98,6 @@ def apply(
     ] = False,
     allow_plaintext: AllowPlaintext = False,
     tag: Tags = None,
-    dry_run: DryRun = False,
 ) -> int:
     """Show a playbook's changes, ask, and write them.
 
@@ -142,68 +105,32 @@ def apply(
 
     Example: statekit apply rekey.yaml --state envs/prod
     """
-    from statekit.migrate.playbook_run import run_request
-
-    if (playbook is None) == (plan is None):
-        raise StatekitError("apply takes either a playbook or --plan FILE", "Give one of them.")
-    services, options, run = console.start(states, writing, dry_run=dry_run, tags=tag)
-    if plan:
-        from statekit.migrate.saved_plan import apply_saved
-
-        if variables != Variables() or states != States(jobs=states.jobs) or again or mark_applied:
-            raise StatekitError(
-                "a saved plan already fixes its states and variables",
-                "Leave those flags out, or plan again with them.",
-            )
-        result = apply_saved(
-            services,
-            options,
-            run,
-            plan,
-            verifying.verify_options(),
-            showing.values(),
-            allow_plaintext=allow_plaintext,
-        )
-        return console.report_write(options, result)
-    request = _request(playbook or "", variables, again, verifying, showing, allow_plaintext)
-    bound = _bound(services, run, request, states)
-    if mark_applied:
-        if verifying.verify:
-            hint = "Mark the playbook first. `plan --verify` then checks the state."
-            raise StatekitError("--mark-applied runs no plan, so it cannot take --verify", hint)
-        from statekit.migrate import marking
-
-        return console.report(marking.mark_applied(services, run, bound, dry_run=dry_run))
-    return console.report_write(options, run_request(services, options, run, bound))
+    result = console.writer(states.jobs, yes=writing.yes, dry_run=writing.dry_run).apply(
+        playbook,
+        states.named(),
+        variables=variables.read(),
+        again=again,
+        plan=plan,
+        mark_applied=mark_applied,
+        allow_plaintext=allow_plaintext,
+        tag=tag or (),
+        **keywords(states, writing, verifying, showing),
+    )
+    return console.report(result) if mark_applied else console.report_write(result, writing)
 
 
 @dataclass(frozen=True)
 class OneStep(States, Writing, VerifyingReaders):
     """What each command that runs a single step takes."""
 
-    dry_run: DryRun = False
     detailed_exitcode: Detailed = False
     tag: Tags = None
 
-    def run(
-        self,
-        console: Console,
-        kind: str,
-        fields: dict[str, Any],
-        showing: Showing | None = None,
-        *,
-        allow_plaintext: bool = False,
-    ) -> int:
-        from statekit.migrate.playbook_run import run_request
-        from statekit.migrate.request import Request
-        from statekit.playbook.model import Playbook
+    def client(self, console: Console) -> "Client":
+        return console.writer(self.jobs, yes=self.yes, dry_run=self.dry_run)
 
-        playbooks, values = [Playbook.of_command(kind, fields)], (showing or Showing()).values()
-        verification = self.verify_options(is_repair=kind in ("restore", "untaint"))
-        request = Request(playbooks, None, {}, False, verification, values, allow_plaintext)
-        services, options, run = console.start(self, self, dry_run=self.dry_run, tags=self.tag)
-        result = run_request(services, options, run, _bound(services, run, request, self))
-        return console.report_write(options, result, self.detailed_exitcode and self.dry_run)
+    def report(self, console: Console, result: Result) -> int:
+        return console.report_write(result, self, detailed=self.detailed_exitcode and self.dry_run)
 
 
 def mv(
@@ -221,16 +148,16 @@ def mv(
 
     Example: statekit mv 'aws_iam_user.team[0]' 'aws_iam_user.team["ops"]'
     """
-    if create and into is None:
-        raise StatekitError("--create goes with --into", "Name the state that receives.")
-    if into == "":
-        raise StatekitError("--into is empty", "Check for a variable that is not set.")
-    return step.run(
-        console,
-        "move",
-        {"from": source, "to": target, "into": into, "create": str(create)},
+    result = step.client(console).mv(
+        source,
+        target,
+        step.named(),
+        into=into,
+        create=create,
         allow_plaintext=allow_plaintext,
+        **step.keywords(),
     )
+    return step.report(console, result)
 
 
 def rm(
@@ -244,7 +171,8 @@ def rm(
 
     Example: statekit rm 'aws_route53_record.legacy_*' --dry-run
     """
-    return step.run(console, "remove", {"address": patterns})
+    result = step.client(console).rm(patterns, step.named(), **step.keywords())
+    return step.report(console, result)
 
 
 def restore(
@@ -267,14 +195,17 @@ def restore(
 
     Example: statekit restore module.db --from @40
     """
-    flags = {"replace": str(replace), "other_lineage": str(other_lineage)}
-    return step.run(
-        console,
-        "restore",
-        {"address": patterns, "from": source, **flags},
-        showing,
+    result = step.client(console).restore(
+        patterns,
+        step.named(),
+        source=source,
+        replace=replace,
+        other_lineage=other_lineage,
         allow_plaintext=allow_plaintext,
+        **showing.keywords(),
+        **step.keywords(),
     )
+    return step.report(console, result)
 
 
 def untaint(
@@ -286,7 +217,8 @@ def untaint(
 
     Example: statekit untaint 'aws_instance.web[*]'
     """
-    return step.run(console, "untaint", {"address": patterns})
+    result = step.client(console).untaint(patterns, step.named(), **step.keywords())
+    return step.report(console, result)
 
 
 def replace_provider(
@@ -309,8 +241,10 @@ def replace_provider(
 
     Example: statekit replace-provider hashicorp/github integrations/github
     """
-    fields = {"from": source, "to": target, "only": only, "alias": alias, "module": module}
-    return step.run(console, "replace_provider", fields)
+    result = step.client(console).replace_provider(
+        source, target, step.named(), only=only or (), alias=alias, module=module, **step.keywords()
+    )
+    return step.report(console, result)
 
 
 def upgrade(
@@ -329,10 +263,10 @@ def upgrade(
 
     Example: statekit upgrade --to 1.x --dir . --binary terraform
     """
-    from statekit.playbook.loader import read_assignments
-
-    providers = read_assignments(provider or (), "--provider")
-    return step.run(console, "upgrade", {"to": to, "providers": providers})
+    result = step.client(console).upgrade(
+        step.named(), to=to, provider=assignments(provider, "--provider"), **step.keywords()
+    )
+    return step.report(console, result)
 
 
 def downgrade(
@@ -348,4 +282,5 @@ def downgrade(
 
     Example: statekit downgrade --to 0.12
     """
-    return step.run(console, "downgrade", {"to": to})
+    result = step.client(console).downgrade(step.named(), to=to, **step.keywords())
+    return step.report(console, result)

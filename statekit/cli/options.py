@@ -8,21 +8,15 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
 from statekit.errors import StatekitError
 
-if TYPE_CHECKING:
-    from statekit.commands.search import Search
-    from statekit.diff.secrets import Values
-    from statekit.locate.targets import Selection
-    from statekit.verify.options import VerifyOptions
-    from statekit.verify.scratch_workspace import TerraformOptions
-
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+_OWN = ("state", "jobs", "yes", "detailed_exitcode", "no_verify", "verify_scope")
 _SPAN = r"([0-9]{1,9}(?:\.[0-9]+)?)(ms|[smhdw])"
 
 
@@ -34,17 +28,22 @@ def parse_duration(text: str) -> float:
     return sum(float(number) * _UNITS[unit] for number, unit in re.findall(_SPAN, text))
 
 
-def parse_time(text: str) -> str:
+def parse_time(text: str) -> datetime:
     """A date or a time, in UTC unless it says otherwise, or a duration before now."""
-    from statekit.backends.lock import timestamp
-
     try:
         if re.fullmatch(f"(?:{_SPAN})+", text):
-            return timestamp(datetime.now(UTC) - timedelta(seconds=parse_duration(text)))
+            return datetime.now(UTC) - timedelta(seconds=parse_duration(text))
         time = datetime.fromisoformat(text)
-        return timestamp(time.replace(tzinfo=time.tzinfo or UTC))
+        return time.replace(tzinfo=time.tzinfo or UTC).astimezone(UTC)
     except (ValueError, OverflowError):
         raise typer.BadParameter("write a date such as 2026-03-01, or an age such as 7d") from None
+
+
+def assignments(given: list[str] | None, name: str) -> dict[str, str]:
+    pairs = [assignment.partition("=") for assignment in given or ()]
+    if not all(key and equals for key, equals, _ in pairs):
+        raise StatekitError(f"{name} takes NAME=VALUE", "Put an = between the two.")
+    return {key: value for key, _, value in pairs}
 
 
 def flag(name: str, text: str, *aliases: str, metavar: str | None = None, **more: Any) -> Any:
@@ -93,6 +92,19 @@ LockTimeout = Annotated[
 ]
 
 
+class Flags:
+    """A group of flags that the client takes as keywords of the same names."""
+
+    def keywords(self) -> dict[str, Any]:
+        """Without those that are not set, and those that only the command line has."""
+        given = vars(self).items()
+        return {name: value for name, value in given if value is not None and name not in _OWN}
+
+
+def keywords(*groups: Flags) -> dict[str, Any]:
+    return {name: value for group in groups for name, value in group.keywords().items()}
+
+
 @dataclass(frozen=True)
 class Common:
     """What every command takes."""
@@ -120,7 +132,7 @@ class Common:
 
 
 @dataclass(frozen=True)
-class States:
+class States(Flags):
     """Which states to work on."""
 
     state: Annotated[
@@ -136,28 +148,25 @@ class States:
     shard: Annotated[str | None, flag("--shard", "Only part I of N.", metavar="I/N")] = None
     jobs: Jobs = 8
 
-    def selection(self, arguments: Texts = None) -> "Selection":
-        from statekit.locate.targets import Selection
-
-        return Selection(
-            [*(arguments or ()), *(self.state or ())],
-            self.recursive,
-            self.include or (),
-            self.exclude or (),
-            self.fleet,
-            self.wave or (),
-            self.shard,
-        )
+    def named(self, arguments: Texts = None) -> list[str]:
+        return [*(arguments or ()), *(self.state or ())]
 
 
 @dataclass(frozen=True)
-class Writing:
+class Locking(Flags):
     """How to go about a write."""
 
     yes: Yes = False
     lock_timeout: LockTimeout = None
     allow_unlocked: AllowUnlocked = False
     during_freeze: DuringFreeze = False
+    dry_run: DryRun = False
+
+
+@dataclass(frozen=True)
+class Writing(Locking):
+    """How to go about a write of one state or many."""
+
     keep_going: Annotated[bool, flag("--keep-going", "Go on when another state fails.")] = False
 
 
@@ -173,7 +182,7 @@ class Variables:
     def read(self) -> dict[str, Any]:
         from statekit.playbook.loader import read_variables
 
-        return read_variables(self.var or (), self.var_file or ())
+        return read_variables(self.var_file or ()) | assignments(self.var, "--var")
 
 
 Folder = Annotated[
@@ -186,7 +195,7 @@ Arguments = Annotated[
 
 
 @dataclass(frozen=True)
-class Terraform:
+class Terraform(Flags):
     """How to run Terraform."""
 
     dir: Folder = None
@@ -194,11 +203,6 @@ class Terraform:
     schemas: Annotated[
         Path | None, flag("--schemas", "The output of `providers schema -json`.", metavar="FILE")
     ] = None
-
-    def terraform_options(self) -> "TerraformOptions":
-        from statekit.verify.scratch_workspace import TerraformOptions
-
-        return TerraformOptions(self.dir, self.tf_arg or (), self.schemas)
 
 
 @dataclass(frozen=True)
@@ -220,28 +224,14 @@ class Verifying(Terraform):
         Path | None, flag("--verify-out", "Require that plan, and save its text.", metavar="FILE")
     ] = None
 
-    def _readers(self) -> list[str]:
-        return []
-
-    def verify_options(self, *, is_repair: bool = False) -> "VerifyOptions":
-        from statekit.address.pattern import parse_pattern
-        from statekit.playbook.model import Allowance
-        from statekit.verify.options import Level, VerifyOptions
-
-        is_asked = bool(self.verify or self.verify_scope or self.verify_out or self._readers())
+    def keywords(self) -> dict[str, Any]:
+        is_asked = self.verify or self.verify_scope
         if is_asked and self.no_verify:
             raise StatekitError(
                 "--no-verify does not go with a flag that asks for a real plan", "Leave one out."
             )
-        if is_asked or self.no_verify:
-            level = Level(self.verify_scope or "all") if is_asked else Level.NONE
-        else:
-            level = Level.unless_asked(is_repair=is_repair)
-        patterns = [parse_pattern(text, bare_keys=True) for text in self.verify_allow or ()]
-        allowances = [Allowance(p, action) for p in patterns for action in ("update", "create")]
-        return VerifyOptions(
-            self.terraform_options(), level, self.verify_out, self._readers(), allowances
-        )
+        level = (self.verify_scope or Scope.all).value if is_asked else None
+        return super().keywords() | {"verify": False if self.no_verify else level}
 
 
 @dataclass(frozen=True)
@@ -252,12 +242,9 @@ class VerifyingReaders(Verifying):
         Texts, flag("--reader", "Also verify this root, which reads the state.", metavar="FOLDER")
     ] = None
 
-    def _readers(self) -> list[str]:
-        return self.reader or []
-
 
 @dataclass(frozen=True)
-class Searching:
+class Searching(Flags):
     """Which objects to find."""
 
     id: Annotated[Texts, flag("--id", "Only objects with this ID. May repeat.", metavar="ID")] = (
@@ -271,29 +258,21 @@ class Searching:
         str | None, flag("--provider", "Only this provider's, such as aws.", metavar="SOURCE")
     ] = None
 
-    def search(self) -> "Search":
-        from statekit.commands.search import Search
-
-        return Search.of(self.id or (), self.where, self.provider)
-
 
 ShowSecrets = Annotated[bool, flag("--show-secrets", "Show values, secrets too.")]
 
 
 @dataclass(frozen=True)
-class Showing:
+class Showing(Flags):
     """How much of each value to show."""
 
     show_values: Annotated[bool, flag("--show-values", "Show values, with secrets masked.")] = False
     show_secrets: ShowSecrets = False
 
-    def values(self) -> "Values":
-        from statekit.diff.secrets import Values
 
-        return (
-            Values.PLAIN
-            if self.show_secrets
-            else Values.MASKED
-            if self.show_values
-            else Values.HIDDEN
-        )
+@dataclass(frozen=True)
+class Permissions(Flags):
+    """What a command that replaces a state whole may be allowed. --force differs by command."""
+
+    forget: Annotated[bool, flag("--forget", "Even if that forgets live objects.")] = False
+    other_lineage: Annotated[bool, flag("--other-lineage", "Even over a different state.")] = False

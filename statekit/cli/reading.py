@@ -1,6 +1,7 @@
 """The commands that read a state and say something about it."""
 
 import sys
+from datetime import datetime
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -24,16 +25,18 @@ from statekit.cli.options import (
     Terraform,
     Texts,
     Variables,
-    Writing,
     Yes,
     argument,
     flag,
+    keywords,
     parse_time,
 )
 from statekit.cli.report import write
 from statekit.errors import note, plural
-from statekit.results import Listing, Result, StateResult
+from statekit.results import Listing
+from statekit.views.graph import dot_lines, graph_lines, mermaid_lines, whole_graph
 from statekit.views.style import Pen, printable
+from statekit.views.totals import closing
 
 
 def list_(
@@ -49,14 +52,11 @@ def list_(
 
     Example: statekit list envs/prod --match '**.aws_subnet.*'
     """
-    from statekit.commands.list_addresses import list_addresses
-
     refuse_addresses_as_states(locations or ())
-    search = searching.search()
-    result = list_addresses(
-        console.services(states), states.selection(locations), match or (), search
+    result = console.client(states.jobs).list(
+        states.named(locations), match=match or (), **keywords(states, searching)
     )
-    if search and console.format == Format.text:
+    if searching.keywords() and console.format == Format.text:
         found = (state for state in result.states if isinstance(state, Listing))
         hits = ((each.location, address) for each in found for address in each.details["addresses"])
         write((f"{printable(location)}  {address}" for location, address in hits), sys.stdout)
@@ -87,13 +87,11 @@ def show(
 
     Example: statekit show 'module.network.aws_subnet.private[0]'
     """
-    from statekit.commands.show import show
-
-    services, search = console.services(states), searching.search()
-    console.text.shows_only_hits = bool(search)
-    return console.report(
-        show(services, states.selection(), address, search, with_secrets=show_secrets)
+    console.text.shows_only_hits = bool(searching.keywords())
+    result = console.client(states.jobs).show(
+        address, states.named(), show_secrets=show_secrets, **keywords(states, searching)
     )
+    return console.report(result)
 
 
 def log(
@@ -104,7 +102,7 @@ def log(
         str | None, argument("[PATTERN]", "Only the writes that touched this, with their changes.")
     ] = None,
     since: Annotated[
-        str | None,
+        datetime | None,
         flag("--since", "From a date, or an age such as 7d.", metavar="WHEN", parser=parse_time),
     ] = None,
     limit: Limit = None,
@@ -115,10 +113,10 @@ def log(
 
     Example: statekit log module.db --since 7d
     """
-    from statekit.commands.log.command import LogOptions, log
-
-    options = LogOptions(pattern, since or "", limit, showing.values())
-    return console.report(log(console.services(states), states.selection(), options))
+    result = console.client(states.jobs).log(
+        pattern, states.named(), since=since, limit=limit, **keywords(states, showing)
+    )
+    return console.report(result)
 
 
 def pull(
@@ -133,16 +131,14 @@ def pull(
 
     Example: statekit pull envs/prod -o prod.tfstate
     """
-    from statekit.commands.pull import pull
-
-    location, data = pull(console.services(states), states.selection(locations), output)
+    result = console.client(states.jobs).pull(
+        states.named(locations), output=output, **states.keywords()
+    )
     if output:
-        return console.report(
-            Result([StateResult(location, findings=[note(f"saved as {output}")])])
-        )
-    sys.stdout.buffer.write(data)
+        return console.report(result)
+    sys.stdout.buffer.write(result.details["content"])
     sys.stdout.buffer.flush()
-    console.warn([note(f"read {location}")])
+    console.warn([note(f"read {result.states[0].location}")])
     return 0
 
 
@@ -166,12 +162,10 @@ def diff(
 
     Example: statekit diff @41 envs/prod
     """
-    from statekit.commands.diff import DiffOptions, diff
-    from statekit.views.totals import closing
-
-    states = States(state, recursive, include, exclude, jobs=jobs)
-    options = DiffOptions(showing.values(), everything)
-    result = diff(console.services(states), states.selection(places), options)
+    states = States(state, recursive, include, exclude)
+    result = console.client(jobs).diff(
+        *states.named(places), all=everything, **keywords(states, showing)
+    )
     lacks_changes = result.changed and not any(each.changes for each in result.states)
     code = console.report(
         result, [None if lacks_changes else closing(result, "Differences", is_done=True)]
@@ -193,10 +187,9 @@ def graph(
 
     Example: statekit graph envs/prod --format mermaid
     """
-    from statekit.commands.graph import graph
-    from statekit.views.graph import dot_lines, graph_lines, mermaid_lines, whole_graph
-
-    result = graph(console.services(states), states.selection(locations), depth)
+    result = console.client(states.jobs).graph(
+        states.named(locations), depth=depth, **states.keywords()
+    )
     if console.format in (Format.json, Format.markdown):
         return console.report(result)
     as_text = partial(graph_lines, pen=Pen.for_stream(sys.stdout))
@@ -218,9 +211,10 @@ def versions(
 
     Example: statekit versions gitlab://acme/infra/prod
     """
-    from statekit.commands.versions import versions
-
-    return console.report(versions(console.services(states), states.selection(locations), limit))
+    client = console.client(states.jobs)
+    return console.report(
+        client.versions(states.named(locations), limit=limit, **states.keywords())
+    )
 
 
 def validate(
@@ -233,11 +227,10 @@ def validate(
 
     Example: statekit validate migrations/ envs/prod
     """
-    from statekit.commands.validate import validate
-
-    return console.report(
-        validate(console.services(states), states.selection(names), variables.read())
+    result = console.client(states.jobs).validate(
+        states.named(names), variables=variables.read(), **states.keywords()
     )
+    return console.report(result)
 
 
 def doctor(
@@ -258,13 +251,13 @@ def doctor(
 
     Example: statekit doctor s3://acme-state/
     """
-    from statekit.commands.doctor.examination import examine
-
-    writing = Writing(yes, lock_timeout, during_freeze=during_freeze)
-    services, options, run = console.start(states, writing, dry_run=not fix)
     console.text.findings_are_results = True
-    result = examine(
-        services, options, run, states.selection(locations), terraform.terraform_options(), fix=fix
+    result = console.writer(states.jobs, yes=yes, dry_run=not fix).doctor(
+        states.named(locations),
+        fix=fix,
+        lock_timeout=lock_timeout or 0,
+        during_freeze=during_freeze,
+        **keywords(states, terraform),
     )
     found = [finding.severity for state in result.states for finding in state.findings]
     counts = [plural(found.count(kind), kind) for kind in ("error", "warning") if kind in found]

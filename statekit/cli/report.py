@@ -6,7 +6,10 @@ from typing import TextIO
 
 from statekit.errors import Diagnostic
 from statekit.results import Result, StateResult
+from statekit.views.diagnostics import diagnostic_lines
 from statekit.views.style import Pen
+from statekit.views.table import table_lines
+from statekit.views.totals import summary_rows, tally
 
 
 def write(lines: Iterable[str], stream: TextIO) -> None:
@@ -33,8 +36,6 @@ class Report:
         return new
 
     def warn(self, found: Iterable[Diagnostic], place: str | None = None) -> None:
-        from statekit.views.diagnostics import diagnostic_lines
-
         if new := self._unsaid(place, found):
             write(diagnostic_lines(new, self.pen(sys.stderr), place), sys.stderr)
 
@@ -57,9 +58,6 @@ class Report:
         self.warn(result.diagnostics)
 
     def show(self, result: Result, closing: Sequence[str], *, is_plan: bool) -> None:
-        from statekit.views.table import table_lines
-        from statekit.views.totals import summary_rows, tally
-
         self.show_states(result, sys.stdout)
         pen = self.pen(sys.stdout)
         is_fleet = len(result.states) > 1 and not self.shows_only_hits

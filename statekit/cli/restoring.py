@@ -5,23 +5,26 @@ from typing import Annotated
 from statekit.cli.console import Console
 from statekit.cli.options import (
     AllowPlaintext,
-    DryRun,
     LockTimeout,
+    Permissions,
     Showing,
     StateArguments,
     States,
+    Verifying,
     Writing,
     Yes,
     argument,
     flag,
+    keywords,
 )
-from statekit.errors import StatekitError
 
 
 def rollback(
     console: Console,
     states: States,
     writing: Writing,
+    permissions: Permissions,
+    verifying: Verifying,
     showing: Showing,
     identifier: Annotated[
         str | None,
@@ -34,8 +37,6 @@ def rollback(
     force: Annotated[
         bool, flag("--force", "Even if that forgets or doubles objects, or loses later writes.")
     ] = False,
-    other_lineage: Annotated[bool, flag("--other-lineage", "Even over a different state.")] = False,
-    dry_run: DryRun = False,
 ) -> int:
     """Undo a run, or put an earlier state back.
 
@@ -43,13 +44,15 @@ def rollback(
 
     Example: statekit rollback 20260301-142210-9f3a1c
     """
-    from statekit.commands.rollback.command import RollbackOptions, rollback
-
-    services, options, run = console.start(states, writing, dry_run=dry_run)
-    choices = RollbackOptions(force, other_lineage, showing.values())
-    selection = states.selection()
-    result = rollback(services, options, run, selection, choices, identifier, tag, to_version)
-    return console.report_write(options, result)
+    result = console.writer(states.jobs, yes=writing.yes, dry_run=writing.dry_run).rollback(
+        identifier,
+        states.named(),
+        tag=tag,
+        to_version=to_version,
+        force=force,
+        **keywords(states, writing, permissions, verifying, showing),
+    )
+    return console.report_write(result, writing)
 
 
 def revert(
@@ -57,7 +60,7 @@ def revert(
     run_id: Annotated[str, argument("RUN", "From `statekit history`.")],
     states: States,
     writing: Writing,
-    dry_run: DryRun = False,
+    verifying: Verifying,
 ) -> int:
     """Undo a run, and keep what Terraform wrote since.
 
@@ -65,10 +68,10 @@ def revert(
 
     Example: statekit revert 20260301-142210-9f3a1c
     """
-    from statekit.commands.revert.command import revert
-
-    services, options, run = console.start(states, writing, dry_run=dry_run)
-    return console.report_write(options, revert(services, options, run, states.selection(), run_id))
+    result = console.writer(states.jobs, yes=writing.yes, dry_run=writing.dry_run).revert(
+        run_id, states.named(), **keywords(states, writing, verifying)
+    )
+    return console.report_write(result, writing)
 
 
 def recover(
@@ -83,12 +86,11 @@ def recover(
 
     Example: statekit recover
     """
-    from statekit.commands.recover import recover
-
-    services, options, run = console.start(states, Writing(yes, lock_timeout))
-    return console.report(
-        recover(services, options, run, states.selection(), run_id, abandon=abandon)
+    client = console.writer(states.jobs, yes=yes)
+    result = client.recover(
+        run_id, states.named(), abandon=abandon, lock_timeout=lock_timeout or 0, **states.keywords()
     )
+    return console.report(result)
 
 
 def copy(
@@ -96,9 +98,12 @@ def copy(
     places: Annotated[list[str], argument("FROM TO", "Two states, or two prefixes.")],
     states: States,
     writing: Writing,
-    force: Annotated[bool, flag("--force", "Replace a state, after taking a snapshot.")] = False,
+    permissions: Permissions,
+    verifying: Verifying,
+    force: Annotated[
+        bool, flag("--force", "Replace a state, whatever is lost, after a snapshot.")
+    ] = False,
     allow_plaintext: AllowPlaintext = False,
-    dry_run: DryRun = False,
 ) -> int:
     """Copy a state to another place or backend.
 
@@ -106,24 +111,14 @@ def copy(
 
     Example: statekit copy 's3://acme-state/app.tfstate' gitlab://acme/infra/app
     """
-    from statekit.commands.copy import copy
-
-    selection = states.selection(places[:-1])
-    if len(selection.locations) != 1 or selection.fleet:
-        raise StatekitError("copy takes one source and one destination", "For many, name a prefix.")
-    services, options, run = console.start(states, writing, dry_run=dry_run)
-    return console.report_write(
-        options,
-        copy(
-            services,
-            options,
-            run,
-            selection,
-            places[-1],
-            force=force,
-            allow_plaintext=allow_plaintext,
-        ),
+    result = console.writer(states.jobs, yes=writing.yes, dry_run=writing.dry_run).copy(
+        states.named(places[:-1]),
+        places[-1],
+        force=force,
+        allow_plaintext=allow_plaintext,
+        **keywords(states, writing, permissions, verifying),
     )
+    return console.report_write(result, writing)
 
 
 def freeze(
@@ -138,12 +133,11 @@ def freeze(
 
     Example: statekit freeze envs/prod --reason 'upgrade to 1.15'
     """
-    from statekit.commands.freeze import freeze
-
-    services, options, _ = console.start(states, Writing(yes, lock_timeout))
-    return console.report(
-        freeze(services, states.selection(locations), reason, options.lock_timeout)
+    client = console.writer(states.jobs, yes=yes)
+    result = client.freeze(
+        states.named(locations), reason=reason, lock_timeout=lock_timeout or 0, **states.keywords()
     )
+    return console.report(result)
 
 
 def unfreeze(
@@ -153,10 +147,8 @@ def unfreeze(
 
     Example: statekit unfreeze envs/prod
     """
-    from statekit.commands.freeze import unfreeze
-
-    services, _, _ = console.start(states, Writing(yes))
-    return console.report(unfreeze(services, states.selection(locations)))
+    client = console.writer(states.jobs, yes=yes)
+    return console.report(client.unfreeze(states.named(locations), **states.keywords()))
 
 
 def unlock(
@@ -170,7 +162,5 @@ def unlock(
 
     Example: statekit unlock envs/prod --id 5c1f0d0e-7b7e-4a52-9d0c-2f6f4b1f8a11
     """
-    from statekit.commands.freeze import unlock
-
-    services, _, _ = console.start(states, Writing(yes))
-    return console.report(unlock(services, states.selection(locations), lock_id))
+    client = console.writer(states.jobs, yes=yes)
+    return console.report(client.unlock(states.named(locations), id=lock_id, **states.keywords()))

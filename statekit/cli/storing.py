@@ -6,15 +6,16 @@ from statekit.cli.console import Console
 from statekit.cli.options import (
     DryRun,
     Limit,
+    Locking,
     Showing,
     StateArguments,
     States,
     Tags,
     Texts,
-    Writing,
     Yes,
     argument,
     flag,
+    keywords,
     parse_duration,
 )
 from statekit.errors import StatekitError
@@ -33,15 +34,12 @@ def backup(
 
     Example: statekit backup s3://acme-state/prod/ --tag before-upgrade
     """
-    from statekit.commands.backup import backup
-
-    services, options, run = console.start(states, Writing(), tags=tag)
-    result = backup(services, run, states.selection(locations))
-    closing = []
+    client, closing = console.writer(states.jobs), []
+    result = client.backup(states.named(locations), tag=tag or (), **states.keywords())
     if result.run and len(result.states) == 1:
-        closing.append(f"Stored snapshot {result.states[0].snapshot} in {services.store.location}")
+        closing.append(f"Stored snapshot {result.states[0].snapshot} in {client.store_location}")
     if result.run:
-        closing.append(f"To restore: {console.rollback_command(options, result.run)}")
+        closing.append(f"To restore: {console.rollback_command(result.run, Locking())}")
     return console.report(result, closing)
 
 
@@ -60,15 +58,14 @@ def history(
 
     Example: statekit history envs/prod
     """
-    from statekit.commands.history import history, history_of_run, is_run_id
+    from statekit.commands.history import is_run_id
 
-    services, runs = console.services(states), [name for name in names or () if is_run_id(name)]
-    selection = states.selection([name for name in names or () if name not in runs])
+    runs = [name for name in names or () if is_run_id(name)]
     if len(runs) > 1:
         raise StatekitError("history shows the changes of one run at a time", "Name one.")
-    if runs:
-        return console.report(history_of_run(services, selection, runs[0], showing.values()))
-    return console.report(history(services, selection, limit))
+    named = states.named([name for name in names or () if name not in runs])
+    run, client = next(iter(runs), None), console.client(states.jobs)
+    return console.report(client.history(named, run=run, limit=limit, **keywords(states, showing)))
 
 
 def list_(console: Console, states: States, locations: AnyStates = None) -> int:
@@ -76,9 +73,8 @@ def list_(console: Console, states: States, locations: AnyStates = None) -> int:
 
     Example: statekit snapshots list envs/prod
     """
-    from statekit.commands.snapshots import list_snapshots
-
-    return console.report(list_snapshots(console.services(states), states.selection(locations)))
+    client = console.client(states.jobs)
+    return console.report(client.snapshots_list(states.named(locations), **states.keywords()))
 
 
 def verify(console: Console, states: States, locations: AnyStates = None) -> int:
@@ -86,9 +82,8 @@ def verify(console: Console, states: States, locations: AnyStates = None) -> int
 
     Example: statekit snapshots verify
     """
-    from statekit.commands.snapshots import verify_snapshots
-
-    return console.report(verify_snapshots(console.services(states), states.selection(locations)))
+    client = console.client(states.jobs)
+    return console.report(client.snapshots_verify(states.named(locations), **states.keywords()))
 
 
 def prune(
@@ -116,12 +111,15 @@ def prune(
 
     Example: statekit snapshots prune --keep-last 10 --keep-within 30d
     """
-    from statekit.commands.snapshots import prune
-    from statekit.store.retention import Policy
-
-    services, _, _ = console.start(states, Writing(yes), dry_run=dry_run)
-    policy = Policy(keep_last, keep_within, keep_tag or ())
-    return console.report(prune(services, states.selection(locations), policy, dry_run=dry_run))
+    result = console.writer(states.jobs, yes=yes, dry_run=dry_run).snapshots_prune(
+        states.named(locations),
+        keep_last=keep_last,
+        keep_within=keep_within,
+        keep_tag=keep_tag or (),
+        dry_run=dry_run,
+        **states.keywords(),
+    )
+    return console.report(result)
 
 
 def delete(
@@ -133,7 +131,4 @@ def delete(
 
     Example: statekit snapshots delete 3f9c2a71b0de
     """
-    from statekit.commands.snapshots import delete
-
-    services, _, _ = console.start(States(), Writing(yes))
-    return console.report(delete(services, identifiers))
+    return console.report(console.writer(yes=yes).snapshots_delete(identifiers))

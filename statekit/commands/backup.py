@@ -10,19 +10,20 @@ from statekit.backends.base import Backend
 from statekit.errors import StatekitError, warning
 from statekit.locate.locator import reference_to
 from statekit.locate.targets import Selection, Target
+from statekit.outcomes import for_each
 from statekit.results import Result, StateResult
 from statekit.store.history import StateHistory
 from statekit.store.records import RecordKind, Write
 from statekit.store.store import Store, names_for, new_transaction_id
-from statekit.transaction.commit import weaker_store_warning
-from statekit.transaction.context import Run, Services
-from statekit.transaction.known_locks import with_known_locks
-from statekit.transaction.outcomes import for_each
-from statekit.transaction.stored_state import StoredState
+from statekit.store.stored_state import StoredState
+from statekit.write.context import Run
+from statekit.write.known_locks import with_known_locks
+from statekit.write.plaintext import weaker_store_warning
 
 
-def backup(services: Services, run: Run, selection: Selection) -> Result:
-    run.notes += services.store.warnings()
+def backup(run: Run, selection: Selection) -> Result:
+    services = run.services
+    run.notes.extend(run.store.warnings())
     targets, work = services.targets(selection, run.notes), partial(_back_up, services.store, run)
     result = for_each(services.workers, targets, work, "Backing up", run.notes)
     result.run = run.id if any(state.snapshot for state in result.states) else None

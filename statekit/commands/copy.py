@@ -9,34 +9,40 @@ from statekit.backends.base import Backend
 from statekit.backends.kinds import kind_of_location
 from statekit.backends.readonly import Earlier
 from statekit.diff.compare import compare
-from statekit.errors import Diagnostic, StatekitError, located, note, plural, warning
+from statekit.errors import Diagnostic, StatekitError, located, note, plural
 from statekit.locate.locator import Locator, SnapshotBackend, lacks_its_state
 from statekit.locate.targets import Selection, Target
 from statekit.results import Result
 from statekit.state.codec import new_state
+from statekit.state.model import State
 from statekit.state.text import to_utf8
 from statekit.store.events import refuse_unfinished
 from statekit.store.history import StateHistory
 from statekit.store.records import StateSummary
 from statekit.store.store import Store
-from statekit.transaction.context import Run, Services, WriteOptions
-from statekit.transaction.execute import execute
-from statekit.transaction.from_content import plan_restore
-from statekit.transaction.model import PlannedWrite, Restored, Transaction
-from statekit.transaction.plaintext import loss_of_encryption
-from statekit.transaction.stored_state import CurrentState, StoredState
+from statekit.store.stored_state import CurrentState, StoredState
+from statekit.verify.verifier import Verifier
+from statekit.write.context import Allow, Run
+from statekit.write.plaintext import loss_of_encryption
+from statekit.write.proposal import (
+    Group,
+    HistoryEntry,
+    Job,
+    Objection,
+    Proposal,
+    Replacement,
+    Source,
+    Unchanged,
+    new_content,
+)
+from statekit.write.replacements import already_has_it, propose_replacement
+from statekit.write.run import execute
 
 
-def copy(
-    services: Services,
-    options: WriteOptions,
-    run: Run,
-    selection: Selection,
-    destination: str,
-    *,
-    force: bool,
-    allow_plaintext: bool,
-) -> Result:
+def copy(run: Run, selection: Selection, destination: str) -> Result:
+    services = run.services
+    if len(selection.locations) != 1 or selection.fleet:
+        raise StatekitError("copy takes one source and one destination", "For many, name a prefix.")
     if lacks_its_state(selection.locations[0]) and _holds_a_state(services.locator, destination):
         selection = replace(selection, locations=[*selection.locations, destination])
     pairs = [
@@ -52,17 +58,9 @@ def copy(
     ]
     if {target.identity for _, target in pairs} & {source.identity for source, _ in pairs}:
         raise StatekitError("the source and the destination overlap", "Choose another destination.")
-    transactions = [
-        Transaction(
-            [Target(target)],
-            partial(_plan, services.store, source, force, allow_plaintext),
-            {target.identity},
-            overwrites=True,
-            is_forced=force,
-        )
-        for source, target in pairs
-    ]
-    return execute(services, options, run, transactions)
+    origins = {target.identity: source for source, target in pairs}
+    groups = [Group([Target(target)], origins, overwrites=True) for _, target in pairs]
+    return execute(run, Job(groups, partial(_propose, run, origins)))
 
 
 def _holds_a_state(locator: Locator, location: str) -> bool:
@@ -72,68 +70,80 @@ def _holds_a_state(locator: Locator, location: str) -> bool:
         return backend.exists()
 
 
-def _plan(
-    store: Store, origin: Backend, force: bool, allow_plaintext: bool, states: list[CurrentState]
-) -> list[PlannedWrite]:
+def _propose(
+    run: Run, origins: dict[str, Backend], states: list[CurrentState], _: Verifier
+) -> list[Proposal]:
     (live,) = states
+    origin = origins[live.backend.identity]
     with located(origin.location):
-        source, restored = _read_source(store, origin)
+        content, source = _read_source(run.store, origin)
         # An envelope can go to a new place unopened; replacing a state needs its serial changed.
-        state = (
-            None
-            if source.is_undecrypted and (not live.data or live.data == source.data)
-            else source.state
-        )
-    # An envelope stays closed on the way, and so keeps its protection.
-    is_enveloped = source.is_undecrypted or source.encryption
-    if not (allow_plaintext or is_enveloped) and (loss := loss_of_encryption(source, live)):
+        stays_closed = content.is_undecrypted and (not live.data or live.data == content.data)
+        state = None if stays_closed else content.state
+    is_protected = content.is_undecrypted or content.encryption
+    if not (run.options.allow_plaintext or is_protected) and (
+        loss := loss_of_encryption(content, live)
+    ):
         raise StatekitError.of([loss])
-    planned = PlannedWrite.unchanged(live)
-    if live.data == source.data:
-        planned.result.findings.append(note("the state already has that content"))
+    concealed = StateHistory.of(run.store, source.copied_from or "").latest.concealed
+    proposal: Replacement | Unchanged
+    if live.data == content.data:
+        proposal = already_has_it(live)
     elif live.data:
-        planned = plan_restore(live, source, restored)
-        if planned.after and not force:
-            hint = "It would be replaced, after a snapshot is taken."
-            planned.objections.append(Diagnostic("there is a state here already", hint))
-        if planned.after:
-            planned.result.findings += _signs_of_a_wrong_source(live.summary, source.summary)
+        proposal = propose_replacement(live, content, source, run.options.values)
     else:
-        summary = source.summary
-        planned.write(
-            to_utf8(source.require()), summary.serial or 0, summary.lineage or "", None, state
+        proposal = _in_a_new_place(live, content, state, origin)
+    if isinstance(
+        proposal, Unchanged
+    ):  # It was copied by other means, and its history follows now.
+        theirs, ours = source.in_effect, live.in_effect
+        playbooks = [each for each in theirs.applied if not ours.has(each)]
+        doubtful = [each for each in theirs.doubtful if each not in ours.doubtful]
+        entry = HistoryEntry(playbooks=playbooks, doubtful=doubtful, concealed=concealed)
+        return [proposal.recording(entry)]
+    objections = list(_against_replacing(live.summary, content.summary, run.options.allow))
+    entry = HistoryEntry(source=source, concealed=concealed)
+    return [replace(proposal, entry=entry, objections=objections)]
+
+
+def _in_a_new_place(
+    live: CurrentState, content: StoredState, state: State | None, origin: Backend
+) -> Replacement:
+    """The exact bytes, with their serial."""
+    serial, lineage = content.summary.serial or 0, content.summary.lineage or ""
+    size = f", {plural(state.count(), 'instance')}" if state else ""
+    return Replacement(
+        old=live,
+        new=new_content(live, to_utf8(content.require()), serial, lineage, None, state),
+        changes=compare(new_state(state, state.lineage), state) if state else (),
+        findings=[note(f"a copy of {origin.location}{size}")],
+        may_change_lineage=True,
+    )
+
+
+def _against_replacing(
+    live: StateSummary, source: StateSummary, allow: Allow
+) -> Iterator[Objection]:
+    """Each of the three permissions shows that the user knows of the state that is there."""
+    if live.size and not allow & (Allow.FORCE | Allow.FORGET | Allow.OTHER_LINEAGE):
+        hint = "It would be replaced, after a snapshot is taken."
+        yield Objection(
+            Diagnostic("there is a state here already", hint, code="exists"), Allow.FORCE
         )
-        planned.restored = restored
-        planned.result.changes = compare(new_state(state, state.lineage), state) if state else []
-        size = f", {plural(state.count(), 'instance')}" if state else ""
-        planned.result.findings.append(note(f"a copy of {origin.location}{size}"))
-    planned.concealed = list(StateHistory.of(store, restored.copied_from or "").latest.concealed)
-    if not planned.after:  # It was copied by other means, and its history follows now.
-        planned.playbooks = [e for e in restored.in_effect.applied if not live.in_effect.has(e)]
-        planned.doubtful = [
-            each for each in restored.in_effect.doubtful if each not in live.in_effect.doubtful
-        ]
-    return [planned]
-
-
-def _signs_of_a_wrong_source(live: StateSummary, source: StateSummary) -> Iterator[Diagnostic]:
-    hint = "`statekit push` refuses that unless you allow it."
-    if live.lineage and source.lineage and live.lineage != source.lineage:
-        text = f"the state has the lineage {live.lineage}, and the source has {source.lineage}"
-        yield warning(text, hint)
-    elif live.serial is not None and source.serial is not None and source.serial < live.serial:
+    if live.lineage == source.lineage and (source.serial or 0) < (live.serial or 0):
         text = (
             f"the source is older: its serial is {source.serial}, and the state's is {live.serial}"
         )
-        yield warning(text, hint)
+        hint = "What was written since would be lost. `statekit diff` shows it."
+        yield Objection(Diagnostic(text, hint, code="stale"), Allow.FORCE)
 
 
-def _read_source(store: Store, origin: Backend) -> tuple[StoredState, Restored]:
+def _read_source(store: Store, origin: Backend) -> tuple[StoredState, Source]:
     """With the playbooks in effect for it. A snapshot or a kept version has those of its time."""
     if isinstance(origin, SnapshotBackend):
         source, identity = StoredState.read(origin), origin.event.write.state.identity
         in_effect = StateHistory.of(store, identity).in_effect_for_snapshot(origin.event)
-        return source, Restored(source.summary, in_effect, identity)
+        return source, Source(source.summary, in_effect, identity)
     identity = (origin.current if isinstance(origin, Earlier) else origin).identity
     history = StateHistory.of(store, identity)
     source = StoredState.read_checked(origin)
@@ -141,4 +151,4 @@ def _read_source(store: Store, origin: Backend) -> tuple[StoredState, Restored]:
     refuse_unfinished(since.names)
     if since.revision != history.revision:
         raise StatekitError("the state was written while it was being read", "Run it again.")
-    return source, Restored(source.summary, history.in_effect_for(source.summary), identity)
+    return source, Source(source.summary, history.in_effect_for(source.summary), identity)

@@ -13,15 +13,14 @@ from statekit.diff.compare import compare
 from statekit.diff.secrets import Values
 from statekit.diff.sizes import sizes_of_sources
 from statekit.errors import StatekitError, located, note, warning
-from statekit.locate.locator import Locator, lacks_its_state
+from statekit.locate.locator import lacks_its_state
 from statekit.locate.targets import Selection, Target, state_in_hand
+from statekit.outcomes import for_each
 from statekit.results import Compared, Result, StateResult
+from statekit.services import Notes, Services
 from statekit.state.codec import new_state
 from statekit.state.model import State
-from statekit.transaction.context import Notes, Services
-from statekit.transaction.outcomes import for_each
-from statekit.transaction.past import recall_for
-from statekit.transaction.stored_state import StoredState, missing
+from statekit.store.stored_state import StoredState, missing
 
 
 @dataclass(frozen=True)
@@ -44,7 +43,7 @@ def diff(services: Services, selection: Selection, options: DiffOptions) -> Resu
     old, new = (
         _read(locator.open(text, named if lacks_its_state(text) else None)) for text in sides
     )
-    return Result([_compared(locator, old, new, options)])
+    return Result([_compared(services, old, new, options)])
 
 
 def _read(backend: Backend) -> StoredState:
@@ -55,10 +54,10 @@ def _read(backend: Backend) -> StoredState:
 
 
 def _compared(
-    locator: Locator, old: StoredState, new: StoredState, options: DiffOptions
+    services: Services, old: StoredState, new: StoredState, options: DiffOptions
 ) -> StateResult:
     if options.values is Values.MASKED:
-        recall_for(locator, old, new)
+        services.recall_secrets(old, new)
     before, after = old.state, new.state
     changes = compare(before, after, options.values, with_bookkeeping=options.with_bookkeeping)
     result = Compared(new.backend.location, "changed" if changes else "unchanged")
@@ -86,12 +85,12 @@ def _diff_many(
         for text in sides
     )
     either = old | new
-    work = partial(_diff_pair, services.locator, old, new, options)
+    work = partial(_diff_pair, services, old, new, options)
     return for_each(services.workers, [either[n] for n in sorted(either)], work, "Comparing", notes)
 
 
 def _diff_pair(
-    locator: Locator,
+    services: Services,
     old: dict[str, Target],
     new: dict[str, Target],
     options: DiffOptions,
@@ -109,7 +108,7 @@ def _diff_pair(
         for side in (first, second):
             with located(side.backend.location):
                 _ = side.state
-        return _as_a_copy(_compared(locator, first, second, options), first.state, second.state)
+        return _as_a_copy(_compared(services, first, second, options), first.state, second.state)
     only = first or second
     if only is None:
         raise missing(target.backend)

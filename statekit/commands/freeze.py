@@ -11,15 +11,15 @@ from statekit.errors import LockedError, StatekitError, note
 from statekit.locate.adoption import is_native_record_of
 from statekit.locate.locator import reference_to
 from statekit.locate.targets import Selection, Target
+from statekit.outcomes import for_each
 from statekit.results import Result, StateResult
+from statekit.services import Notes, Services
 from statekit.store.history import StateHistory
 from statekit.store.records import Freeze
 from statekit.store.store import Store
-from statekit.transaction.context import Notes, Services
-from statekit.transaction.known_locks import with_known_locks
-from statekit.transaction.locks import wait_for_lock
-from statekit.transaction.outcomes import for_each
-from statekit.transaction.stored_state import missing
+from statekit.store.stored_state import missing
+from statekit.write.known_locks import with_known_locks
+from statekit.write.locks import wait_for_lock
 
 
 def freeze(services: Services, selection: Selection, reason: str, lock_timeout: float) -> Result:

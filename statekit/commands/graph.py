@@ -8,12 +8,12 @@ from statekit.address.model import ResourceAddress
 from statekit.errors import note
 from statekit.locate.readings import StateIndex, folder_of, state_read_by
 from statekit.locate.targets import Selection, Target
+from statekit.outcomes import for_each
 from statekit.results import Listing, Result, StateResult
+from statekit.services import Notes, Services
 from statekit.state.model import Instance, State
 from statekit.state.remote_state import recorded_readings
-from statekit.transaction.context import Notes, Services
-from statekit.transaction.outcomes import for_each
-from statekit.transaction.stored_state import StoredState
+from statekit.store.stored_state import StoredState
 
 Edges = Counter[tuple[str, str]]
 

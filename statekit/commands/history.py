@@ -2,43 +2,33 @@
 
 import os
 import re
-from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from statekit.backends.base import Backend
 from statekit.diff.compare import compare
 from statekit.diff.secrets import Values
 from statekit.diff.sizes import sizes_of_sources
 from statekit.errors import Diagnostic, StatekitError, note
 from statekit.locate.targets import Selection, Target
+from statekit.outcomes import for_each_selected
 from statekit.results import Change, Listing, Result, StateResult
+from statekit.services import Services
 from statekit.state import codec
 from statekit.state.encryption import decrypt
 from statekit.state.model import State
 from statekit.store.effects import is_undone
 from statekit.store.events import NO_HISTORY, Event, read_events
 from statekit.store.history import StateHistory
+from statekit.store.past import PastSecrets
 from statekit.store.records import (
     RUN_RECORD_KINDS,
     InEffect,
-    RecordName,
     RunOutcome,
     StateSummary,
     state_key,
 )
 from statekit.store.store import RUN_ID
-from statekit.transaction.context import Services
-from statekit.transaction.outcomes import for_each_selected
-from statekit.transaction.past import PastSecrets
-from statekit.transaction.stored_state import missing
-
-
-def require_known(backend: Backend, names: Sequence[RecordName]) -> None:
-    """A location with neither a state nor a record is a mistake, and no empty history."""
-    backend.reference()  # A location that is broken says so.
-    if not names and not backend.exists():
-        raise missing(backend, "The store has no record of it either.")
+from statekit.store.stored_state import require_known
 
 
 def history(services: Services, selection: Selection, limit: int | None = None) -> Result:

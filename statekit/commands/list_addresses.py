@@ -7,10 +7,10 @@ from statekit.address.pattern import parse_pattern
 from statekit.commands.search import Search
 from statekit.edit.outputs import select_outputs
 from statekit.locate.targets import Selection, Target
+from statekit.outcomes import for_each_selected
 from statekit.results import Listing, Result, StateResult
-from statekit.transaction.context import Services
-from statekit.transaction.outcomes import for_each_selected
-from statekit.transaction.stored_state import StoredState
+from statekit.services import Services
+from statekit.store.stored_state import StoredState
 
 
 def list_addresses(

@@ -18,13 +18,12 @@ from statekit.edit.outputs import select_outputs
 from statekit.edit.selection import nearest
 from statekit.errors import StatekitError
 from statekit.locate.targets import Selection, Target
+from statekit.outcomes import for_each_selected
 from statekit.results import Listing, Result, StateResult
+from statekit.services import Services
 from statekit.state.model import State
 from statekit.state.objects import Object, objects_of, outputs_of
-from statekit.transaction.context import Services
-from statekit.transaction.outcomes import for_each_selected
-from statekit.transaction.past import recall_for
-from statekit.transaction.stored_state import StoredState
+from statekit.store.stored_state import StoredState
 
 Mask = Callable[[Any, set[Path]], Any]
 
@@ -45,7 +44,7 @@ def show(
         stored = StoredState.read(target.backend)
         state = stored.state
         if not with_secrets:
-            recall_for(services.locator, stored)
+            services.recall_secrets(stored)
         addresses = sorted(search.hits(state, pattern and state.select(pattern)), key=listing_order)
         outputs = select_outputs(state, pattern) if pattern and not search else ()
         names = sorted(match.address.resource.name for match in outputs)

@@ -7,10 +7,10 @@ from functools import partial
 from itertools import compress
 from typing import Any
 
-from statekit.commands.history import require_known
 from statekit.errors import Diagnostic, StatekitError, located, note, plural, some, warning
 from statekit.locate.targets import Selection
 from statekit.results import Listing, Result, StateResult
+from statekit.services import Notes, Services
 from statekit.state.encryption import is_envelope
 from statekit.store.events import (
     Event,
@@ -22,7 +22,7 @@ from statekit.store.events import (
 from statekit.store.records import RecordName, RunOutcome
 from statekit.store.retention import Policy, Pruner
 from statekit.store.store import DamagedSnapshotError, Store
-from statekit.transaction.context import Notes, Services
+from statekit.store.stored_state import require_known
 
 
 def _record_names(services: Services, selection: Selection, notes: Notes) -> list[RecordName]:

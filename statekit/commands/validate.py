@@ -9,12 +9,12 @@ from msgspec.structs import replace
 
 from statekit.errors import StatekitError, note, plural
 from statekit.locate.targets import Selection, Target
+from statekit.outcomes import for_each_selected
 from statekit.playbook.loader import SUFFIXES, load_playbooks, ready_playbooks
 from statekit.results import Result, StateResult
+from statekit.services import Services
+from statekit.store.stored_state import StoredState
 from statekit.terraform.workdir import configuration_files
-from statekit.transaction.context import Services
-from statekit.transaction.outcomes import for_each_selected
-from statekit.transaction.stored_state import StoredState
 
 
 def validate(services: Services, selection: Selection, variables: Mapping[str, Any]) -> Result:

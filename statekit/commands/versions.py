@@ -6,10 +6,10 @@ from statekit.backends.base import versions_of
 from statekit.backends.versions import newest_contents
 from statekit.errors import note, warning
 from statekit.locate.targets import Selection, Target
+from statekit.outcomes import for_each_selected
 from statekit.results import Listing, Result, StateResult
-from statekit.transaction.context import Services
-from statekit.transaction.outcomes import for_each_selected
-from statekit.transaction.stored_state import StoredState
+from statekit.services import Services
+from statekit.store.stored_state import StoredState
 
 
 def versions(services: Services, selection: Selection, limit: int) -> Result:

@@ -10,7 +10,7 @@ from statekit.address.model import (
 from statekit.diff.compare import provider_changes, updates_of, upgrade_change
 from statekit.diff.secrets import Values
 from statekit.diff.top_level import top_level_changes
-from statekit.edit.draft import Draft, Edit, ImportRequest, Origin, Restoration
+from statekit.edit.draft import Draft, EditKind, ImportRequest, Origin, Restoration
 from statekit.edit.outputs import changes_of_outputs
 from statekit.errors import StatekitError, some
 from statekit.results import AttributeChange, Change
@@ -74,7 +74,7 @@ def _updates(draft: Draft, values: Values) -> Iterator[Change]:
     by_source: defaultdict[Draft, dict[InstanceAddress, InstanceAddress]] = defaultdict(dict)
     for address, edit in draft.edits.items():
         origin = draft.origins.get(address, Origin(draft, address))
-        if Edit.UPDATED in edit and isinstance(origin, Origin):
+        if EditKind.UPDATED in edit and isinstance(origin, Origin):
             by_source[origin.draft][origin.address] = address
     for source, pairs in by_source.items():
         yield from updates_of(source.before, draft.state, pairs, values, source.typed_keys)
@@ -108,7 +108,7 @@ def account_for(draft: Draft, group: Sequence[Draft], after: State) -> None:
         old, edit = source.before.get(was_at), draft.edits.get(address)
         if old is None or (origin is None and address in left):
             faults.append(f"{address} comes from nowhere")
-        elif edit and Edit.UPDATED in edit:
+        elif edit and EditKind.UPDATED in edit:
             continue
         elif draft.upgraded or source.upgraded:
             # A remote state's ID was the time of its reading, and its typed form has none.

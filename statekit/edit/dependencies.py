@@ -9,7 +9,7 @@ from msgspec import Raw
 from msgspec.structs import replace
 
 from statekit.address.model import InstanceAddress, ModulePath, ResourceAddress
-from statekit.edit.draft import Draft, Edit
+from statekit.edit.draft import Draft, EditKind
 from statekit.state.model import Instance
 from statekit.state.text import decode_fields, decode_value, encode, with_field
 
@@ -30,7 +30,7 @@ def rename_dependencies(draft: Draft) -> None:
         if (edited := renames.apply(address, instance)) is not instance
     ]
     for address, edited in edits:
-        draft.update(address, edited, Edit.DEPENDENCIES_RENAMED)
+        draft.update(address, edited, EditKind.DEPENDENCIES_RENAMED)
 
 
 class _Renames:

@@ -41,7 +41,7 @@ class Restoration:
     """The origin of an instance that was brought back from an earlier content."""
 
 
-class Edit(Flag):
+class EditKind(Flag):
     """Why an instance is not stored as it was. The accounting refuses any other difference."""
 
     UPDATED = auto()  # The plan shows it as an update.
@@ -70,7 +70,7 @@ class Draft:
         self.origins: dict[InstanceAddress, Origin | ImportRequest | Restoration] = {}
         self.recent: dict[InstanceAddress, Origin] = {}
         self.removed: list[Origin] = []
-        self.edits: dict[InstanceAddress, Edit] = {}  # By the address that each has now.
+        self.edits: dict[InstanceAddress, EditKind] = {}  # By the address that each has now.
         self.forgotten_deposed: list[tuple[Origin, str]] = []  # Each with its deposed key.
         self.typed_keys: set[str] = set()  # In the paths that steps name, and so no secrets.
         self.typed_secrets: list[str | None] = []  # Where steps are that spell one out.
@@ -88,6 +88,7 @@ class Draft:
         self.caveats: list[Diagnostic] = []  # Warnings that a real plan makes needless.
         self.risks: list[Diagnostic] = []
         self.unproved: list[Unproved] = []
+        self.misses = 0  # How many patterns have matched nothing.
 
     @property
     def is_touched(self) -> bool:
@@ -136,7 +137,9 @@ class Draft:
             self.recent.pop(address, None)
             self.detach(address)
 
-    def update(self, address: InstanceAddress, new: Instance, edit: Edit = Edit.UPDATED) -> None:
+    def update(
+        self, address: InstanceAddress, new: Instance, edit: EditKind = EditKind.UPDATED
+    ) -> None:
         """The one way for a step to change what is stored under an address."""
         self.state.edit(address.resource).instances[address.key] = new
         self.edits[address] = self.edits.get(address, edit) | edit

@@ -7,7 +7,7 @@ from msgspec import Raw
 from msgspec.structs import replace
 
 from statekit.address.model import InstanceAddress, ResourceAddress
-from statekit.edit.draft import Edit
+from statekit.edit.draft import EditKind
 from statekit.edit.spec import Scope
 from statekit.errors import Problems, StatekitError, plural, some
 from statekit.state.objects import flat_attributes, is_flat
@@ -24,7 +24,7 @@ def type_flat_objects(scope: Scope) -> bool:
     readers = [address for address in flat if is_remote_state(address.resource)]
     for address in readers:  # It is built in, so it needs no schema.
         entries = tuple(map(_typed_reader, state[address].entries))
-        draft.update(address, replace(state[address], entries=entries), Edit.UPGRADED)
+        draft.update(address, replace(state[address], entries=entries), EditKind.UPGRADED)
     flat = [address for address in flat if not is_remote_state(address.resource)]
     schemas = draft.configuration_source.schemas() if flat else None
     if schemas is None:
@@ -49,7 +49,7 @@ def type_flat_objects(scope: Scope) -> bool:
         with problems:
             instance = state[address]
             entries = tuple(converter.convert(address, entry, schema) for entry in instance.entries)
-            draft.update(address, replace(instance, entries=entries), Edit.UPGRADED)
+            draft.update(address, replace(instance, entries=entries), EditKind.UPGRADED)
     problems.raise_any()
     converter.report(scope)
     return converter.count > 0 or bool(readers)

@@ -18,6 +18,8 @@ from statekit.errors import Diagnostic, Problems, StatekitError, did_you_mean, s
 from statekit.state.model import Instance, State
 from statekit.state.objects import Object, objects_of
 
+MOST_ADVISED = 20
+_SEE_THE_LIST = "`statekit list` shows the addresses."
 MOST_FAILURES = 1_000
 
 
@@ -89,7 +91,7 @@ class Filter(Struct, frozen=True):
             return bool(target and (state.select(target) or select_outputs(state, target)))
 
         if has_target(holder.start) and has_target(holder.state):
-            advice = nearest(scope.draft.state, source)
+            advice = _advice(scope.draft, scope.draft.state, source)
             self.found_no_work(scope, f"nothing matches {source}", advice, is_in)
         else:
             self.nothing_matched(scope, source)
@@ -121,7 +123,7 @@ class Filter(Struct, frozen=True):
                 f"Check them.{expected}",
                 code="no-match",
             )
-        hint = nearest(state, pattern)
+        hint = _advice(scope.draft, state, pattern)
         if source:
             hint = (
                 "If it was removed, name the serial before the write that removed it, which "
@@ -170,6 +172,12 @@ def current_object(state: State, address: InstanceAddress) -> Object:
     return found[0]
 
 
+def _advice(draft: Draft, state: State, pattern: Pattern) -> str:
+    """Only for a run's first few misses: each reads the whole state, and there may be thousands."""
+    draft.misses += 1
+    return nearest(state, pattern) if draft.misses <= MOST_ADVISED else _SEE_THE_LIST
+
+
 def nearest(state: State, pattern: Pattern) -> str:
     """Advice for a pattern that matches nothing."""
     if select_outputs(state, pattern):
@@ -193,4 +201,4 @@ def nearest(state: State, pattern: Pattern) -> str:
     elsewhere = [choice for choice in likely if choice.endswith(f".{wanted}")]
     if elsewhere:
         return f"Did you mean {' or '.join(elsewhere[:3])}?"
-    return did_you_mean(wanted, likely, 3) or "`statekit list` shows the addresses."
+    return did_you_mean(wanted, likely, 3) or _SEE_THE_LIST

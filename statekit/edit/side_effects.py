@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from statekit.address.model import InstanceAddress, Key, format_module, without_keys
 from statekit.address.provider import BUILT_IN
-from statekit.edit.draft import Draft, Edit, Origin
+from statekit.edit.draft import Draft, EditKind, Origin
 from statekit.errors import some
 from statekit.state.model import State
 from statekit.state.objects import main_object
@@ -29,7 +29,9 @@ def report_restored_taints(draft: Draft) -> None:
         return main_object(state, state[address]).tainted
 
     updated = (
-        a for a, edit in draft.edits.items() if Edit.UPDATED in edit and Edit.TAINTED not in edit
+        a
+        for a, edit in draft.edits.items()
+        if EditKind.UPDATED in edit and EditKind.TAINTED not in edit
     )
     tainted = [
         address

@@ -16,10 +16,10 @@ import msgspec
 
 from statekit.backends.base import Backend
 from statekit.errors import StatekitError, warning
-from statekit.parallel import Workers
 from statekit.store.events import read_events
 from statekit.store.records import RUN_RECORD_KINDS, RecordKind, RecordName, StateRef, Write
 from statekit.store.store import Store
+from statekit.workers import Workers
 
 
 class _Named(msgspec.Struct):

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from statekit.backends.base import Backend
 from statekit.errors import Diagnostic, StatekitError
-from statekit.parallel import Workers
+from statekit.workers import Workers
 
 # It is in the clear in an encrypted state too, and is still there in a copy that was cut short.
 _LINEAGE = re.compile(rb'"lineage"\s*:\s*"([^"]*)"')

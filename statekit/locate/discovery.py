@@ -20,9 +20,9 @@ from statekit.backends.urls import without_secrets
 from statekit.errors import Diagnostic, StatekitError, located, note, plural
 from statekit.locate.locator import WORKSPACE, FixedWorkspaceError, Locator
 from statekit.locate.tree import is_included_parent, leads_out, may_hold_states, state_files, walk
-from statekit.parallel import Workers
 from statekit.terraform import terragrunt
 from statekit.terraform.workdir import Workdir, configuration_files
+from statekit.workers import Workers
 
 # Plain and encrypted states alike give a serial and a lineage before anything else.
 _STATE_HEAD = re.compile(rb'[^{]{0,8}\{[^{]*"serial":\s*[0-9]+,\s*"lineage":')

@@ -7,8 +7,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from urllib.parse import unquote
+
+from platformdirs import user_state_dir
 
 from statekit.backends.base import Backend, LockWitness
 from statekit.backends.kind import BackendConfig
@@ -32,10 +34,8 @@ from statekit.store.store import Store
 from statekit.terraform.backend_choice import choose_backend, literal_backend
 from statekit.terraform.pullpush import PullPushBackend
 from statekit.terraform.terragrunt import is_unit
+from statekit.terraform.terragrunt.unit import Unit
 from statekit.terraform.workdir import Workdir, configuration_files
-
-if TYPE_CHECKING:
-    from statekit.terraform.terragrunt.unit import Unit
 
 SNAPSHOT = "snapshot:"
 WORKSPACE = "?workspace="
@@ -50,8 +50,6 @@ def open_store(location: str | None) -> Store:
     if given := location or os.environ.get("STATEKIT_STORE"):
         storage = kind_of_location(given).open_storage(given)
         return Store(storage, given=location and without_secret_options(location))
-    from platformdirs import user_state_dir
-
     default = user_state_dir("statekit")
     return Store(kind_of_location(default).open_storage(default), is_default=True)
 
@@ -92,7 +90,7 @@ class SnapshotBackend(ReadOnly):
 class Locator:
     store: Store
     program: str | None = None
-    units: dict[Path, "Unit"] = field(default_factory=dict)
+    units: dict[Path, Unit] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.program = self.program or os.environ.get("STATEKIT_BINARY") or None
@@ -139,8 +137,6 @@ class Locator:
     def _describe(self, folder: Path) -> BackendConfig | None:
         if not is_unit(folder):
             return literal_backend(Workdir(folder))
-        from statekit.terraform.terragrunt.unit import Unit
-
         # It must not join `units`, which are those whose states the command works on.
         return (self.units.get(folder.resolve()) or Unit(folder, self.program)).backend()
 
@@ -198,9 +194,7 @@ class Locator:
             return self.open_folder(Path(folder), workspace)
         return self.with_history(kind_of_location(text).open_location(text))
 
-    def unit(self, folder: Path) -> "Unit":
-        from statekit.terraform.terragrunt.unit import Unit
-
+    def unit(self, folder: Path) -> Unit:
         if (real := folder.resolve()) not in self.units:
             self.units[real] = Unit(folder, self.program)
         return self.units[real]
@@ -286,7 +280,7 @@ class Locator:
         return None
 
 
-def _only_the_binary_decrypts(source: "Unit | Workdir") -> bool:
+def _only_the_binary_decrypts(source: Unit | Workdir) -> bool:
     return not os.environ.get("STATEKIT_PASSPHRASE") and source.encrypts_state()
 
 

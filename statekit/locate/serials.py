@@ -20,11 +20,11 @@ from statekit.backends.versions import (
     download,
 )
 from statekit.errors import StatekitError, some
-from statekit.parallel import Workers
 from statekit.state.text import to_utf8
 from statekit.store.contents import recorded_contents
 from statekit.store.history import StateHistory
 from statekit.store.store import DamagedSnapshotError, Store, sha256
+from statekit.workers import Workers
 
 SERIAL = "[0-9]{1,20}"
 NEAREST_SHOWN = 4

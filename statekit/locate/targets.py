@@ -7,18 +7,20 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import product
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 from msgspec import Struct, field
 
 from statekit.backends.base import Backend
 from statekit.backends.kinds import is_prefix
-from statekit.backends.urls import without_secrets
+from statekit.backends.urls import scheme_of, without_secrets
 from statekit.errors import Diagnostic, StatekitError, some
 from statekit.locate.copies import find_copies
 from statekit.locate.discovery import Discovery, Place
-from statekit.locate.locator import Locator, lacks_its_state
-from statekit.parallel import Workers
+from statekit.locate.fleet import read_fleet
+from statekit.locate.locator import WORKSPACE, Locator, lacks_its_state
 from statekit.terraform import terragrunt
+from statekit.workers import Workers
 
 
 class Selection(Struct, frozen=True):
@@ -55,8 +57,6 @@ def find_targets(
     named = (text for text in selection.locations if text != in_hand)
     places = [Place(text, selection.recursive, in_hand=in_hand) for text in named]
     if selection.fleet:
-        from statekit.locate.fleet import read_fleet
-
         places += read_fleet(selection.fleet, selection.waves)
     places = places or [Place(".", selection.recursive)]
     discovery = Discovery(locator, workers, selection.include, selection.exclude, notes)
@@ -86,6 +86,22 @@ def find_targets(
     notes += [target.backend.notice for target in targets.values() if target.backend.notice]
     _link_units(list(targets.values()), locator)
     return sorted(targets.values(), key=lambda target: target.wave)
+
+
+def locations_beneath(prefix: str, targets: Iterable[Target]) -> list[str]:
+    """Texts that name those states as the prefix did: with its options, or by their folders."""
+    start, mark, options = prefix.partition("?")
+
+    def location_of(target: Target) -> str:
+        backend = target.backend
+        if backend.folder:
+            return f"{backend.folder}{WORKSPACE}{backend.workspace}"
+        if scheme_of(prefix) and target.is_discovered:
+            return f"{start}{quote(target.name)}{mark}{options}"
+        backend.reference()  # A part that the search could not enter says so.
+        return backend.location if target.is_discovered else prefix
+
+    return list(map(location_of, targets))
 
 
 def state_in_hand(locations: Sequence[str]) -> str | None:

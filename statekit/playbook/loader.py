@@ -1,6 +1,8 @@
 """Finding and reading playbooks: a file, a folder of them, or a ready one by name."""
 
-from collections.abc import Iterable, Sequence
+import hashlib
+import json
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,6 +16,7 @@ from statekit.playbook.schema import check_schema
 
 SUFFIXES = (".yaml", ".yml")
 RETIRED = "retired.txt"
+NO_FILE = ""
 
 
 class Series(NamedTuple):
@@ -49,6 +52,13 @@ def load_playbooks(name: str) -> Loaded:
         did_you_mean(name, [*nearby, *ready]) or "Name a file, a folder, or a ready playbook.",
         name,
     )
+
+
+def load_steps(steps: list[Any]) -> Loaded:
+    """For a program's steps, which have no file. The history knows them by their content alone."""
+    digest = hashlib.sha256(json.dumps(steps, sort_keys=True).encode()).hexdigest()
+    playbook = to_playbook(Document(f"steps-{digest[:8]}", {"version": "1", "steps": steps}))
+    return Loaded([replace(playbook, path=NO_FILE, series="")])
 
 
 def read_ready(name: str) -> Document:
@@ -119,8 +129,8 @@ def to_playbook(document: Document) -> Playbook:
     return Playbook(Path(document.name).name, steps, data.get("vars", {}), allow)
 
 
-def read_variables(assignments: Iterable[str], files: Sequence[Path]) -> dict[str, Any]:
-    """Later files win over earlier ones, and `--var` over them all."""
+def read_variables(files: Sequence[Path]) -> dict[str, Any]:
+    """Later files win over earlier ones."""
     variables: dict[str, Any] = {}
     for path in files:
         data = read_document(path, "variables file").data or {}
@@ -131,11 +141,4 @@ def read_variables(assignments: Iterable[str], files: Sequence[Path]) -> dict[st
                 str(path),
             )
         variables |= data
-    return variables | read_assignments(assignments, "--var")
-
-
-def read_assignments(assignments: Iterable[str], flag: str) -> dict[str, str]:
-    pairs = [assignment.partition("=") for assignment in assignments]
-    if not all(name and equals for name, equals, _ in pairs):
-        raise StatekitError(f"{flag} takes NAME=VALUE", "Put an = between the two.")
-    return {name: value for name, _, value in pairs}
+    return variables

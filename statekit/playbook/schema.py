@@ -4,12 +4,13 @@ import json
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
-from typing import Any
-
-from jsonschema import Draft202012Validator, ValidationError
+from typing import TYPE_CHECKING, Any
 
 from statekit.errors import Diagnostic, StatekitError, did_you_mean
 from statekit.playbook.document import Document, Place
+
+if TYPE_CHECKING:
+    from jsonschema import ValidationError
 
 _KINDS = {"object": "a map", "array": "a list", "string": "text"}
 
@@ -21,6 +22,8 @@ def _schema(name: str) -> Any:
 
 
 def check_schema(document: Document, name: str) -> None:
+    from jsonschema import Draft202012Validator  # It takes 55 ms, and most commands read no file.
+
     errors = list(Draft202012Validator(_schema(name)).iter_errors(document.data))
     # A misspelt key also leaves the right one missing: say it once.
     misspelt = {tuple(e.absolute_path) for e in errors if e.validator == "additionalProperties"}
@@ -34,7 +37,7 @@ def check_schema(document: Document, name: str) -> None:
         raise StatekitError.of(problem for _, problem in sorted(found, key=lambda item: item[0]))
 
 
-def _explain(error: ValidationError, kind: str) -> Iterator[tuple[Place, str, str]]:
+def _explain(error: "ValidationError", kind: str) -> Iterator[tuple[Place, str, str]]:
     place: Place = tuple(error.absolute_path)
     schema: Any = error.schema
     wanted: Any = error.validator_value

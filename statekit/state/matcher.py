@@ -4,9 +4,11 @@ Such a change is an event. It counts only between the two contents that it lies 
 that was corrected, undone or used again never makes two objects one.
 """
 
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
-from statekit.state.identity import Identity, short_hash
+from statekit.address.model import InstanceAddress
+from statekit.state.identity import Identity, Tracked, is_by_attributes, short_hash
 
 Renaming = Mapping[str, str]  # The changes of one write, by the short hashes of the identities.
 
@@ -32,6 +34,16 @@ class Matcher:
         name = short_hash(earlier)
         return self._today.get(name, name)
 
+    def not_among(self, today: Iterable[Tracked], earlier: Iterable[Tracked]) -> list[Tracked]:
+        """Those of today's objects that are none of these earlier ones."""
+        available = Counter(self.name_today(each.identity) for each in earlier)
+        others = []
+        for each in today:
+            available[name := self.name(each.identity)] -= 1
+            if available[name] < 0:
+                others.append(each)
+        return others
+
     def only_if_distinct(self, earlier: Iterable[Identity]) -> "Matcher":
         """Without the changes that gave an object the identity of another of these, since nothing
         then shows which of the two is left."""
@@ -40,3 +52,29 @@ class Matcher:
             holders.setdefault(self._today.get(name, name), set()).add(name)
         shared = {name for names in holders.values() if len(names) > 1 for name in names}
         return Matcher([{old: old if old in shared else new for old, new in self._today.items()}])
+
+
+def successors(
+    lost: Iterable[Tracked], gained: Iterable[Tracked], *, ids_may_change: bool
+) -> tuple[list[tuple[Identity, Identity]], list[Tracked]]:
+    """For a content that the user made, where no record tells of a change and only the address can.
+    Gives the old and new identities of the objects that changed, and the objects that are gone.
+
+    An object with no ID changes its identity with every update. An ID changes only by hand."""
+
+    def may_become(old: Identity, new: Identity) -> bool:
+        if is_by_attributes(old):
+            return ids_may_change or is_by_attributes(new)
+        return ids_may_change and not is_by_attributes(new)
+
+    arrivals: defaultdict[InstanceAddress, list[Identity]] = defaultdict(list)
+    for identity, address in gained:
+        arrivals[address].append(identity)
+    changed, gone = [], []
+    for each in lost:
+        if new := next((n for n in arrivals[each.address] if may_become(each.identity, n)), None):
+            arrivals[each.address].remove(new)
+            changed.append((each.identity, new))
+        else:
+            gone.append(each)
+    return changed, gone

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from statekit.address.pattern import Pattern
 from statekit.address.provider import Provider, Source, parse_source
-from statekit.edit.draft import Draft, Edit
+from statekit.edit.draft import Draft, EditKind
 from statekit.edit.module_moves import InstanceMoves
 from statekit.edit.providers import registry_of, set_providers
 from statekit.edit.resource_moves import check_kinds, resource_moves
@@ -63,7 +63,7 @@ class Retype(Struct, frozen=True):
             )
         draft.move(moves, changes_types=True)
         for new in moves.values():
-            draft.update(new, state[new], Edit.RETYPED)
+            draft.update(new, state[new], EditKind.RETYPED)
             if (instance := without_identity(state[new])) != state[new]:
                 draft.update(new, instance)
             if self.schema_version is not None:

@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from statekit.address.pattern import Match, Pattern
-from statekit.edit.draft import Edit
+from statekit.edit.draft import EditKind
 from statekit.edit.selection import Filter, edit_each
 from statekit.edit.spec import Scope, Spec
 from statekit.errors import StatekitError, some
@@ -37,7 +37,7 @@ class Taint(Struct, frozen=True):
             )
         edited = edit_each(scope, able, lambda match: self._edit(state, state[match.address]))
         for address in edited if self.tainted else ():
-            scope.draft.update(address, state[address], Edit.TAINTED)
+            scope.draft.update(address, state[address], EditKind.TAINTED)
         if edited and self.tainted:
             scope.draft.warn(f"the next apply replaces {some(edited)}", where=scope.where)
         if able and not edited:

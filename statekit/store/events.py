@@ -5,8 +5,7 @@ from collections.abc import Callable, Container, Iterable, Sequence
 from msgspec import Struct
 
 from statekit.backends.urls import without_secrets
-from statekit.errors import StatekitError, UnfinishedError
-from statekit.parallel import Workers
+from statekit.errors import PartlyDoneError, StatekitError
 from statekit.store.records import (
     ENDINGS,
     RUN_RECORD_KINDS,
@@ -19,6 +18,7 @@ from statekit.store.records import (
     state_key,
 )
 from statekit.store.store import Store
+from statekit.workers import Workers
 
 NO_HISTORY = (
     "Check --state and --store; `statekit snapshots list` shows every state in the store. "
@@ -105,7 +105,7 @@ def unfinished(names: Iterable[RecordName]) -> list[RecordName]:
 
 def refuse_unfinished(names: Iterable[RecordName]) -> None:
     for name in unfinished(names):
-        raise UnfinishedError(
+        raise PartlyDoneError(
             f"run {name.run} began to write this state and has not ended",
             f"Run `statekit recover {name.run}`.",
         )

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 
 from statekit.backends.lock import now
 from statekit.errors import StatekitError
-from statekit.parallel import Workers
 from statekit.store.events import Event, EventReader, may_have_snapshot
 from statekit.store.process import Process
 from statekit.store.records import RUN_RECORD_KINDS, BlobList, RecordKind, RunOutcome
@@ -19,6 +18,7 @@ from statekit.store.store import (
     age_in_seconds,
     new_transaction_id,
 )
+from statekit.workers import Workers
 
 
 @dataclass(frozen=True)

@@ -4,17 +4,16 @@ import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import tree_sitter_hcl
 from msgspec import Struct, field
+from tree_sitter import Language, Node, Parser
 
 from statekit.address.tokens import tokenise
 from statekit.errors import StatekitError
 from statekit.files import read_text
 from statekit.state.text import MAX_DEPTH
-
-if TYPE_CHECKING:
-    from tree_sitter import Node
 
 
 class Computed:
@@ -56,10 +55,7 @@ class Block(Struct):
         return self
 
 
-def parse_tree(source: bytes, name: str) -> "Node":
-    import tree_sitter_hcl
-    from tree_sitter import Language, Parser
-
+def parse_tree(source: bytes, name: str) -> Node:
     root = Parser(Language(tree_sitter_hcl.language())).parse(source).root_node
     stack = [(root, 0)]
     while stack:
@@ -76,11 +72,11 @@ def parse_tree(source: bytes, name: str) -> "Node":
     return root
 
 
-def text_of(node: "Node") -> str:
+def text_of(node: Node) -> str:
     return (node.text or b"").decode()
 
 
-def first_error(node: "Node") -> "Node | None":
+def first_error(node: Node) -> Node | None:
     while node.has_error and not (node.is_error or node.is_missing):
         broken = [child for child in node.children if child.has_error or child.is_missing]
         if not broken:
@@ -119,7 +115,7 @@ def _with_decimal_points(source: bytes, name: str) -> bytes:
     return _EXPONENT.sub(mended, source)
 
 
-def _to_block(node: "Node", block: Block, name: str) -> Block:
+def _to_block(node: Node, block: Block, name: str) -> Block:
     block.where = f"{name}:{node.start_point.row + 1}"
     block.is_closed = not node.children or first_error(node.children[-1]) is None
     if error := first_error(node):
@@ -138,11 +134,11 @@ def _to_block(node: "Node", block: Block, name: str) -> Block:
     return block
 
 
-def code_children(node: "Node") -> list["Node"]:
+def code_children(node: Node) -> list["Node"]:
     return [child for child in node.named_children if child.type != "comment"]
 
 
-def unwrapped(node: "Node") -> "Node":
+def unwrapped(node: Node) -> Node:
     while node.type in ("expression", "literal_value", "collection_value", "template_expr"):
         if len(inner := code_children(node)) != 1:
             break
@@ -150,7 +146,7 @@ def unwrapped(node: "Node") -> "Node":
     return node
 
 
-def literal(node: "Node") -> Any:
+def literal(node: Node) -> Any:
     node = unwrapped(node)
     parts, text = code_children(node), text_of(node)
     if node.type == "string_lit":

@@ -4,25 +4,23 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from statekit.backends.base import Backend
 from statekit.errors import Diagnostic, StatekitError
 from statekit.locate.readings import StateIndex, state_read_by
 from statekit.locate.targets import Target
+from statekit.services import Services
 from statekit.state.codec import new_state
 from statekit.state.encryption import Encryption
 from statekit.state.model import State
 from statekit.state.objects import outputs_of
 from statekit.state.text import Fields
+from statekit.store.stored_state import StoredState, to_stored
 from statekit.terraform.binary import BinaryError
-from statekit.transaction.context import Services
-from statekit.transaction.stored_state import StoredState, to_stored
+from statekit.terraform.plan import Plan
 from statekit.verify.scratch_workspace import ScratchWorkspace, TerraformOptions
 from statekit.verify.sources import Sources, find_sources
-
-if TYPE_CHECKING:
-    from statekit.terraform.plan import Plan
 
 MOST_PLANS = 3
 
@@ -90,7 +88,7 @@ class Candidates:
     ) -> None:
         state = new_state(like, like.lineage)
         state.set_outputs(outputs)
-        old = outputs_of(live.state) if live.data else None
+        old = outputs_of(live.state) if live.sound_state else None
         values = None if old is None else {name: each.get("value") for name, each in old.items()}
         self._published[live.backend.identity] = Candidate(
             state, values, live.encryption, old != outputs_of(state), is_settled
@@ -105,7 +103,7 @@ class Candidates:
         names = sorted(self.sources_of(backend))
         return {name: found for name in names if (found := self._published.get(name))}
 
-    def plan(self, scratch: ScratchWorkspace, content: bytes) -> "Plan":
+    def plan(self, scratch: ScratchWorkspace, content: bytes) -> Plan:
         """Of that content, with each of the run's states as its candidate."""
         backend = scratch.backend
         if not self.index.by_identity.keys() - {backend.identity}:
@@ -129,7 +127,7 @@ class Candidates:
             raise StatekitError.of(stale)
         return plan
 
-    def plan_as_it_is(self, scratch: ScratchWorkspace, content: bytes | None) -> "Plan":
+    def plan_as_it_is(self, scratch: ScratchWorkspace, content: bytes | None) -> Plan:
         """Of that content, with every other state as its backend has it."""
         scratch.mirror.offer_dependencies({})
         scratch.mirror.redirect({})
@@ -148,7 +146,7 @@ class Candidates:
                     "Correct what is wrong there, or run the command on that state alone.",
                 )
 
-    def _plan_redirected(self, scratch: ScratchWorkspace, sources: Sources) -> "Plan":
+    def _plan_redirected(self, scratch: ScratchWorkspace, sources: Sources) -> Plan:
         changed, mirror = self.changed_sources(scratch.backend), scratch.mirror
         read = {
             r: changed[b.identity] for r, b in sources.readings.items() if b.identity in changed
@@ -171,7 +169,7 @@ class Candidates:
         mirror.redirect({r: each.content if each.is_settled else None for r, each in read.items()})
         return mirror.plan()
 
-    def _stale_readings(self, scratch: ScratchWorkspace, plan: "Plan") -> Iterable[Diagnostic]:
+    def _stale_readings(self, scratch: ScratchWorkspace, plan: Plan) -> Iterable[Diagnostic]:
         folder, reader = scratch.mirror.working_folder, scratch.backend
         readings = [
             PlainReading(reader, address, self.index.find(r, folder), state_read_by(r, folder), got)

@@ -4,14 +4,30 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
+from msgspec import Struct
+
 from statekit.address.model import InstanceAddress
 from statekit.edit.draft import Draft, Origin
+from statekit.errors import Diagnostic
 from statekit.playbook.model import Allowance
-from statekit.results import Change
+from statekit.results import Change, Verdict
 from statekit.state.objects import outputs_of
-from statekit.transaction.model import PlannedWrite
-from statekit.transaction.stored_state import StoredState, to_stored
+from statekit.store.stored_state import StoredState, to_stored
 from statekit.verify.scratch_workspace import ScratchWorkspace
+
+
+class Proof(Struct, frozen=True):
+    """What was found out about one state's new content. Without a verdict, nothing was to prove."""
+
+    verdict: Verdict | None = None
+    unchecked: str | None = None  # What the verdict does not cover and why, in sentences.
+    findings: Sequence[Diagnostic] = ()
+    changes_left: int | None = None  # How many changes the real plan shows, if one was run.
+    destructions_left: int = 0
+
+    @property
+    def is_by_a_plan(self) -> bool:
+        return self.verdict in ("verified", "no-harm")
 
 
 class Case:
@@ -22,17 +38,19 @@ class Case:
     ) -> None:
         self.draft, self.live, self.scratch = draft, live, scratch
         self.is_named = is_named  # Otherwise it only receives objects, or reads another state.
-        self.planned = PlannedWrite.unchanged(live)
+        self.new: StoredState | None = None  # None if the run leaves the state alone.
+        self.changes: Sequence[Change] = ()
         self.allowances: Sequence[Allowance] = ()
         self.is_whole_change = True  # False for a one-step command, which may be one of several.
         self.is_a_reader = False
+        self.has_had_steps = False  # Then it is verified even if they changed nothing.
         self._outputs_before_sync: dict[str, Any] | None = None
 
     @property
     def content(self) -> bytes:
         """The bytes that would be written."""
-        if self.planned.after:
-            return self.planned.fetch()
+        if self.new:
+            return self.new.require()
         return to_stored(self.draft.state, self.live.encryption)
 
     def keep_outputs(self) -> None:
@@ -46,7 +64,7 @@ class Case:
 
     @cached_property
     def footprint(self) -> "Footprint":
-        return Footprint(self.planned.result.changes)
+        return Footprint(self.changes)
 
     @cached_property
     def moved(self) -> dict[InstanceAddress, Origin]:

@@ -49,7 +49,7 @@ class CodeCheck:
         return self.configuration.modules.get(tuple(step.name for step in path))
 
     def _providers(self) -> Iterator[Diagnostic]:
-        state, changes = self.case.draft.state, self.case.planned.result.changes
+        state, changes = self.case.draft.state, self.case.changes
         names = {change.address for change in changes if change.action == "replace_provider"}
         for resource, content in state.resources.items() if names else ():
             if str(resource) not in names or not content.instances:

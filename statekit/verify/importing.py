@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -13,11 +12,9 @@ from statekit.errors import StatekitError, located
 from statekit.state import codec
 from statekit.state.encryption import Encryption, decrypt
 from statekit.state.model import Instance, Resource, State
+from statekit.store.stored_state import to_stored
 from statekit.terraform.binary import BinaryError
-from statekit.transaction.stored_state import to_stored
-
-if TYPE_CHECKING:
-    from statekit.terraform.mirror import Mirror
+from statekit.terraform.mirror import Mirror
 
 ROUNDS = 4
 
@@ -36,7 +33,7 @@ def _with_dependencies(imported: Instance, stub: Instance) -> Instance:
 
 
 class Importer:
-    def __init__(self, draft: Draft, mirror: "Mirror", encryption: Encryption | None) -> None:
+    def __init__(self, draft: Draft, mirror: Mirror, encryption: Encryption | None) -> None:
         self.draft, self.mirror, self.encryption = draft, mirror, encryption
         self.waiting = requests_of(draft)
         # Where a `local` indexes the new keys, 1.x needs them all present, and 0.12 none.

@@ -10,8 +10,8 @@ from statekit.errors import StatekitError, located, some
 from statekit.ordering import without_cycles
 from statekit.state import codec
 from statekit.state.objects import outputs_of
+from statekit.store.stored_state import StoredState, to_stored
 from statekit.terraform.plan import Plan
-from statekit.transaction.stored_state import StoredState, to_stored
 from statekit.verify.candidates import Candidates
 from statekit.verify.scratch_workspace import ScratchWorkspace
 from statekit.verify.scrubbing import scrubbing

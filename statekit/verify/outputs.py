@@ -72,7 +72,7 @@ def _with_values_swapped(judge: Judge) -> Iterator[tuple[str, str]]:
     """Each output with the cause. One that the code changes in the same way anyway is left out."""
     case, planned = judge.case, judge.plan.outputs
     stored = {name: output.get("value") for name, output in case.outputs_before_sync.items()}
-    names = sorted(stored.keys() & planned.keys()) if case.planned.result.changes else []
+    names = sorted(stored.keys() & planned.keys()) if case.changes else []
     replaced = {name: list(replaced_values(stored[name], planned[name].after)) for name in names}
     displaced = {before for pairs in replaced.values() for before, _ in pairs if before}
     for name, pairs in replaced.items():

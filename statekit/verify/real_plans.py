@@ -6,14 +6,15 @@ from dataclasses import replace
 from functools import cache, partial
 
 from statekit.errors import Diagnostic, StatekitError, located, note, some
+from statekit.results import Verdict
 from statekit.state.model import State
 from statekit.state.objects import outputs_of
 from statekit.state.text import decode_value
+from statekit.store.stored_state import to_stored
 from statekit.terraform.binary import BinaryError
 from statekit.terraform.plan import Plan
-from statekit.transaction.stored_state import to_stored
 from statekit.verify.candidates import Candidates
-from statekit.verify.case import Case
+from statekit.verify.case import Case, Proof
 from statekit.verify.coverage import check_coverage
 from statekit.verify.missed_moves import MissedMoves
 from statekit.verify.options import Level
@@ -83,7 +84,7 @@ class RealPlans:
                 findings = _with_summaries(findings, list(missed.still_to_do()))
         if all(each.severity != "error" for each in findings):
             findings[:0] = missed.wrong_targets()
-        coverage = check_coverage(plan, case.draft, case.planned.result.changes)
+        coverage = check_coverage(plan, case.draft, case.changes)
         return [*coverage, *findings], missed
 
     def _findings(self, case: Case, plan: Plan, old_plan: OldPlan) -> list[Diagnostic]:
@@ -121,7 +122,7 @@ class RealPlans:
 
     def _old_plan(self, case: Case) -> Plan | None:
         reads = self.candidates.changed_sources(case.live.backend)
-        if not case.planned.after and not reads:
+        if not case.new and not reads:
             return self.plans[case]
         self.candidates.services.workers.announce(f"Planning {case.draft.location} as it is today")
         try:
@@ -129,23 +130,19 @@ class RealPlans:
         except BinaryError:
             return None
 
-    def conclude(self, case: Case, findings: list[Diagnostic]) -> None:
+    def conclude(self, case: Case, findings: list[Diagnostic]) -> Proof:
         """For a plan that refuses nothing."""
-        plan, result = self.plans[case], case.planned.result
+        plan, unchecked, notes = self.plans[case], None, []
         outputs = {a for each in findings for a in each.addresses if a.startswith("output.")}
         left = sum(not change.is_empty for change in plan.changes) + len(outputs)
-        result.verdict, result.changes_left = "no-harm" if left else "verified", left
-        result.destructions_left = sum(
-            c.effect.action in ("delete", "replace") for c in plan.changes
-        )
-        result.findings += findings
+        destructions = sum(c.effect.action in ("delete", "replace") for c in plan.changes)
         if flags := plan.narrowing.flags:
-            result.unchecked = (
-                f"The plan was narrowed by {some(flags)}, and a full one may show more."
-            )
+            unchecked = f"The plan was narrowed by {some(flags)}, and a full one may show more."
         if read := self.candidates.changed_sources(case.live.backend):
             sources = some(self.candidates.index.by_identity[name].location for name in read)
-            result.findings.append(note(f"the plan ran with the new outputs of {sources}"))
+            notes.append(note(f"the plan ran with the new outputs of {sources}"))
+        verdict: Verdict = "no-harm" if left else "verified"
+        return Proof(verdict, unchecked, [*findings, *notes], left, destructions)
 
 
 def _with_summaries(findings: list[Diagnostic], summaries: list[Diagnostic]) -> list[Diagnostic]:

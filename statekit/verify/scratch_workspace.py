@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 from statekit.address.model import ModulePath, ResourceAddress
 from statekit.address.provider import TOFU_REGISTRY, Source
@@ -19,16 +19,14 @@ from statekit.files import read_bytes
 from statekit.interrupts import uninterrupted
 from statekit.locate.locator import holds_configuration
 from statekit.locate.targets import Target
+from statekit.services import Services
 from statekit.state.model import State
 from statekit.state.schemas import Schemas
 from statekit.terraform import terragrunt
 from statekit.terraform.binary import find_binary
+from statekit.terraform.configuration import Configuration
+from statekit.terraform.mirror import Mirror
 from statekit.terraform.workdir import Workdir, configuration_files
-from statekit.transaction.context import Services
-
-if TYPE_CHECKING:
-    from statekit.terraform.configuration import Configuration
-    from statekit.terraform.mirror import Mirror
 
 
 @dataclass(frozen=True)
@@ -113,9 +111,7 @@ class ScratchWorkspace(ConfigurationSource):
         return None, self.backend.workspace
 
     @cached_property
-    def mirror(self) -> "Mirror":
-        from statekit.terraform.mirror import Mirror
-
+    def mirror(self) -> Mirror:
         if self.folder is None:
             raise StatekitError(
                 "this takes a provider, and no folder with a configuration named the state",
@@ -131,9 +127,7 @@ class ScratchWorkspace(ConfigurationSource):
         return mirror
 
     @cached_property
-    def configuration(self) -> "Configuration | None":
-        from statekit.terraform.configuration import Configuration
-
+    def configuration(self) -> Configuration | None:
         if self.folder is None:
             return None
         return Configuration(self.mirror.copy if terragrunt.is_unit(self.folder) else self.folder)

@@ -1,7 +1,6 @@
 """Finding out which states of a run a configuration reads, without reading them."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from msgspec import Struct, field
 
@@ -10,10 +9,8 @@ from statekit.errors import StatekitError
 from statekit.locate.locator import Locator
 from statekit.locate.readings import StateIndex
 from statekit.state.remote_state import Reading
+from statekit.terraform.mirror import Mirror
 from statekit.verify.scratch_workspace import ScratchWorkspace
-
-if TYPE_CHECKING:
-    from statekit.terraform.mirror import Mirror
 
 
 class Sources(Struct):
@@ -48,7 +45,7 @@ def find_sources(scratch: ScratchWorkspace, index: StateIndex) -> Sources:
     return sources
 
 
-def _evaluated(mirror: "Mirror") -> list[Reading]:
+def _evaluated(mirror: Mirror) -> list[Reading]:
     """At first no state is read. One that is named by another's outputs needs a second try."""
     mirror.load(None)
     asked, readings = mirror.remote_state_blocks(), list[Reading]()
@@ -61,7 +58,7 @@ def _evaluated(mirror: "Mirror") -> list[Reading]:
     return readings
 
 
-def _add_units(locator: Locator, mirror: "Mirror", index: StateIndex, sources: Sources) -> None:
+def _add_units(locator: Locator, mirror: Mirror, index: StateIndex, sources: Sources) -> None:
     """Terragrunt reads a dependency's own dependencies too, if it must parse that unit whole."""
     assert mirror.unit is not None
     direct = mirror.unit.read_units

@@ -14,7 +14,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from statekit.address.model import InstanceAddress
 from statekit.address.paths import Path
 from statekit.edit.attributes import value_at
-from statekit.edit.draft import Edit, Origin
+from statekit.edit.draft import EditKind, Origin
 from statekit.state.identity import identities_at
 from statekit.state.objects import main_object
 from statekit.terraform.plan import Effect, Plan, PlannedChange, as_in_a_plan
@@ -86,7 +86,7 @@ class Updates:
         before, state = origin.draft.before, self.draft.state
         if not isinstance(self.draft.origins.get(address, origin), Origin):
             return True  # It was imported again.
-        if Edit.UPDATED not in self.draft.edits.get(address, Edit.UPGRADED):
+        if EditKind.UPDATED not in self.draft.edits.get(address, EditKind.UPGRADED):
             return False
         old = main_object(before, before[origin.address]).attributes
         new = main_object(state, state[address]).attributes

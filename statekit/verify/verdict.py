@@ -11,7 +11,7 @@ from statekit.address.model import InstanceAddress
 from statekit.address.paths import format_path
 from statekit.address.provider import parse_source
 from statekit.diff.secrets import is_under
-from statekit.edit.draft import Edit, Origin, Restoration
+from statekit.edit.draft import EditKind, Origin, Restoration
 from statekit.errors import Diagnostic, Severity, some
 from statekit.state.model import State
 from statekit.state.objects import main_object, objects_of
@@ -100,7 +100,7 @@ class Judge:
 
     @cached_property
     def _ids_given_away(self) -> set[str]:
-        before, changes = self.draft.before, self.case.planned.result.changes
+        before, changes = self.draft.before, self.case.changes
         names = {change.source for change in changes if change.to_state}
         found = (main_object(before, each).id for a, each in before.instances() if str(a) in names)
         return set(filter(None, found))
@@ -151,7 +151,7 @@ class Judge:
             hint = "The next apply would have done so anyway."
             return _left(change, f"{message}, which is tainted", hint)
         message = f"{message}: this run taints it, and so causes the replacement"
-        if Edit.TAINTED in self.draft.edits.get(stored, Edit.UPDATED):
+        if EditKind.TAINTED in self.draft.edits.get(stored, EditKind.UPDATED):
             return _left(change, message)
         hint = "To keep the object, use a playbook that also has an `untaint` step."
         return _refusal(change, "plan-not-clean", message, hint)
@@ -210,7 +210,7 @@ class Judge:
         """After an edit, the provider may simply have been given a wrong ID."""
         drift, origin = self.plan.drift.get(address), self.draft.origins.get(address)
         is_as_it_was = isinstance(origin, Origin | None) and not self.footprint.has_edited(address)
-        is_retyped = Edit.RETYPED in self.draft.edits.get(address, Edit.UPDATED)
+        is_retyped = EditKind.RETYPED in self.draft.edits.get(address, EditKind.UPDATED)
         if not drift or drift.action != "delete" or not is_as_it_was or is_retyped:
             return False
         source, was_at = self.draft.origin_of(address) or (self.draft, address)

@@ -1,17 +1,25 @@
 """Terraform's part in a run: imports into the candidate states, and the best proof to be had."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from graphlib import TopologicalSorter
+from typing import Any, Protocol
 
+from msgspec import structs
+
+from statekit.backends.base import Backend
 from statekit.edit.draft import Draft
 from statekit.errors import Diagnostic, StatekitError, some, warning, with_advice
+from statekit.locate.roots import open_roots
 from statekit.locate.targets import Target
 from statekit.ordering import without_cycles
-from statekit.transaction.stored_state import StoredState
+from statekit.results import Change
+from statekit.services import Services
+from statekit.state.codec import new_state
+from statekit.store.stored_state import StoredState
 from statekit.verify.candidates import Candidates
-from statekit.verify.case import Case
+from statekit.verify.case import Case, Proof
 from statekit.verify.code_check import CodeCheck
 from statekit.verify.importing import Importer, requests_of
 from statekit.verify.joint_plans import Root
@@ -19,7 +27,7 @@ from statekit.verify.obstacles import obstacle_to_a_plan
 from statekit.verify.options import Level, VerifyOptions
 from statekit.verify.plan_file import PlanFile
 from statekit.verify.real_plans import RealPlans, as_refusal
-from statekit.verify.scratch_workspace import ScratchWorkspace
+from statekit.verify.scratch_workspace import ScratchWorkspace, TerraformOptions
 from statekit.verify.scrubbing import scrubbing
 from statekit.verify.syncing import sync_outputs
 
@@ -34,27 +42,94 @@ _WITHOUT_EVIDENCE = (
 )
 
 
+class Proposed(Protocol):
+    """What the proof needs to know of a proposal for one state."""
+
+    @property
+    def old(self) -> StoredState: ...
+    @property
+    def new(self) -> StoredState | None: ...
+    @property
+    def changes(self) -> Sequence[Change]: ...
+
+
+class Prover:
+    """What the proofs of one run share: which of its states read which, and their new outputs."""
+
+    def __init__(
+        self,
+        services: Services,
+        options: VerifyOptions,
+        targets: Sequence[Target],
+        *,
+        receivers: Collection[str] = (),
+        syncs_outputs: bool = False,
+    ) -> None:
+        """`receivers` are the identities of the targets that the user did not name."""
+        self.services, self.options, self.file = services, options, PlanFile(options.plan_file)
+        self.runs_plans = options.level.wants_a_plan or syncs_outputs
+        self.candidates = Candidates(services, (target.backend for target in targets))
+        given = open_roots(services.locator, options.readers, "--reader").values()
+        self.named_readers = {target.backend.identity for target in given}
+        self.other_readers = [target for target in given if self.is_only_a_reader(target.backend)]
+        self._unnamed = {*receivers, *(target.backend.identity for target in self.other_readers)}
+        if self.runs_plans:
+            roots = [*targets, *self.other_readers]
+            self.candidates.find_sources([(each, self.options_for(each)) for each in roots])
+
+    def is_only_a_reader(self, backend: Backend) -> bool:
+        return backend.identity not in self.candidates.index.by_identity
+
+    def is_named(self, backend: Backend) -> bool:
+        return backend.identity not in self._unnamed
+
+    def options_for(self, target: Target) -> TerraformOptions:
+        is_named = self.is_named(target.backend)
+        return self.options.terraform_options.for_target(target, is_named=is_named)
+
+    def sources_of(self, backend: Backend) -> set[str]:
+        return self.candidates.sources_of(backend)
+
+    def verifier(self, targets: Sequence[Target]) -> "Verifier":
+        return Verifier(self, targets)
+
+
 class Verifier(ExitStack):
-    """Runs the imports and the plans of one transaction, each state in its own scratch copy."""
+    """Runs the imports and the plans of one group, each state in its own scratch copy. Leaving the
+    block removes those copies."""
 
-    def __init__(self, candidates: Candidates, options: VerifyOptions, file: PlanFile) -> None:
+    def __init__(self, prover: Prover, targets: Sequence[Target]) -> None:
         super().__init__()
-        self.services, self.candidates, self.options = candidates.services, candidates, options
-        self.level = options.level
-        self.real_plans = RealPlans(candidates, self.level, file)
+        self.prover, self.targets = prover, {target.backend.identity: target for target in targets}
+        self.services, self.candidates = prover.services, prover.candidates
+        self.level = prover.options.level
+        self.real_plans = RealPlans(self.candidates, self.level, prover.file)
+        self.cases: dict[str, Case] = {}  # By the state's identity.
+        self._has_offered_outputs = False
 
-    def open_case(self, draft: Draft, live: StoredState, target: Target, *, is_named: bool) -> Case:
+    def __exit__(self, kind: type[BaseException] | None, *details: Any) -> bool | None:
+        if kind:  # No reader may be verified against outputs that will not be written.
+            for target in self.targets.values():
+                self.candidates.withdraw(target.backend)
+        return super().__exit__(kind, *details)
+
+    def open_case(self, draft: Draft, live: StoredState) -> Case:
+        """From now on, the draft's steps can ask about the state's configuration."""
+        backend = live.backend
         scratch = ScratchWorkspace(
             self.services,
-            target.backend,
-            self.options.terraform_options.for_target(target, is_named=is_named),
+            backend,
+            self.prover.options_for(self.targets[backend.identity]),
             is_legacy=draft.before.writer < (0, 13),
             wants_a_plan=self.level.wants_a_plan,
             requires_a_plan=self.level.requires_a_plan,
         )
         draft.configuration_source = self.enter_context(scratch)
-        case = Case(draft, live, scratch, is_named=is_named)
-        case.allowances = self.options.allowances
+        self.callback(draft.close)
+        case = Case(draft, live, scratch, is_named=self.prover.is_named(backend))
+        case.allowances = self.prover.options.allowances
+        case.is_a_reader = self.prover.is_only_a_reader(backend)
+        self.cases[backend.identity] = case
         return case
 
     def run_imports(self, case: Case, *, may_wait: bool) -> bool:
@@ -73,8 +148,12 @@ class Verifier(ExitStack):
             )
         return True
 
-    def settle_outputs(self, cases: Sequence[Case]) -> None:
+    def settle_outputs(self) -> None:
         """Runs `sync_outputs`, and offers every draft's outputs to the plans that read them."""
+        if self._has_offered_outputs or not self.prover.runs_plans:
+            return
+        self._has_offered_outputs = True
+        cases = [case for case in self.cases.values() if not case.is_a_reader]
         asked = [case for case in cases if case.draft.syncs_outputs]
         for case in cases:
             self.candidates.publish(case.live, case.draft.state, case.draft.state.stored_outputs())
@@ -98,20 +177,65 @@ class Verifier(ExitStack):
         for case in cases:
             self.candidates.require_no_stale_reader(case.live.backend)
 
-    def verify(self, cases: Sequence[Case], is_due: Callable[[Case], bool] = bool) -> None:
-        """Gives each case that is due its verdict, or refuses them all."""
-        for case in self._sources_first(cases):
-            if is_due(case):
-                with self.real_plans.running_for(case):
-                    self._begin(case)
-        refusals = []
-        for case in cases:
+    def verify(self, proposals: Sequence[Proposed]) -> dict[str, Proof]:
+        """Gives each state its proof, by its identity, or refuses them all."""
+        proofs = {}
+        for proposal in proposals:
+            is_written = proposal.new is not None
+            proofs[proposal.old.backend.identity] = self._not_asked() if is_written else Proof()
+            if case := self.cases.get(proposal.old.backend.identity) or self._whole_case(proposal):
+                case.new, case.changes = proposal.new, proposal.changes
+        self.settle_outputs()
+        for case in filter(self._is_due, self._sources_first(list(self.cases.values()))):
             with self.real_plans.running_for(case):
-                found = self._judge(case) if case in self.real_plans.plans else self._risks(case)
-            where = None if case.is_named and len(cases) == 1 else case.draft.location
+                proofs[case.live.backend.identity] = self._begin(case)
+        refusals = []
+        for identity, case in self.cases.items():
+            with self.real_plans.running_for(case):
+                conclude = self._judge if case in self.real_plans.plans else self._without_a_plan
+                proofs[identity], found = conclude(case, proofs[identity])
+            where = None if case.is_named and len(self.cases) == 1 else case.draft.location
             refusals += [replace(each, where=each.where or where) for each in found]
         if refusals:
             raise _refused(refusals)
+        for case in (case for case in self.cases.values() if case.is_a_reader):
+            self._require_a_source(case.live.backend)
+        return proofs
+
+    def _whole_case(self, proposal: Proposed) -> Case | None:
+        """For a content that no steps made. None if it cannot be read, and need not be."""
+        old, content = proposal.old, proposal.new or proposal.old
+        must_be_read = proposal.new and self.level.wants_a_plan
+        if (state := content.state if must_be_read else content.sound_state) is None:
+            return None
+        draft = Draft(old.backend.location, old.readable_state or new_state(state, state.lineage))
+        draft.state = state
+        case = self.open_case(draft, old)
+        case.is_whole_change = False
+        return case
+
+    def _is_due(self, case: Case) -> bool:
+        """A state that the run leaves alone may still read one that changes."""
+        backend = case.live.backend
+        return bool(
+            case.new
+            or case.has_had_steps
+            or self.level.requires_a_plan
+            or backend.identity in self.prover.named_readers
+            or self.candidates.changed_sources(backend)
+        )
+
+    def _not_asked(self) -> Proof:
+        return Proof("not-verified", _NOT_ASKED.get(self.level))
+
+    def _require_a_source(self, reader: Backend) -> None:
+        if not self.candidates.sources_of(reader):
+            raise StatekitError(
+                "statekit cannot match this --reader to any state of the run",
+                "Check that its `terraform_remote_state` or `dependency` names one of them, with "
+                "the same address and endpoint as that state's own backend block. A root that "
+                "reads only other readers needs no check.",
+            )
 
     def _sources_first(self, cases: Sequence[Case]) -> list[Case]:
         named = {case.live.backend.identity: case for case in cases}
@@ -121,29 +245,29 @@ class Verifier(ExitStack):
         }
         return [named[name] for name in TopologicalSorter(without_cycles(reads)[0]).static_order()]
 
-    def _begin(self, case: Case) -> None:
-        """Runs the case's plan or, where none can be run, gives it a weaker verdict."""
-        result = case.planned.result
-        result.verdict = "not-verified"
-        if self.level in (Level.NONE, Level.REPAIR):
-            result.unchecked = _NOT_ASKED[self.level]
-        elif case.scratch.folder is None:
+    def _begin(self, case: Case) -> Proof:
+        """Runs the case's plan. Gives the proof so far, which is all there is if none can run."""
+        if self.level in _NOT_ASKED:
+            return self._not_asked()
+        if case.scratch.folder is None:
             way = "with --dir" if case.is_named else "in `into`"
             advice = f"To prove it with a real plan, name its Terraform folder {way}."
             if self.level.requires_a_plan:
                 problem = "a real plan is required, and no Terraform folder named the state"
                 raise _refused([Diagnostic(problem, advice, code="plan-failed")])
-            result.unchecked = advice
-        elif self.level is Level.CODE:
-            self._check_code(case, "STATEKIT_VERIFY is `code`")
-        elif obstacle := self._plan(case):
-            self._check_code(case, obstacle)
+            return Proof("not-verified", advice)
+        if self.level is Level.CODE:
+            return self._check_code(case, "STATEKIT_VERIFY is `code`")
+        caveats = [*filter(None, [case.live.backend.caveat_of_a_local_plan()])]
+        if caveats and not self.level.requires_a_plan:
+            obstacle = "the workspace runs remotely, with variables that statekit does not have"
+            return self._check_code(case, obstacle)
+        if cause := self._plan(case, caveats):
+            return structs.replace(self._check_code(case, cause), findings=caveats)
+        return Proof(findings=caveats)
 
-    def _plan(self, case: Case) -> str | None:
+    def _plan(self, case: Case, caveats: list[Diagnostic]) -> str | None:
         """Gives the reason if no plan can be run, and none is required."""
-        caveat = case.live.backend.caveat_of_a_local_plan()
-        if caveat and not self.level.requires_a_plan:
-            return "the workspace runs remotely, with variables that statekit does not have"
         try:
             with self.real_plans.running_for(case):
                 case.scratch.prepare_for(case.draft)
@@ -151,55 +275,51 @@ class Verifier(ExitStack):
                 if obstacle is None:
                     self.real_plans.plan(case)
         except StatekitError as error:
-            found = [*as_refusal(error), *case.draft.risks, *filter(None, [caveat])]
-            raise _refused(found) from None
-        case.planned.result.findings += filter(None, [caveat])
+            raise _refused([*as_refusal(error), *case.draft.risks, *caveats]) from None
         return obstacle
 
-    def _check_code(self, case: Case, obstacle: str) -> None:
-        result, why = case.planned.result, f"No plan was run, since {obstacle}."
+    def _check_code(self, case: Case, obstacle: str) -> Proof:
+        why = f"No plan was run, since {obstacle}."
         try:
             configuration = case.scratch.configuration
         except StatekitError as error:
             if case.draft.before.format != 3:  # Terraform 0.11 has a syntax of its own.
                 raise _refused(as_refusal(error)) from None
-            result.unchecked = f"{why} statekit cannot read its code: {error.diagnostics[0].where}."
-            return
+            where = error.diagnostics[0].where
+            return Proof("not-verified", f"{why} statekit cannot read its code: {where}.")
         assert configuration is not None
         check = CodeCheck(case, configuration)
         if errors := check.findings():
             raise _refused(errors)
         if unseen := sorted(check.unseen_modules):
-            result.unchecked = f"{why} The code of {some(unseen, 3)} is not installed."
-            return
-        result.verdict, result.unchecked = "code-only", why
-        case.draft.risks = [risk for risk in case.draft.risks if risk.code != "digits-as-keys"]
+            return Proof("not-verified", f"{why} The code of {some(unseen, 3)} is not installed.")
+        return Proof("code-only", why)
 
-    def _judge(self, case: Case) -> list[Diagnostic]:
-        """Gives what refuses the run."""
+    def _judge(self, case: Case, begun: Proof) -> tuple[Proof, list[Diagnostic]]:
+        """Also gives what refuses the run."""
         findings, missed = self.real_plans.judge(case)
         errors = [each for each in findings if each.severity == "error"]
         if case.draft.unproved and missed.possible:
             cause = f"Terraform would still destroy {some(missed.possible)}."
             errors[:0] = _unproved(case, cause)
         if errors:
-            return [*errors, *filter(None, [case.live.backend.caveat_of_a_local_plan()])]
+            return begun, [*errors, *begun.findings]
         for problem, _ in case.draft.unproved:
             text = f"already applied: {problem.message}, and a real plan finds no missed move"
             findings.append(Diagnostic(text, None, problem.where, "info"))
-        self.real_plans.conclude(case, findings)
-        return []
+        return self.real_plans.conclude(case, [*begun.findings, *findings]), []
 
-    def _risks(self, case: Case) -> list[Diagnostic]:
-        """Gives what refuses the run, since no real plan has ruled it out."""
-        draft, findings = case.draft, case.planned.result.findings
+    def _without_a_plan(self, case: Case, begun: Proof) -> tuple[Proof, list[Diagnostic]]:
+        """Also gives the risks that refuse the run, since no real plan has ruled them out."""
+        draft, findings = case.draft, [*begun.findings, *case.draft.caveats]
         if draft.unproved:
             raise StatekitError.of(_unproved(case))
-        findings += draft.caveats
-        if self.level is not Level.NONE:
-            return draft.risks
-        findings += [warning(risk.message, risk.hint, risk.where) for risk in draft.risks]
-        return []
+        ruled_out = "digits-as-keys" if begun.verdict == "code-only" else None
+        risks = [risk for risk in draft.risks if risk.code != ruled_out]
+        if self.level is Level.NONE:
+            findings += [warning(risk.message, risk.hint, risk.where) for risk in risks]
+            risks = []
+        return structs.replace(begun, findings=findings), risks
 
 
 def _unproved(case: Case, cause: str = "") -> list[Diagnostic]:

@@ -5,20 +5,20 @@ from typing import Any
 import msgspec
 
 from statekit.errors import Diagnostic
-from statekit.results import AttributeChange, Change, Listing, Result, StateResult
+from statekit.results import AttributeChange, Change, Result, StateResult
 from statekit.state.text import encode
 from statekit.views.style import printable
 
 FORMAT_VERSION = 1
 
 
-def to_json(result: Result, **extra: object) -> str:
+def to_json(result: Result) -> str:
     envelope = {
         "format_version": FORMAT_VERSION,
         **_present(run=result.run, verdict=result.verdict),
         "diagnostics": [_diagnostic(found) for found in result.diagnostics],
         "states": [_state(state) for state in result.states],
-        **extra,
+        **result.details,
     }
     try:
         data = encode(envelope)
@@ -86,7 +86,7 @@ def _state(state: StateResult) -> dict[str, Any]:
         changes=[_change(change) for change in state.changes] if could_change else None,
         findings=[_diagnostic(found) for found in state.findings],
     )
-    for name, rows in state.details.items() if isinstance(state, Listing) else ():
+    for name, rows in state.details.items():
         if name == "log":
             fields[name] = [_log_entry(row) for row in rows]
         elif isinstance(rows, dict):

@@ -71,7 +71,7 @@ RIVAL = f"subprocess.run([{str(STATEKIT)!r}, 'mv', 't.b', 't.c', '--yes'], check
     [
         ("text + ','", "not valid JSON at line"),
         ("text.replace('\"index_key\": 1', '\"index_key\": 0')", "stored twice"),
-        ("text.replace('0a1b', 'ffff')", "changes the lineage"),
+        ("text.replace('0a1b', 'ffff')", "error [other-lineage]"),
         ("text.replace('a-0', 'a-1')", "forget 1 live object: t.a[0]"),
         ("text.replace('\"id\": \"b-only\"', '')", "forget 1 live object: t.b"),
         (DROP, "forget 1 live object: t.b"),

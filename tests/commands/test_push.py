@@ -141,7 +141,7 @@ def test_objects_that_cannot_be_read_are_not_forgotten_in_silence(sk, broken):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (state(A, serial=2, lineage=""), "the file has none"),
+        (state(A, serial=2, lineage=""), "the new content has none"),
         (state(resource("t.a", instance(None, create_before_destroy="true")), serial=2), "expected `bool"),
         (state(resource("t.a", instance(None, sensitive_attributes=["id"])), serial=2), "sensitive_attributes[0]"),
         (state(A, serial=2, outputs={"o": {"value": ["a"], "type": "string"}}), "does not fit"),

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from statekit.errors import Diagnostic, StatekitError, some
+from statekit.results import Result
 
 
 def refusal(problem: str, hint: str, where: str | None = None) -> StatekitError:
@@ -31,7 +32,16 @@ class Conversion:
             old, new = file.original.splitlines(), file.content.splitlines()
             yield from difflib.unified_diff(old, new, str(file.source), str(file.path), lineterm="")
 
-    def write(self) -> None:
+    def concluded(self, *, write: bool) -> Result:
+        if write:
+            self._write()
+        files = [
+            {"path": str(f.path), "source": str(f.source), "content": f.content, "written": write}
+            for f in self.files
+        ]
+        return Result(diagnostics=self.notes, details={"files": files})
+
+    def _write(self) -> None:
         paths = [file.path for file in self.files]
         if taken := [path for path in paths if path.exists() or paths.count(path) > 1]:
             raise StatekitError(

@@ -5,7 +5,8 @@ import re
 from collections.abc import Collection, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import TYPE_CHECKING
+
+from tree_sitter import Node
 
 from statekit.commands.convert.files import Conversion, NewFile, refusal
 from statekit.commands.convert.includes import OLD_FILE, ROOT_FILE, Includes, parent_name
@@ -15,9 +16,6 @@ from statekit.errors import Diagnostic, Problems, StatekitError, note, some, war
 from statekit.files import read_text
 from statekit.terraform.hcl import code_children, unwrapped
 from statekit.terraform.terragrunt import UNIT_FILE
-
-if TYPE_CHECKING:
-    from tree_sitter import Node
 
 _RENAMED = {
     "get_tfvars_dir": "get_terragrunt_dir",
@@ -138,7 +136,7 @@ class _Rewriter:
     """Edits the text of one old file. `old_names` are those of the files that are to be deleted."""
 
     def __init__(
-        self, file: Tfvars, settings: "Node", old_names: Collection[str], notes: list[Diagnostic]
+        self, file: Tfvars, settings: Node, old_names: Collection[str], notes: list[Diagnostic]
     ) -> None:
         self.file, self.settings, self.old_names, self.notes = file, settings, old_names, notes
         self.inputs = [item for item in members(file.root) if item != settings]
@@ -169,17 +167,17 @@ class _Rewriter:
             f"locals {{\n  variables = {{\n{rest}\n  }}\n}}" if self.inputs else rest.strip(),
         )
 
-    def _flag(self, node: "Node", problem: str) -> None:
+    def _flag(self, node: Node, problem: str) -> None:
         self.notes.append(warning(f"check this by hand: {problem}", where=self.file.where(node)))
 
-    def _setting(self, item: "Node") -> None:
+    def _setting(self, item: Node) -> None:
         name = self.file.name(item)
         if name not in (*BLOCKS, *_SETTINGS) or name in ("lock", "skip"):
             self._flag(item, f"today's Terragrunt has no `{name}`")
         if name in BLOCKS:
             self._as_block(item)
 
-    def _as_block(self, item: "Node") -> None:
+    def _as_block(self, item: Node) -> None:
         file, value = self.file, value_of(item)
         # Where its `=` was blanked for the parser, the text still has it.
         name_end = code_children(item)[0].end_byte
@@ -198,7 +196,7 @@ class _Rewriter:
             elif file.name(item) != "remote_state" and file.name(inner) not in _INNER_BLOCKS:
                 self._require_no_old_file(inner)
 
-    def _require_no_old_file(self, item: "Node") -> None:
+    def _require_no_old_file(self, item: Node) -> None:
         """Terragrunt would pass over an optional file that is gone, and its values with it."""
         comments = [node for node in descendants(item) if node.type == "comment"]
         code = self.file.text(item)
@@ -215,7 +213,7 @@ class _Rewriter:
                 self.file.where(item),
             )
 
-    def _as_attribute(self, item: "Node") -> None:
+    def _as_attribute(self, item: Node) -> None:
         """HCL 1 let a map be written as a block, and a key hold dots without quotes."""
         file = self.file
         for node in descendants(item):
@@ -228,7 +226,7 @@ class _Rewriter:
             elif key and "." in file.text(key) and not file.text(key).startswith('"'):
                 file.replace(key, f'"{file.text(key)}"')
 
-    def _keep_literal(self, item: "Node") -> None:
+    def _keep_literal(self, item: Node) -> None:
         """Terraform read these as plain text. Terragrunt would take `${` for a template."""
         source, end = self.file.source, 0
         for node in descendants(item):
@@ -240,7 +238,7 @@ class _Rewriter:
                 for found in re.compile(rb"[$%](?=\{)").finditer(source, node.start_byte, end):
                     self.file.insert(found.start(), found[0].decode())
 
-    def _as_absolute_path(self, call: "Node") -> None:
+    def _as_absolute_path(self, call: Node) -> None:
         """It gave a path from the unit's folder, and now an absolute one. A fallback stays."""
         file, opening = self.file, call
         while opening.parent and opening.type != "template_interpolation":

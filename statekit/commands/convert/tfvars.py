@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
+
+from tree_sitter import Node
 
 from statekit.errors import StatekitError
 from statekit.files import read_text
@@ -15,9 +16,6 @@ from statekit.terraform.hcl import (
     without_exponents,
 )
 
-if TYPE_CHECKING:
-    from tree_sitter import Node
-
 BLOCKS = ("include", "terraform", "remote_state", "dependencies", "lock")
 _VERBATIM = ("heredoc_template", "comment")
 # What was plain text then, and would be a broken template now.
@@ -28,7 +26,7 @@ def _equals_of(*names: str) -> re.Pattern[bytes]:
     return re.compile(rb"(\b(?:%b)[ \t]*)=(?=\s*\{)" % "|".join(names).encode())
 
 
-def descendants(node: "Node") -> Iterator["Node"]:
+def descendants(node: Node) -> Iterator["Node"]:
     stack = [node]
     while stack:
         yield (found := stack.pop())
@@ -55,16 +53,16 @@ class Tfvars:
             "the HCL does not parse", "Correct the syntax.", f"{path}:{max(errors)}"
         )
 
-    def text(self, node: "Node") -> str:
+    def text(self, node: Node) -> str:
         return self.source[node.start_byte : node.end_byte].decode()
 
-    def where(self, node: "Node") -> str:
+    def where(self, node: Node) -> str:
         return f"{self.path}:{node.start_point.row + 1}"
 
-    def name(self, item: "Node") -> str:
+    def name(self, item: Node) -> str:
         return self.text(code_children(item)[0]).strip('"')
 
-    def setting(self, *names: str) -> "Node | None":
+    def setting(self, *names: str) -> Node | None:
         """The item at that path in the `terragrunt` block. With no names, the block itself."""
         item, inside = None, self.root
         for name in ("terragrunt", *names):
@@ -74,7 +72,7 @@ class Tfvars:
             inside = value_of(item)
         return item
 
-    def replace(self, node: "Node", text: str) -> None:
+    def replace(self, node: Node, text: str) -> None:
         self.edits.append((node.start_byte, node.end_byte, text.encode()))
 
     def insert(self, offset: int, text: str) -> None:
@@ -97,12 +95,12 @@ class Tfvars:
         return b"".join([*pieces, self.source[position:end]]).decode()
 
 
-def value_of(item: "Node") -> "Node":
+def value_of(item: Node) -> Node:
     """The block itself, or the value of an attribute or of an object's element."""
     return item if item.type == "block" else unwrapped(code_children(item)[-1])
 
 
-def members(node: "Node", *, with_comments: bool = False) -> list["Node"]:
+def members(node: Node, *, with_comments: bool = False) -> list["Node"]:
     """The items of a file, a block, an object or a list."""
     kinds = ("attribute", "block", "object_elem", "expression", *["comment"] * with_comments)
     children = (

@@ -4,16 +4,14 @@ import json
 import re
 import textwrap
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+
+from tree_sitter import Node
 
 from statekit.address.tokens import tokenise
 from statekit.commands.convert.tfvars import Tfvars, members, value_of
 from statekit.errors import StatekitError, located
 from statekit.playbook.writer import comment_lines
 from statekit.terraform.hcl import unwrapped
-
-if TYPE_CHECKING:
-    from tree_sitter import Node
 
 _SCALAR = re.compile(r"true|false|null|-?(0|[1-9][0-9]*)(\.[0-9]+)?")
 _PLAIN_KEY = re.compile(r"(?!(y|n|yes|no|on|off|true|false|null)$)[a-z_][a-z0-9_-]*", re.IGNORECASE)
@@ -24,7 +22,7 @@ def to_yaml(file: Tfvars) -> str:
     return "\n".join([*lines, *([] if members(file.root) else ["{}"]), ""])
 
 
-def _lines(file: Tfvars, parent: "Node", indent: str) -> Iterator[str]:
+def _lines(file: Tfvars, parent: Node, indent: str) -> Iterator[str]:
     names: set[str] = set()
     for item in members(parent, with_comments=True):
         if item.type == "comment":

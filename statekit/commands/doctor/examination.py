@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from functools import partial
 
 from statekit.address.model import InstanceAddress
 from statekit.backends.base import Backend
@@ -10,18 +9,19 @@ from statekit.commands.doctor import content, ownership, setting
 from statekit.commands.doctor.content import finding
 from statekit.errors import Diagnostic, StatekitError, note, plural, some, warning
 from statekit.locate.targets import Selection, Target
+from statekit.outcomes import for_each
 from statekit.results import Listing, Result, StateResult
+from statekit.services import Services
 from statekit.state.codec import load_leniently
 from statekit.state.model import State
 from statekit.state.objects import Object
 from statekit.store.events import refuse_unfinished
 from statekit.store.store import Store
+from statekit.store.stored_state import StoredState
 from statekit.terraform.terragrunt import is_unit
-from statekit.transaction.context import Run, Services, WriteOptions
-from statekit.transaction.locks import Locks
-from statekit.transaction.outcomes import for_each
-from statekit.transaction.stored_state import StoredState
 from statekit.verify.scratch_workspace import ScratchWorkspace, TerraformOptions
+from statekit.write.context import Run
+from statekit.write.locks import Locks
 
 _NEED_CONFIGURATION = "version-constraint and unpinned"
 _FOR_SCHEMAS = "It needs the providers. In an initialised folder, add `--dir .`, or use --schemas."
@@ -29,25 +29,18 @@ _FOR_CONFIGURATION = "They need the configuration. Name its folder with --dir."
 
 
 def examine(
-    services: Services,
-    options: WriteOptions,
-    run: Run,
-    selection: Selection,
-    terraform_options: TerraformOptions,
-    *,
-    fix: bool,
+    run: Run, selection: Selection, terraform_options: TerraformOptions, *, fix: bool
 ) -> Result:
+    services = run.services
     targets = services.targets(selection, run.notes)
     examination = _Examination(services, terraform_options)
     result = for_each(services.workers, targets, examination.of, "Examining", run.notes)
     by_location = {state.location: state for state in result.states}
     for location, found in examination.across_states():
         by_location[location].findings.append(found)
-    run.notes += examination.skipped_checks()
+    run.notes.extend(examination.skipped_checks())
     if fix:
         _repair_digests(
-            services,
-            options,
             run,
             [(t.backend, s) for t, s in zip(targets, result.states, strict=True)],
         )
@@ -170,9 +163,7 @@ def _repair_digest(store: Store, backend: Backend) -> None:
         backend.digest.update(StoredState.read(backend).require())
 
 
-def _repair_digests(
-    services: Services, options: WriteOptions, run: Run, examined: list[tuple[Backend, StateResult]]
-) -> None:
+def _repair_digests(run: Run, examined: list[tuple[Backend, StateResult]]) -> None:
     """Only where the state itself is sound: a digest must not make a damaged one look right."""
     stale = [
         (backend, result)
@@ -182,15 +173,18 @@ def _repair_digests(
     ]
     if stale:
         plan = note("set the digest in DynamoDB to that of the state as it is now")
-        services.ask(
+        run.services.ask(
             [StateResult(backend.location, findings=[plan]) for backend, _ in stale], run.notes
         )
     for backend, result in stale:
-        locks = Locks(services.store, options, run, [backend])
+        locks = Locks(run, [backend])
         try:
-            locks.hold_during(partial(_repair_digest, services.store, backend))
+            with locks:
+                _repair_digest(run.store, backend)
         except StatekitError as error:
             result.findings += error.diagnostics
             continue
+        finally:
+            locks.release()  # A signal may have landed just as the block was about to do this.
         rest = [found for found in result.findings if found.code != setting.STALE_DIGEST]
         result.findings = [*rest, *locks.left_behind, note("the digest is repaired")]

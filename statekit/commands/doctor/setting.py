@@ -13,8 +13,8 @@ from statekit.commands.doctor.content import finding
 from statekit.errors import Diagnostic
 from statekit.files import read_bytes
 from statekit.state.model import State, version_tuple
+from statekit.store.stored_state import StoredState
 from statekit.terraform.configuration import Configuration
-from statekit.transaction.stored_state import StoredState
 
 STALE_DIGEST = "stale-digest"
 _ERRORED = "errored.tfstate"

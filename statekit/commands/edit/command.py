@@ -8,17 +8,17 @@ from typing import NamedTuple
 from statekit.address.pattern import parse_pattern
 from statekit.commands.edit.editor import EditedFile, editor_command
 from statekit.commands.edit.excerpt import OneInstance, WholeState
-from statekit.commands.push import PushOptions, advising, pushing, the_one_target
-from statekit.errors import Diagnostic, LockedError, StatekitError, located, warning
+from statekit.commands.push import advising, the_one_target, write_by_hand
+from statekit.errors import DeclinedError, Diagnostic, LockedError, StatekitError, located, warning
 from statekit.locate.targets import Selection, Target
 from statekit.results import Result
 from statekit.state import codec
 from statekit.state.slips import refuse_slips
 from statekit.state.text import normalised
-from statekit.transaction.context import DeclinedError, Run, Services, WriteOptions
-from statekit.transaction.execute import execute
-from statekit.transaction.locks import require_lock
-from statekit.transaction.stored_state import CurrentState, StoredState
+from statekit.store.stored_state import CurrentState, StoredState
+from statekit.write.context import Run
+from statekit.write.locks import require_lock
+from statekit.write.proposal import Objection
 
 STATE_CHANGED = "state-changed"
 
@@ -28,19 +28,11 @@ class Dialogue(NamedTuple):
     wants_another_try: Callable[[Sequence[Diagnostic]], bool]  # After these errors.
 
 
-def edit(
-    services: Services,
-    write_options: WriteOptions,
-    run: Run,
-    selection: Selection,
-    address: str | None,
-    options: PushOptions,
-    dialogue: Dialogue,
-) -> Result:
-    editor, target = editor_command(), the_one_target(services, run, selection)
+def edit(run: Run, selection: Selection, address: str | None, dialogue: Dialogue) -> Result:
+    editor, target = editor_command(), the_one_target(run, selection)
     pattern = None if address is None else parse_pattern(address, bare_keys=True)
     with located(target.backend.location):
-        require_lock(target.backend, allow_unlocked=write_options.allow_unlocked)
+        require_lock(target.backend, allow_unlocked=run.options.allow_unlocked)
         opened = StoredState.read(target.backend)
         if opened.is_undecrypted:
             _ = opened.state  # Raises, and says how to give the passphrase.
@@ -58,16 +50,16 @@ def edit(
             data = excerpt.state_with(normalised(edited))
             content = StoredState(target.backend, data, codec.load(data))
             refuse_slips(content.state)
-        check = partial(_check_unchanged, opened)
-        transaction = pushing(services, target, content, options, check, was_edited=True)
-        return execute(services, write_options, run, [transaction])
+        return write_by_hand(
+            run, target, content, partial(_check_unchanged, opened), was_edited=True
+        )
 
     try:
         result = _until_done(attempt, file, dialogue)
         return result
     finally:
         is_done = result is not None and not result.exit_code
-        is_rehearsal = write_options.dry_run and result is not None and result.changed
+        is_rehearsal = run.options.dry_run and result is not None and result.changed
         if is_encrypted or not file.holds_work or (is_done and not is_rehearsal):
             file.delete()
         else:
@@ -94,16 +86,11 @@ def _until_done(attempt: Callable[[], Result], file: EditedFile, dialogue: Dialo
 
 def _check_unchanged(
     opened: StoredState, live: CurrentState, content: StoredState
-) -> list[Diagnostic]:
+) -> list[Objection]:
     # Through `state pull`, sameness goes by attributes, and only the serial shows another change.
     if not live.is_same_as(opened.summary) or live.summary.serial != opened.summary.serial:
         problem = "the state changed while the editor was open"
         raise StatekitError.of([Diagnostic(problem, "Run it again.", code=STATE_CHANGED)])
-    if live.summary.lineage not in (None, "", content.state.lineage):
-        raise StatekitError(
-            "the edit changes the lineage, which would make this another state",
-            "Put it back. If that is meant, use `statekit push --other-lineage`.",
-        )
     return []
 
 

@@ -13,7 +13,7 @@ from statekit.errors import StatekitError, some
 from statekit.state import codec
 from statekit.state.model import State
 from statekit.state.text import check_depth, compact, decode_items, encode, to_utf8
-from statekit.transaction.stored_state import StoredState
+from statekit.store.stored_state import StoredState
 
 _WHOLE = "Run `statekit edit` with no address."
 

@@ -10,7 +10,6 @@ from typing import Any
 
 from statekit.address.pattern import Pattern, parse_pattern
 from statekit.backends.urls import scheme_of, without_secrets
-from statekit.commands.history import require_known
 from statekit.commands.log.advice import flags_for, hint_for_no_match, way_back
 from statekit.commands.log.entries import Entry, entries
 from statekit.commands.log.following import Follower
@@ -20,11 +19,12 @@ from statekit.diff.secrets import SecretFinder, Values
 from statekit.diff.sizes import sizes_of_sources
 from statekit.errors import Diagnostic, StatekitError, note, some, warning
 from statekit.locate.targets import Selection, Target
+from statekit.outcomes import for_each_selected
 from statekit.results import Change, Listing, Result, StateResult
+from statekit.services import Services
 from statekit.state.model import State
 from statekit.store.history import StateHistory
-from statekit.transaction.context import Services
-from statekit.transaction.outcomes import for_each_selected
+from statekit.store.stored_state import require_known
 
 Row = dict[str, Any]
 _COUNTED_AS = {"add": "added", "remove": "removed", "move": "moved"}

@@ -12,7 +12,7 @@ from statekit.results import Change
 from statekit.state.codec import new_state
 from statekit.state.model import State
 from statekit.store.events import Event
-from statekit.transaction.past import PastSecrets
+from statekit.store.past import PastSecrets
 
 FIRST_SERIAL = 1
 

@@ -7,12 +7,12 @@ from itertools import groupby
 from statekit.backends.base import Backend, DeniedError
 from statekit.backends.versions import LONGEST_GAP, ArchivedError, Download, downloads
 from statekit.errors import Diagnostic, StatekitError, note, some, warning
-from statekit.parallel import Workers
 from statekit.store.contents import RecordedContent, recorded_contents
 from statekit.store.events import Event
 from statekit.store.history import StateHistory
 from statekit.store.records import StateSummary
-from statekit.transaction.stored_state import StoredState
+from statekit.store.stored_state import StoredState
+from statekit.workers import Workers
 
 MOST_FAILURES_IN_A_ROW = 8  # More than that is no bad version, but a server that is down.
 _DELETED = Diagnostic("the state was deleted")

@@ -3,6 +3,8 @@
 from collections import defaultdict
 from functools import partial
 
+from msgspec.structs import replace
+
 from statekit.address.model import InstanceAddress
 from statekit.address.pattern import parse_instance
 from statekit.address.provider import Provider, parse_provider
@@ -18,16 +20,16 @@ from statekit.store.effects import is_undone
 from statekit.store.events import Event, events_of_run
 from statekit.store.records import RunOutcome, Write
 from statekit.store.store import Store
-from statekit.transaction.context import Run, Services, WriteOptions
-from statekit.transaction.execute import execute
-from statekit.transaction.from_drafts import writes_from_drafts
-from statekit.transaction.model import PlannedWrite, Transaction
-from statekit.transaction.stored_state import CurrentState
+from statekit.store.stored_state import CurrentState
+from statekit.verify.verifier import Verifier
+from statekit.write.context import Run
+from statekit.write.edits import propose_edits
+from statekit.write.proposal import Group, Job, Proposal, Unchanged
+from statekit.write.run import execute
 
 
-def revert(
-    services: Services, options: WriteOptions, run: Run, selection: Selection, run_id: str
-) -> Result:
+def revert(run: Run, selection: Selection, run_id: str) -> Result:
+    services = run.services
     events = events_of_run(services.store, services.store.record_names(), run_id)
     events = [event for event in events if event.outcome == RunOutcome.WRITTEN]
     if not events:
@@ -43,24 +45,28 @@ def revert(
     by_transaction: defaultdict[str, list[Event]] = defaultdict(list)
     for event in sorted(events, key=lambda event: event.record.writes.index(event.write)):
         by_transaction[event.name.transaction].append(event)
-    transactions = []
+    groups = []
     for members in by_transaction.values():
         refs = [event.write.state for event in members]
         if not named or any(ref.identity in named for ref in refs):
-            targets = [named.get(r.identity) or Target(services.locator.reopen(r)) for r in refs]
-            transactions.append(Transaction(targets, partial(_compute, services.store, members)))
-    if not transactions:
+            groups.append(
+                Group([named.get(r.identity) or Target(services.locator.reopen(r)) for r in refs])
+            )
+    if not groups:
         raise StatekitError("none of the named states belongs to that run", "Leave out --state.")
-    return execute(services, options, run, transactions)
+    by_state = {event.write.state.identity: event for event in events}
+    return execute(run, Job(groups, partial(_propose, services.store, by_state)))
 
 
-def _compute(store: Store, events: list[Event], states: list[CurrentState]) -> list[PlannedWrite]:
-    run, pairs = events[0].record.run, list(zip(events, states, strict=True))
+def _propose(
+    store: Store, events: dict[str, Event], states: list[CurrentState], verifier: Verifier
+) -> list[Proposal]:
+    pairs = [(events[live.backend.identity], live) for live in states]
+    run = pairs[0][0].record.run
     undone = [(event, live) for event, live in pairs if _is_undone(event, live)]
     if len(undone) == len(states):
-        writes = [PlannedWrite.unchanged(live) for live in states]
-        writes[0].result.findings.append(note(f"run {run} is already undone"))
-        return writes
+        said = Unchanged(old=states[0], findings=[note(f"run {run} is already undone")])
+        return [said, *(Unchanged(old=live) for live in states[1:])]
     # Where objects only arrived, Terraform may simply have destroyed them since.
     if sources := [
         live.backend.location
@@ -88,10 +94,10 @@ def _compute(store: Store, events: list[Event], states: list[CurrentState]) -> l
     move_together(moves)
     for draft in drafts.values():
         rename_dependencies(draft)
-    writes = writes_from_drafts(states, drafts)
-    for planned in writes:
-        planned.reverted = run
-    return writes
+    for live in states:
+        verifier.open_case(drafts[live.backend.identity], live).is_whole_change = False
+    proposals = propose_edits(states, drafts)
+    return [replace(each, entry=replace(each.entry, reverted=run)) for each in proposals]
 
 
 def _is_undone(event: Event, live: CurrentState) -> bool:

@@ -16,7 +16,7 @@ from statekit.store.effects import is_rolled_back
 from statekit.store.events import Event
 from statekit.store.records import StoredChange
 from statekit.store.store import Store
-from statekit.transaction.stored_state import CurrentState, StoredState
+from statekit.store.stored_state import CurrentState, StoredState
 
 _LAST_KEY = re.compile(rf"\[(-?[0-9]+|{QUOTED})\]$")
 

@@ -3,48 +3,41 @@
 import shlex
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
+
+from msgspec import structs
 
 from statekit.backends.readonly import Earlier, at_version
 from statekit.commands.rollback.moved_objects import joined_by_moved_objects
 from statekit.commands.rollback.refusals import judge_undo
-from statekit.commands.rollback.restore_points import Group, PointFinder, RestorePoint, content_of
-from statekit.diff.secrets import Values
+from statekit.commands.rollback.restore_points import PointFinder, RestorePoint, content_of
 from statekit.errors import Diagnostic, StatekitError, located, note, plural, some
 from statekit.locate.targets import Selection, Target
 from statekit.results import Result
 from statekit.state.identity import Identity
+from statekit.store.events import Event
 from statekit.store.history import StateHistory
 from statekit.store.store import Store
-from statekit.transaction.balance import Balance
-from statekit.transaction.context import Run, Services, WriteOptions
-from statekit.transaction.execute import execute
-from statekit.transaction.from_content import plan_restore, refuse_other_lineage
-from statekit.transaction.model import PlannedWrite, Restored, Transaction
-from statekit.transaction.stored_state import CurrentState, StoredState
-
-
-@dataclass(frozen=True)
-class RollbackOptions:
-    force: bool = False
-    other_lineage: bool = False
-    values: Values = Values.HIDDEN
+from statekit.store.stored_state import CurrentState, StoredState
+from statekit.verify.verifier import Verifier
+from statekit.write.context import Allow, Run
+from statekit.write.proposal import Group, Job, Objection, Proposal, Replacement, Source, Unchanged
+from statekit.write.replacements import propose_replacement
+from statekit.write.run import execute
 
 
 def rollback(
-    services: Services,
-    write_options: WriteOptions,
     run: Run,
     selection: Selection,
-    options: RollbackOptions,
     identifier: str | None = None,
     tag: str | None = None,
     version: str | None = None,
 ) -> Result:
+    services = run.services
     if sum(choice is not None for choice in (identifier, tag, version)) > 1:
         raise StatekitError("an ID, --tag and --to-version exclude each other", "Give one.")
-    if earlier := _earlier_content(services, run, selection, identifier, version):
+    if earlier := _earlier_content(run, selection, identifier, version):
         groups = [[RestorePoint(Target(earlier.current), earlier=earlier)]]
     else:
         from_store = (identifier is not None or tag is not None) and not selection.is_given
@@ -54,16 +47,21 @@ def rollback(
         )
     if len(groups) > 1 and not groups[0][0].undoes:
         groups = joined_by_moved_objects(services.store, services.workers, groups)
-    transactions = [_transaction(services.store, options, group) for group in groups]
-    return execute(services, write_options, run, transactions)
+    points = {point.target.backend.identity: point for group in groups for point in group}
+    job = Job(
+        [Group([point.target for point in group], points, overwrites=True) for group in groups],
+        partial(_propose, run, points),
+    )
+    return execute(run, job)
 
 
 def _earlier_content(
-    services: Services, run: Run, selection: Selection, identifier: str | None, version: str | None
+    run: Run, selection: Selection, identifier: str | None, version: str | None
 ) -> Earlier | None:
     """What --to-version or a serial names. No run or snapshot has an @ or a ? in its ID."""
     if version is None and not {"@", "?"} & set(identifier or ""):
         return None
+    services = run.services
     targets = (
         services.targets(selection, run.notes) if version is not None or selection.is_given else []
     )
@@ -86,84 +84,85 @@ def _earlier_content(
     return found
 
 
-def _transaction(store: Store, options: RollbackOptions, group: Group) -> Transaction:
-    targets = [point.target for point in group]
-    return Transaction(
-        targets,
-        partial(_compute, store, options, group),
-        may_be_missing={target.backend.identity for target in targets},
-        overwrites=True,
-        is_forced=options.force,
-    )
-
-
-def _compute(
-    store: Store, options: RollbackOptions, group: Group, states: list[CurrentState]
-) -> list[PlannedWrite]:
+def _propose(
+    run: Run, points: dict[str, RestorePoint], states: list[CurrentState], _: Verifier
+) -> list[Proposal]:
     by_identity = {live.backend.identity: live for live in states}
-    undo = judge_undo((event for point in group for event in point.undoes), by_identity)
-    writes = []
-    for point, live in zip(group, states, strict=True):
-        if taken_back := undo.taken_back.get(live.backend.identity):
+    undo = judge_undo((e for identity in by_identity for e in points[identity].undoes), by_identity)
+    is_forced, proposals = Allow.FORCE in run.options.allow, list[Proposal]()
+    for identity, live in by_identity.items():
+        point = points[identity]
+        if taken_back := undo.taken_back.get(identity):
             point = replace(point, snapshot=taken_back[-1], undoes=tuple(reversed(taken_back)))
-        elif point.undoes and not undo.objections and (undo.taken_back or not options.force):
-            writes.append(_already_undone(point, live))
+        elif point.undoes and not undo.objections and (undo.taken_back or not is_forced):
+            proposals.append(_already_undone(point, live))
             continue
-        with located(live.backend.location if len(group) > 1 else None):
-            planned = _plan(store, options, point, live)
-        if planned.after:
-            planned.result.findings[1:1] = _moves_back(point, by_identity)
-        if objection := undo.objections.get(live.backend.identity):
+        with located(live.backend.location if len(states) > 1 else None):
+            proposal = _going_back(run, point, live, by_identity)
+        if problem := undo.objections.get(identity):
             # Under --force, advice on what to do instead would come too late.
-            planned.objections.append(replace(objection, hint=None) if options.force else objection)
-        writes.append(planned)
-    return writes
+            objection = Objection(
+                replace(problem, hint=None) if is_forced else problem, Allow.FORCE
+            )
+            proposal = structs.replace(proposal, objections=[*proposal.objections, objection])
+        proposals.append(proposal)
+    return proposals
 
 
-def _already_undone(point: RestorePoint, live: CurrentState) -> PlannedWrite:
-    planned, run = PlannedWrite.unchanged(live), point.undoes[-1].record.run
+def _already_undone(point: RestorePoint, live: CurrentState) -> Unchanged:
+    run = point.undoes[-1].record.run
     earlier, hint = live.history.commit_of(live.in_effect.newest_run), None
     if earlier and earlier.name.stamp < point.undoes[0].name.stamp:
         hint = f"To go further back: statekit rollback {earlier.record.run}"
     if names := [each.name for each in live.in_effect.playbooks if each.run == run]:
         hint = f"A later edit undid it, so {some(names)} still counts as applied. --again runs it."
-    planned.result.findings.append(note(f"run {run} is already undone", hint))
-    return planned
+    return Unchanged(old=live, findings=[note(f"run {run} is already undone", hint)])
 
 
-def _plan(
-    store: Store, options: RollbackOptions, point: RestorePoint, live: CurrentState
-) -> PlannedWrite:
-    source = content_of(store, point)
+def _going_back(
+    run: Run, point: RestorePoint, live: CurrentState, group: dict[str, CurrentState]
+) -> Replacement | Unchanged:
+    content = content_of(run.store, point)
     with located(point.earlier.location if point.earlier else "the snapshot"):
-        old = source.state
+        serial = content.state.serial
+    _refuse_a_second_owner(point, live)
+    source = _source(run.store, point, content, live)
+    proposal = propose_replacement(live, content, source, run.options.values)
+    if isinstance(proposal, Unchanged):
+        return proposal
+    findings = [note(_what_it_does(point, serial, live)), *_moves_back(point, group)]
+    kept = {each.name for each in source.in_effect.playbooks}
+    if gone := {each.name for each in live.in_effect.playbooks} - kept:
+        findings.append(note(f"these playbooks no longer count as applied: {some(sorted(gone))}"))
     last = point.undoes[-1] if point.undoes else None
-    owner = point.snapshot.write.state if point.snapshot else None
-    if owner and owner.identity != live.backend.identity and not live.exists:
-        assert point.snapshot is not None
-        command = ["statekit", "copy", f"snapshot:{point.snapshot.name.snapshot_id}"]
+    return structs.replace(
+        proposal,
+        findings=findings,
+        objections=list(_later_run(last, live)) if last else (),
+        may_change_lineage=last is not None and live.summary.lineage == last.result.lineage,
+        brought_in=partial(_brought_in, run.store, point),
+    )
+
+
+def _refuse_a_second_owner(point: RestorePoint, live: CurrentState) -> None:
+    event = point.snapshot
+    if event and event.write.state.identity != live.backend.identity and not live.exists:
+        command = ["statekit", "copy", f"snapshot:{event.name.snapshot_id}", live.backend.location]
         raise StatekitError(
-            f"there is no state here, and the snapshot is one of {owner.location}",
+            f"there is no state here, and the snapshot is one of {event.write.state.location}",
             "A second state would own the same objects. Check --state, or leave it out.\n"
-            f"To make a new state on purpose: {shlex.join([*command, live.backend.location])}",
+            f"To make a new state on purpose: {shlex.join(command)}",
             code="no-state",
         )
-    if not options.other_lineage and not (last and live.summary.lineage == last.result.lineage):
-        refuse_other_lineage(live, old)
-    restored = _restored(store, point, source, live)
-    planned = plan_restore(live, source, restored, options.values)
-    if planned.after:
-        planned.result.findings.insert(0, note(_what_it_does(point, old.serial, live)))
-    kept = {each.name for each in restored.in_effect.playbooks}
-    if planned.after and (gone := {each.name for each in live.in_effect.playbooks} - kept):
-        text = f"these playbooks no longer count as applied: {some(sorted(gone))}"
-        planned.result.findings.append(note(text))
-    newest = live.in_effect.newest_run if last and not live.sound_state else None
-    if last and newest not in (None, last.record.run):
+
+
+def _later_run(undone: Event, live: CurrentState) -> Iterator[Objection]:
+    """A state that is missing or damaged cannot show it, but its history can."""
+    newest = None if live.sound_state else live.in_effect.newest_run
+    if newest not in (None, undone.record.run):
         text = f"run {newest} wrote this state later, and the snapshot lacks its changes"
-        hint = "`statekit history` shows later snapshots."
-        planned.objections += [Diagnostic(text, hint, code="later-run")] if planned.after else []
-    return planned
+        hint = "`statekit log` shows its later contents."
+        yield Objection(Diagnostic(text, hint, code="later-run"), Allow.FORCE)
 
 
 def _what_it_does(point: RestorePoint, serial: int, live: CurrentState) -> str:
@@ -181,19 +180,17 @@ def _moves_back(point: RestorePoint, states: dict[str, CurrentState]) -> Iterato
             yield note(text, "They are listed as removed here and added there. None is forgotten.")
 
 
-def _restored(
-    store: Store, point: RestorePoint, source: StoredState, live: CurrentState
-) -> Restored:
+def _source(store: Store, point: RestorePoint, content: StoredState, live: CurrentState) -> Source:
     event = point.snapshot
     if event is None:
-        return Restored(source.summary, live.history.in_effect_for(source.summary))
+        return Source(content.summary, live.history.in_effect_for(content.summary))
     owner = event.write.state.identity
-    if owner != live.backend.identity:
-        theirs = StateHistory.of(store, owner)
-        in_effect = theirs.in_effect_for_snapshot(event)
-        return Restored(source.summary, in_effect, owner, theirs.latest.partners)
-    in_effect = live.history.in_effect_for_snapshot(event)
-    return Restored(source.summary, in_effect, brought_in=partial(_brought_in, store, point))
+    if owner == live.backend.identity:
+        return Source(content.summary, live.history.in_effect_for_snapshot(event))
+    theirs = StateHistory.of(store, owner)
+    return Source(
+        content.summary, theirs.in_effect_for_snapshot(event), owner, theirs.latest.partners
+    )
 
 
 def _brought_in(store: Store, point: RestorePoint) -> Counter[Identity]:
@@ -204,5 +201,5 @@ def _brought_in(store: Store, point: RestorePoint) -> Counter[Identity]:
         before, after = event.write.before, event.result
         found = StoredState(backend, store.read_blob(before.sha256) if before.sha256 else None)
         left = StoredState(backend, store.read_blob(after.sha256 or ""))
-        counts.update(Balance(found, left.readable_state).counts)
+        counts.update(found.balance_with(left).counts)
     return +counts

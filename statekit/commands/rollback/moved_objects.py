@@ -5,19 +5,20 @@ from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from functools import partial
 
-from statekit.commands.rollback.restore_points import Group, content_of
+from statekit.commands.rollback.restore_points import Points, content_of
 from statekit.errors import StatekitError
 from statekit.locate.targets import connected
-from statekit.parallel import Workers
 from statekit.state.objects import main_object
 from statekit.state.text import encode
 from statekit.store.history import StateHistory
 from statekit.store.store import Store
-from statekit.transaction.balance import Balance
-from statekit.transaction.stored_state import StoredState
+from statekit.store.stored_state import StoredState
+from statekit.workers import Workers
 
 
-def joined_by_moved_objects(store: Store, workers: Workers, groups: Sequence[Group]) -> list[Group]:
+def joined_by_moved_objects(
+    store: Store, workers: Workers, groups: Sequence[Points]
+) -> list[Points]:
     """A backup of several states is restored as one: where an object goes back from one of them
     to another, the two become one transaction. The others stay apart, to keep memory low."""
     found = workers.map(partial(_moving_objects, store), groups, "Comparing")
@@ -29,13 +30,13 @@ def joined_by_moved_objects(store: Store, workers: Workers, groups: Sequence[Gro
                 side[mark].append(str(number))
     links = [losing[mark] + gaining[mark] for mark in losing.keys() & gaining.keys()]
     roots = connected([*links, *([str(number)] for number in range(len(groups)))])
-    joined: defaultdict[str, Group] = defaultdict(list)
+    joined: defaultdict[str, Points] = defaultdict(list)
     for number, group in enumerate(groups):
         joined[roots[str(number)]] += group
     return list(joined.values())
 
 
-def _moving_objects(store: Store, group: Group) -> tuple[set[int], set[int]]:
+def _moving_objects(store: Store, group: Points) -> tuple[set[int], set[int]]:
     """Hashes of the objects that the group would lose, and of those that it would gain."""
     lost: set[Hashable] = set()
     gained: set[Hashable] = set()
@@ -45,7 +46,7 @@ def _moving_objects(store: Store, group: Group) -> tuple[set[int], set[int]]:
             live = StoredState.read(backend)
             if point.snapshot and live.is_same_as(point.snapshot.write.before):
                 continue
-            balance = Balance(live, content_of(store, point).state)
+            balance = live.balance_with(content_of(store, point))
             has_partners = StateHistory.of(store, backend.identity).latest.partners
             for marks, state, objects in (
                 (lost, balance.old, balance.lost(balance.counts)),

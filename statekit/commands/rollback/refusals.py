@@ -8,7 +8,7 @@ from statekit.commands.revert.limits import why_not_revertible
 from statekit.errors import Diagnostic
 from statekit.store.effects import is_undone
 from statekit.store.events import Event
-from statekit.transaction.stored_state import CurrentState
+from statekit.store.stored_state import CurrentState
 
 
 @dataclass

@@ -7,7 +7,7 @@ from statekit.backends.readonly import Earlier
 from statekit.errors import StatekitError, located, plural, warning
 from statekit.locate.locator import SNAPSHOT, Locator
 from statekit.locate.targets import Target, connected
-from statekit.parallel import Workers
+from statekit.services import Notes
 from statekit.state import codec
 from statekit.store.events import (
     NO_HISTORY,
@@ -20,8 +20,8 @@ from statekit.store.events import (
 from statekit.store.history import StateHistory
 from statekit.store.records import RecordKind, RecordName, RunOutcome, state_key
 from statekit.store.store import Store
-from statekit.transaction.context import Notes
-from statekit.transaction.stored_state import StoredState
+from statekit.store.stored_state import StoredState
+from statekit.workers import Workers
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class RestorePoint:
     earlier: Earlier | None = None  # In place of a snapshot: a kept version, or a serial.
 
 
-Group = list[RestorePoint]
+Points = list[RestorePoint]  # Of the states that go back together.
 
 
 def content_of(store: Store, point: RestorePoint) -> StoredState:
@@ -61,7 +61,7 @@ class PointFinder:
         self.is_narrowed = targets is not None
         self.names = self.store.record_names()
 
-    def find(self, identifier: str | None, tag: str | None) -> list[Group]:
+    def find(self, identifier: str | None, tag: str | None) -> list[Points]:
         if identifier is not None:
             identifier = identifier.removeprefix(SNAPSHOT)
             if snapshot := find_snapshot(self.store, self.names, identifier):
@@ -125,7 +125,7 @@ class PointFinder:
             else NO_HISTORY,
         )
 
-    def _group(self, events: list[Event], *, is_undo: bool) -> list[Group]:
+    def _group(self, events: list[Event], *, is_undo: bool) -> list[Points]:
         """The states of one transaction go back together."""
         everything = {event.name.state for event in events}
         if self.is_narrowed and everything.isdisjoint(self.named):
@@ -145,7 +145,7 @@ class PointFinder:
             by_state[event.name.state].append(event)
         roots = connected([state_key(w.state.identity) for w in e.record.writes] for e in events)
         wanted = {roots[key] for key in by_state if key in self.named or not self.is_narrowed}
-        groups: defaultdict[str, Group] = defaultdict(list)
+        groups: defaultdict[str, Points] = defaultdict(list)
         for key, found in sorted(by_state.items(), key=lambda item: _undo_order(item[1][-1])):
             if roots[key] in wanted:
                 state = found[-1].write.state

@@ -12,16 +12,16 @@ from statekit.commands.suggest.rounds import Refactoring, pair_in_rounds
 from statekit.diff.shapes import reshaping
 from statekit.edit.draft import Draft
 from statekit.errors import Diagnostic, StatekitError, located, some, warning
+from statekit.locate.roots import open_roots, other_workspaces
 from statekit.locate.targets import Selection, Target
-from statekit.migrate.readers import open_roots, other_workspaces
 from statekit.playbook.writer import DraftStep
 from statekit.results import Result
+from statekit.services import Notes, Services
 from statekit.state.codec import new_state
 from statekit.state.model import State
 from statekit.state.objects import outputs_of
 from statekit.state.text import decode_value
-from statekit.transaction.context import Notes, Services
-from statekit.transaction.stored_state import StoredState
+from statekit.store.stored_state import StoredState
 from statekit.verify.candidates import Candidates
 from statekit.verify.joint_plans import Root
 from statekit.verify.matching import Matching
@@ -35,9 +35,7 @@ class SuggestOptions:
     into: Sequence[str] = ()
 
 
-def suggest(
-    services: Services, selection: Selection, options: SuggestOptions
-) -> tuple[str, Result]:
+def suggest(services: Services, selection: Selection, options: SuggestOptions) -> Result:
     notes: Notes = []
     targets = services.targets(selection, notes)
     destinations = open_roots(services.locator, options.into, "--into")
@@ -69,9 +67,9 @@ def suggest(
             into: open_root(target, first.source.draft.before)
             for into, target in destinations.items()
         }
-        text, result = _suggest(services, refactorings)
+        result = _suggest(services, refactorings)
     result.diagnostics += notes
-    return text, result
+    return result
 
 
 def _existing(targets: list[Target], notes: Notes) -> list[Target]:
@@ -82,7 +80,7 @@ def _existing(targets: list[Target], notes: Notes) -> list[Target]:
     return found or targets
 
 
-def _suggest(services: Services, refactorings: Sequence[Refactoring]) -> tuple[str, Result]:
+def _suggest(services: Services, refactorings: Sequence[Refactoring]) -> Result:
     roots = [root for each in refactorings for root in each.roots.values()]
     candidates = Candidates(services, (root.live.backend for root in roots))
     candidates.find_sources(

@@ -19,7 +19,7 @@ from statekit.verify.matching import Matching
 from statekit.verify.pairing import pair_by_values, pair_by_weaker_signs
 
 
-def suggest_from_file(path: Path, identities: Mapping[str, str]) -> tuple[str, Result]:
+def suggest_from_file(path: Path, identities: Mapping[str, str]) -> Result:
     found = Matching(identities)
     with located(str(path)):
         found.take(Plan(read_bytes(path, "plan", 1024)), None)

@@ -30,7 +30,7 @@ class Suggestion:
 
 def write_suggestions(
     suggestions: Sequence[Suggestion], new_states: set[str], last_steps: Sequence[DraftStep]
-) -> tuple[str, Result]:
+) -> Result:
     for each in suggestions:
         pair_other_types(each.found)
     environments = {
@@ -57,7 +57,10 @@ def write_suggestions(
         )
         result.exit_code |= bool(errors)
     steps = [*folder.steps, *_reimports(environments), *last_steps]
-    return write_playbook("Follow the configuration", steps, [_HEADER], comments), result
+    result.details["playbook"] = write_playbook(
+        "Follow the configuration", steps, [_HEADER], comments
+    )
+    return result
 
 
 def _findings(found: Matching) -> Iterator[Diagnostic]:

@@ -1,0 +1,560 @@
+"""A method for each command. Each imports its command when it is called, for a quick start."""
+
+import builtins
+import os
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from pathlib import Path
+from typing import Any, Unpack
+
+from statekit.backends.lock import timestamp
+from statekit.client import keywords
+from statekit.client.calls import BaseClient, command, public_errors
+from statekit.client.keywords import (
+    Copying,
+    Editing,
+    Examining,
+    Given,
+    Location,
+    Locations,
+    Planning,
+    Pushing,
+    Reading,
+    RollingBack,
+    Selecting,
+    Texts,
+    WritingMany,
+    as_text,
+    path,
+    selection,
+    texts,
+)
+from statekit.client.state import State
+from statekit.commands.apply.request import Request
+from statekit.commands.search import Search
+from statekit.errors import StatekitError, located
+from statekit.locate.targets import locations_beneath
+from statekit.playbook.loader import Loaded, load_playbooks, load_steps
+from statekit.playbook.model import Playbook
+from statekit.results import Result
+from statekit.store.retention import Policy
+from statekit.store.stored_state import StoredState
+from statekit.write.context import Allow, Run
+
+Steps = Sequence[Mapping[str, Any]]  # As under `steps` in a playbook's file.
+Variables = Mapping[str, Any] | None
+
+
+class Client(BaseClient):
+    """statekit's commands, for a program. A method never asks, and raises if its command fails.
+
+    `state` is one location or several, and by default the current folder. The other keywords are
+    the command's flags."""
+
+    # The main job.
+
+    @command
+    def backup(
+        self, state: Locations = (), *, tag: Texts = (), **options: Unpack[Selecting]
+    ) -> Result:
+        """Stores the exact bytes. `rollback(result.run)` restores them."""
+        from statekit.commands.backup import backup
+
+        return backup(Run("backup", self._services(), tags=texts(tag)), selection(state, options))
+
+    @command
+    def plan(
+        self,
+        playbook: Location | Steps,
+        state: Locations = (),
+        *,
+        variables: Variables = None,
+        again: bool = False,
+        out: Location | None = None,
+        format: str | None = None,
+        **options: Unpack[Planning],
+    ) -> Result:
+        """What `apply` would change, with the same proof. Takes no lock and writes no state.
+
+        With `format="hcl"`, `details["blocks"]` has the blocks for each state's location."""
+        from statekit.commands.apply.command import plan
+
+        if format not in (None, "hcl"):
+            raise StatekitError(f"`format` is {format!r}", 'Give "hcl", or leave it out.')
+        request = Request(*_loaded(playbook), as_text(variables or {}), again)
+        run = self._writing("plan", {**options, "dry_run": True})
+        return plan(run, selection(state, options), request, path(out), as_hcl=bool(format))
+
+    @command
+    def apply(
+        self,
+        playbook: Location | Steps | None = None,
+        state: Locations = (),
+        *,
+        variables: Variables = None,
+        again: bool = False,
+        plan: Location | None = None,
+        mark_applied: bool = False,
+        **options: Unpack[Editing],
+    ) -> Result:
+        """Runs a playbook or a saved plan. `rollback(result.run)` undoes it."""
+        from statekit.commands.apply.command import apply, mark
+        from statekit.commands.apply.saved_plan import apply_saved
+
+        if (playbook is None) == (plan is None):
+            raise StatekitError("apply takes either a playbook or --plan FILE", "Give one of them.")
+        run, states = self._writing("apply", options), selection(state, options)
+        if playbook is None:
+            if variables or states != selection((), {}) or again or mark_applied:
+                raise StatekitError(
+                    "a saved plan already fixes its states and variables",
+                    "Leave those flags out, or plan again with them.",
+                )
+            return apply_saved(run, Path(plan or ""))
+        if mark_applied and options.get("verify") in (True, "all"):
+            hint = "Mark the playbook first. `plan --verify` then checks the state."
+            raise StatekitError("--mark-applied runs no plan, so it cannot take --verify", hint)
+        request = Request(*_loaded(playbook), as_text(variables or {}), again)
+        return (mark if mark_applied else apply)(run, states, request)
+
+    @command
+    def rollback(
+        self,
+        id: str | None = None,
+        state: Locations = (),
+        *,
+        tag: str | None = None,
+        to_version: str | None = None,
+        **options: Unpack[RollingBack],
+    ) -> Result:
+        """Restores a run, a backup, a snapshot or `@SERIAL`. With no ID, undoes the last edit."""
+        from statekit.commands.rollback.command import rollback
+
+        run = self._undoing("rollback", options, force_gives=Allow.FORGET)
+        return rollback(run, selection(state, options), id, tag, to_version)
+
+    # Looking at a state.
+
+    def load(self, state: Location = ".") -> State:
+        """Reads one state from any location."""
+        with public_errors():
+            backend = self._services().locator.open(os.fspath(state))
+            with located(backend.location):
+                return State(backend.location, StoredState.read(backend).state)
+
+    def states(
+        self, prefix: Location, *, include: Texts = (), exclude: Texts = ()
+    ) -> builtins.list[str]:
+        """The states under a prefix or a folder, each as a location that the other methods take."""
+        with public_errors():
+            services, text = self._services(), os.fspath(prefix)
+            given = {"recursive": True, "include": include, "exclude": exclude}
+            return locations_beneath(text, services.targets(selection(text, given), []))
+
+    @command
+    def list(
+        self,
+        state: Locations = (),
+        *,
+        match: Texts = (),
+        id: Texts = (),
+        where: str | None = None,
+        provider: str | None = None,
+        **options: Unpack[Selecting],
+    ) -> Result:
+        from statekit.commands.list_addresses import list_addresses
+
+        search = Search.of(texts(id), where, provider)
+        return list_addresses(self._services(), selection(state, options), texts(match), search)
+
+    @command
+    def show(
+        self,
+        address: str | None = None,
+        state: Locations = (),
+        *,
+        id: Texts = (),
+        where: str | None = None,
+        provider: str | None = None,
+        show_secrets: bool = False,
+        **options: Unpack[Selecting],
+    ) -> Result:
+        from statekit.commands.show import show
+
+        states, search = selection(state, options), Search.of(texts(id), where, provider)
+        return show(self._services(), states, address, search, with_secrets=show_secrets)
+
+    @command
+    def diff(self, *state: Location, all: bool = False, **options: Unpack[Reading]) -> Result:
+        """Takes two states, or two prefixes."""
+        from statekit.commands.diff import DiffOptions, diff
+
+        chosen = DiffOptions(keywords.values(options), all)
+        return diff(self._services(), selection(state, options), chosen)
+
+    @command
+    def graph(
+        self, state: Locations = (), *, depth: int = 1, **options: Unpack[Selecting]
+    ) -> Result:
+        from statekit.commands.graph import graph
+
+        return graph(self._services(), selection(state, options), depth)
+
+    @command
+    def doctor(
+        self, state: Locations = (), *, fix: bool = False, **options: Unpack[Examining]
+    ) -> Result:
+        from statekit.commands.doctor.examination import examine
+
+        run, terraform = self._locking("doctor", options), keywords.terraform_options(options)
+        return examine(run, selection(state, options), terraform, fix=fix)
+
+    @command
+    def validate(
+        self, name: Locations = (), *, variables: Variables = None, **options: Unpack[Selecting]
+    ) -> Result:
+        """Takes states and playbooks."""
+        from statekit.commands.validate import validate
+
+        return validate(self._services(), selection(name, options), as_text(variables or {}))
+
+    @command
+    def pull(
+        self, state: Locations = (), *, output: Location | None = None, **options: Unpack[Selecting]
+    ) -> Result:
+        """Without `output`, `details["content"]` has the exact bytes."""
+        from statekit.commands.pull import pull
+
+        return pull(self._services(), selection(state, options), path(output))
+
+    # One change, with no playbook.
+
+    @command
+    def mv(
+        self,
+        source: str,
+        target: str,
+        state: Locations = (),
+        *,
+        into: Location | None = None,
+        create: bool = False,
+        **options: Unpack[Editing],
+    ) -> Result:
+        if create and into is None:
+            raise StatekitError("--create goes with --into", "Name the state that receives.")
+        if into == "":
+            raise StatekitError("--into is empty", "Check for a variable that is not set.")
+        fields = {
+            "from": source,
+            "to": target,
+            "into": into and os.fspath(into),
+            "create": str(create),
+        }
+        return self._one_step("mv", "move", fields, state, options)
+
+    @command
+    def rm(self, pattern: Texts, state: Locations = (), **options: Unpack[Editing]) -> Result:
+        return self._one_step("rm", "remove", {"address": texts(pattern)}, state, options)
+
+    @command
+    def untaint(self, pattern: Texts, state: Locations = (), **options: Unpack[Editing]) -> Result:
+        fields = {"address": texts(pattern)}
+        return self._one_step("untaint", "untaint", fields, state, options, is_repair=True)
+
+    @command
+    def replace_provider(
+        self,
+        source: str,
+        target: str,
+        state: Locations = (),
+        *,
+        only: Texts = (),
+        alias: str | None = None,
+        module: str | None = None,
+        **options: Unpack[Editing],
+    ) -> Result:
+        fields = {
+            "from": source,
+            "to": target,
+            "only": texts(only) or None,
+            "alias": alias,
+            "module": module,
+        }
+        return self._one_step("replace-provider", "replace_provider", fields, state, options)
+
+    @command
+    def upgrade(
+        self,
+        state: Locations = (),
+        *,
+        to: str,
+        provider: Mapping[str, str] | None = None,
+        **options: Unpack[Editing],
+    ) -> Result:
+        fields = {"to": to, "providers": dict(provider or {})}
+        return self._one_step("upgrade", "upgrade", fields, state, options)
+
+    @command
+    def downgrade(self, state: Locations = (), *, to: str, **options: Unpack[Editing]) -> Result:
+        return self._one_step("downgrade", "downgrade", {"to": to}, state, options)
+
+    @command
+    def edit(
+        self, address: str | None = None, state: Locations = (), **options: Unpack[Pushing]
+    ) -> Result:
+        """Runs $VISUAL or $EDITOR."""
+        from statekit.commands.edit.command import Dialogue, edit
+
+        run = self._writing("edit", options, is_repair=True)
+        return edit(
+            run, selection(state, {}), address, Dialogue(self._tell, self._wants_another_edit)
+        )
+
+    @command
+    def push(self, file: Location, state: Locations = (), **options: Unpack[Pushing]) -> Result:
+        from statekit.commands.push import push
+
+        return push(
+            self._writing("push", options, is_repair=True), selection(state, {}), Path(file)
+        )
+
+    @command
+    def copy(self, source: Locations, destination: Location, **options: Unpack[Copying]) -> Result:
+        from statekit.commands.copy import copy
+
+        run = self._undoing("copy", options, force_gives=Allow.FORGET | Allow.OTHER_LINEAGE)
+        return copy(run, selection(source, options), os.fspath(destination))
+
+    # Getting a playbook.
+
+    @command
+    def suggest(
+        self,
+        state: Locations = (),
+        *,
+        into: Locations = (),
+        dir: Location | None = None,
+        tf_arg: Texts = (),
+        plan_json: Location | None = None,
+        identity: Mapping[str, str] | None = None,
+        **options: Unpack[Selecting],
+    ) -> Result:
+        """`details["playbook"]` has the playbook's text."""
+        from statekit.commands.suggest.command import SuggestOptions, suggest
+        from statekit.commands.suggest.plan_file import suggest_from_file
+
+        if plan_json and into:
+            raise StatekitError("--into takes plans of its own", "Leave out --plan-json.")
+        if plan_json:
+            return suggest_from_file(Path(plan_json), identity or {})
+        terraform = keywords.terraform_options({"dir": dir, "tf_arg": tf_arg})
+        states = selection(state, options)
+        states = selection(dir, options) if dir and not states.is_given else states
+        return suggest(
+            self._services(), states, SuggestOptions(terraform, identity or {}, texts(into))
+        )
+
+    @command
+    def playbooks(self, name: str | None = None) -> Result:
+        """`details["playbooks"]` lists the ready ones, or `details["playbook"]` has one's text."""
+        from statekit.commands.playbooks import playbooks
+
+        return playbooks(name)
+
+    @command
+    def convert_tfmigrate(self, source: Location, *, out: Location | None = None) -> Result:
+        """`details["files"]` has the playbooks. They are written only with `out`."""
+        from statekit.commands.convert.tfmigrate import convert
+
+        return convert(Path(source), path(out)).concluded(write=out is not None)
+
+    @command
+    def convert_terragrunt(
+        self, source: Location, *, shared: Texts = (), dry_run: bool = False
+    ) -> Result:
+        from statekit.commands.convert.terragrunt import convert
+
+        conversion = convert(Path(source), texts(shared))
+        if not self._confirm_files(conversion, os.fspath(source), dry_run=dry_run):
+            raise StatekitError("cancelled, and nothing was changed")
+        return conversion.concluded(write=not dry_run)
+
+    # What happened, and the ways back.
+
+    @command
+    def log(
+        self,
+        pattern: str | None = None,
+        state: Locations = (),
+        *,
+        since: datetime | None = None,
+        limit: int | None = None,
+        **options: Unpack[Reading],
+    ) -> Result:
+        from statekit.commands.log.command import LogOptions, log
+
+        start = timestamp(since) if since else ""
+        chosen = LogOptions(pattern, start, limit, keywords.values(options))
+        return log(self._services(), selection(state, options), chosen)
+
+    @command
+    def history(
+        self,
+        state: Locations = (),
+        *,
+        run: str | None = None,
+        limit: int | None = None,
+        **options: Unpack[Reading],
+    ) -> Result:
+        """The runs of each state or, with `run`, what that one changed."""
+        from statekit.commands.history import history, history_of_run
+
+        services, states = self._services(), selection(state, options)
+        if run is None:
+            return history(services, states, limit)
+        return history_of_run(services, states, run, keywords.values(options))
+
+    @command
+    def versions(
+        self, state: Locations = (), *, limit: int = 50, **options: Unpack[Selecting]
+    ) -> Result:
+        from statekit.commands.versions import versions
+
+        return versions(self._services(), selection(state, options), limit)
+
+    @command
+    def restore(
+        self,
+        pattern: Texts,
+        state: Locations = (),
+        *,
+        source: Location,
+        replace: bool = False,
+        other_lineage: bool = False,
+        **options: Unpack[Editing],
+    ) -> Result:
+        """`source` is the command's --from."""
+        fields = {"address": texts(pattern), "from": os.fspath(source)}
+        fields |= {"replace": str(replace), "other_lineage": str(other_lineage)}
+        return self._one_step("restore", "restore", fields, state, options, is_repair=True)
+
+    @command
+    def revert(self, run: str, state: Locations = (), **options: Unpack[WritingMany]) -> Result:
+        from statekit.commands.revert.command import revert
+
+        return revert(self._undoing("revert", options), selection(state, options), run)
+
+    @command
+    def recover(
+        self,
+        run: str | None = None,
+        state: Locations = (),
+        *,
+        abandon: bool = False,
+        lock_timeout: float = 0,
+        **options: Unpack[Selecting],
+    ) -> Result:
+        from statekit.write.recover import recover
+
+        own = self._locking("recover", {"lock_timeout": lock_timeout})
+        return recover(own, selection(state, options), run, abandon=abandon)
+
+    @command
+    def snapshots_list(self, state: Locations = (), **options: Unpack[Selecting]) -> Result:
+        """With no state, this and the next two take the whole store."""
+        from statekit.commands.snapshots import list_snapshots
+
+        return list_snapshots(self._services(), selection(state, options))
+
+    @command
+    def snapshots_verify(self, state: Locations = (), **options: Unpack[Selecting]) -> Result:
+        from statekit.commands.snapshots import verify_snapshots
+
+        return verify_snapshots(self._services(), selection(state, options))
+
+    @command
+    def snapshots_prune(
+        self,
+        state: Locations = (),
+        *,
+        keep_last: int | None = None,
+        keep_within: float | None = None,
+        keep_tag: Texts = (),
+        dry_run: bool = False,
+        **options: Unpack[Selecting],
+    ) -> Result:
+        """`keep_within` is in seconds."""
+        from statekit.commands.snapshots import prune
+
+        policy = Policy(keep_last, keep_within, texts(keep_tag))
+        return prune(self._services(), selection(state, options), policy, dry_run=dry_run)
+
+    @command
+    def snapshots_delete(self, id: Texts) -> Result:
+        from statekit.commands.snapshots import delete
+
+        return delete(self._services(), texts(id))
+
+    # Locks.
+
+    @command
+    def freeze(
+        self,
+        state: Locations = (),
+        *,
+        reason: str,
+        lock_timeout: float = 0,
+        **options: Unpack[Selecting],
+    ) -> Result:
+        from statekit.commands.freeze import freeze
+
+        return freeze(self._services(), selection(state, options), reason, lock_timeout)
+
+    @command
+    def unfreeze(self, state: Locations = (), **options: Unpack[Selecting]) -> Result:
+        from statekit.commands.freeze import unfreeze
+
+        return unfreeze(self._services(), selection(state, options))
+
+    @command
+    def unlock(self, state: Locations = (), *, id: str, **options: Unpack[Selecting]) -> Result:
+        from statekit.commands.freeze import unlock
+
+        return unlock(self._services(), selection(state, options), id)
+
+    def _locking(self, name: str, given: Given) -> Run:
+        return Run(name, self._services(), keywords.lock_options(given))
+
+    def _writing(
+        self, name: str, given: Given, *, is_repair: bool = False, allow: Allow = Allow.NOTHING
+    ) -> Run:
+        options = keywords.write_options(given, is_repair=is_repair, allow=allow)
+        return Run(name, self._services(), options, texts(given.get("tag")))
+
+    def _undoing(self, name: str, given: Given, force_gives: Allow = Allow.NOTHING) -> Run:
+        """What such a command writes was in use before, so a mere risk does not refuse it."""
+        allow = Allow.NO_VERIFY | (force_gives if given.get("force") else Allow.NOTHING)
+        return self._writing(name, given, is_repair=True, allow=allow)
+
+    def _one_step(
+        self,
+        name: str,
+        step: str,
+        fields: Mapping[str, Any],
+        state: Locations,
+        given: Given,
+        *,
+        is_repair: bool = False,
+    ) -> Result:
+        from statekit.commands.apply.command import apply
+
+        request = Request([Playbook.of_command(step, fields)])
+        return apply(
+            self._writing(name, given, is_repair=is_repair), selection(state, given), request
+        )
+
+
+def _loaded(playbook: Location | Steps) -> Loaded:
+    if isinstance(playbook, str | os.PathLike):
+        return load_playbooks(os.fspath(playbook))
+    return load_steps(as_text(playbook))

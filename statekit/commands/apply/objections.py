@@ -1,0 +1,44 @@
+"""What refuses a playbook's result whatever a plan would show."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from statekit.edit.draft import Draft, Origin
+from statekit.edit.new_faults import new_cycles, new_legacy_providers
+from statekit.errors import Diagnostic, StatekitError
+from statekit.store.stored_state import CurrentState
+from statekit.write.plaintext import loss_of_encryption
+
+
+def refuse_what_no_proof_excuses(
+    states: Mapping[str, CurrentState], drafts: Mapping[str, Draft], *, allow_plaintext: bool
+) -> None:
+    """Both are by the state's identity."""
+    live = {draft: states[identity] for identity, draft in drafts.items()}
+    found = []
+    for draft in drafts.values():
+        givers = () if allow_plaintext else _givers(draft)
+        losses = (loss_of_encryption(live[giver], live[draft]) for giver in givers)
+        where = draft.location if len(drafts) > 1 else None
+        found += [replace(each, where=where) for each in (*_new_faults(draft), *losses) if each]
+    if found:
+        raise StatekitError.of(found)
+
+
+def _givers(draft: Draft) -> set[Draft]:
+    objects = {origin.draft for origin in draft.origins.values() if isinstance(origin, Origin)}
+    return (objects | {source for source, _ in draft.output_origins.values()}) - {draft}
+
+
+def _new_faults(draft: Draft) -> Iterator[Diagnostic]:
+    """Each check reads every instance, so a run that only changes keys is spared them."""
+    only_changes_keys = not draft.edits and all(
+        isinstance(origin, Origin)
+        and origin.draft is draft
+        and origin.address.resource.in_configuration == address.resource.in_configuration
+        for address, origin in draft.origins.items()
+    )
+    if not only_changes_keys:
+        yield from new_cycles(draft.before, draft.state)
+    if not only_changes_keys or not draft.origins:
+        yield from new_legacy_providers(draft.before, draft.state)

@@ -1,1 +1,0 @@
-"""Playbooks on states: what is pending, planning, applying and saved plans."""

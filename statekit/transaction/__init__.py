@@ -1,1 +1,0 @@
-"""The write protocol: locks, the conservation check, the commit, and fleets."""

@@ -1,0 +1,150 @@
+"""The writing half of a transaction. The caller holds the locks.
+
+A crash at any point loses nothing, because of this order:
+
+1. The old and the new bytes of every state go into the store, and are read back.
+2. Each state gets a record that lists all the writes. This is the commit point. Before it, no state
+   has been touched. After it, every other run refuses these states until the record has an ending.
+3. The states are written in the plan's order, destinations first, and each is read back.
+4. The record gets its ending.
+
+After a crash in step 3, `recover.py` compares each state with the record, and makes the writes that
+are missing from the bytes of step 1.
+"""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+
+from statekit.backends.base import Backend, ConflictError
+from statekit.backends.lock import Lock
+from statekit.errors import LockedError, PartlyDoneError, StatekitError
+from statekit.interrupts import uninterrupted
+from statekit.outcomes import Outcome
+from statekit.state.codec import TORN_MARK
+from statekit.store.events import unfinished
+from statekit.store.records import RecordKind, RecordName, RunRecord
+from statekit.store.store import Store
+from statekit.store.stored_state import CurrentState, StoredState
+from statekit.write.attempt import Attempt
+from statekit.write.context import Run
+from statekit.write.locks import Locks
+from statekit.write.plan import Plan, PlannedWrite
+from statekit.write.recording import commit_records, file_mark
+
+
+def commit(run: Run, locks: Locks, plan: Plan, before: Sequence[CurrentState]) -> Outcome:
+    old = {live.backend.identity: live for live in before}
+    writes = [write for write in plan.writes if write.after]
+    written = _write_states(run, locks, writes, old) if writes else {}
+    for mark in (write for write in plan.writes if write.is_a_mark):
+        try:
+            file_mark(run, old[mark.backend.identity], mark.entry)
+        except StatekitError as error:
+            if writes:  # Exit code 1 would say that nothing was written.
+                raise PartlyDoneError.of(error.diagnostics) from error
+            raise
+    outcome = plan.outcome()
+    for write, result in zip(plan.writes, outcome.states, strict=True):
+        if write.after:
+            name, result.serial = written[write.backend.identity]
+            result.snapshot = name.snapshot_id if write.before.sha256 else None
+            result.findings += filter(None, [write.backend.write_warning])
+    return outcome
+
+
+def _write_states(
+    run: Run, locks: Locks, writes: Sequence[PlannedWrite], old: Mapping[str, CurrentState]
+) -> dict[str, tuple[RecordName, int | None]]:
+    """Gives the record and the new serial of each state, by its identity."""
+    store, written = run.store, {}
+    attempts = [_attempt(write, old[write.backend.identity]) for write in writes]
+    blobs = {attempt.after.sha256 or "": attempt.data for attempt in attempts}
+    blobs |= {
+        write.before.sha256: old[write.backend.identity].data or b""
+        for write in writes
+        if write.before.sha256
+    }
+    records = commit_records(run, locks.transaction, writes, old)
+    names = list(records)
+    with store.storing_blobs(locks.transaction, blobs), uninterrupted():
+        _pass_commit_point(store, records)
+        for name, write, attempt in zip(names, writes, attempts, strict=True):
+            backend, lock = write.backend, locks.held.get(write.backend.identity)
+            try:
+                now = write_and_read_back(backend, attempt, lock)
+            except StatekitError as error:
+                if name == names[0] and _is_untouched(old[backend.identity], attempt, lock, error):
+                    _end(store, names, RecordKind.UNWRITTEN)
+                    raise
+                raise _interrupted(run.id, error) from error
+            serial = attempt.after.serial if backend.keeps_exact_bytes else now.summary.serial
+            written[backend.identity] = name, serial
+        _end(store, names, RecordKind.WRITTEN)
+    return written
+
+
+def _attempt(write: PlannedWrite, old: StoredState) -> Attempt:
+    assert write.after is not None
+    data = write.content()
+    return Attempt(
+        write.before, write.after, lambda side: data if side is write.after else old.data or b""
+    )
+
+
+def write_and_read_back(backend: Backend, attempt: Attempt, lock: Lock | None) -> StoredState:
+    data = attempt.data
+    try:
+        backend.write(data, lock)
+    except ConflictError:
+        raise
+    except StatekitError:
+        if not attempt.has_landed(StoredState.read(backend)):
+            raise
+        if backend.digest:  # The write landed, and only a reply was lost.
+            backend.digest.update(data)
+    written = StoredState(backend, data) if backend.keeps_exact_bytes else StoredState.read(backend)
+    if not (backend.holds(data) if backend.keeps_exact_bytes else attempt.has_landed(written)):
+        raise StatekitError("what was read back is not what was written")
+    return written
+
+
+def _pass_commit_point(store: Store, records: Mapping[RecordName, RunRecord]) -> None:
+    try:
+        for name, record in records.items():
+            store.file(record, name)
+    except StatekitError:
+        filed = list(records)
+        with suppress(StatekitError):
+            identities = [write.state.identity for write in record.writes]
+            present = [found for each in identities for found in store.record_names(each)]
+            filed = [found for found in unfinished(present) if found in records]
+        _end(store, filed, RecordKind.UNWRITTEN)
+        raise
+
+
+def _is_untouched(
+    old: StoredState, attempt: Attempt, lock: Lock | None, error: StatekitError
+) -> bool:
+    if isinstance(error, ConflictError | LockedError):
+        return True
+    with suppress(StatekitError):
+        now = StoredState.read(old.backend)
+        if (now.data or b"").startswith(TORN_MARK) and not now.is_same_as(old.summary):
+            old.backend.write(old.data or b"", lock)  # On a full disk, the old bytes still fit.
+            now = StoredState.read(old.backend)
+        return attempt.has_left_alone(now)
+    return False
+
+
+def _end(store: Store, names: list[RecordName], ending: RecordKind) -> None:
+    try:
+        store.annotate(names, ending)
+    except StatekitError as error:
+        raise _interrupted(names[0].run, error) from error
+
+
+def _interrupted(run_id: str, cause: StatekitError) -> PartlyDoneError:
+    return PartlyDoneError(
+        f"the run was interrupted while writing: {cause.diagnostics[0].message}",
+        f"The old and the new state are both in the store. Run `statekit recover {run_id}`.",
+    )

@@ -1,0 +1,132 @@
+"""Putting a whole content in a state's place, as `rollback`, `copy`, `push` and `edit` do."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+
+from statekit.backends.base import has_stale_digest
+from statekit.backends.versions import newest_contents
+from statekit.diff.compare import WHOLE_STATE, compare
+from statekit.diff.secrets import Values
+from statekit.errors import Diagnostic, StatekitError, note, plural, some
+from statekit.state.codec import new_state
+from statekit.state.text import compact, to_utf8
+from statekit.store.past import recall_secrets
+from statekit.store.records import Version
+from statekit.store.stored_state import CurrentState, StoredState, last_recorded
+from statekit.write.conservation import MOST_NAMED, STILL_EXIST, Transfer, naming
+from statekit.write.context import Allow
+from statekit.write.proposal import (
+    HistoryEntry,
+    Objection,
+    Replacement,
+    Source,
+    Unchanged,
+    new_content,
+)
+
+VERSIONS_ASKED = 20
+_HEAD = re.compile(
+    rb'.?[^{]*"serial":\s*([0-9]{1,20}),\s*"lineage":\s*"([\w-]+)"', re.ASCII | re.DOTALL
+)
+
+
+def last_known(live: CurrentState) -> Version:
+    """The state's lineage and serial. For one that is cut short or gone, those that its first
+    bytes still show, or else those that the store last saw."""
+    if live.summary.lineage or live.sound_state:
+        return Version.of(live.summary)
+    recorded, head = live.history.latest.version, _HEAD.match((live.data or b"")[:1_000])
+    if head and (head[2].decode(), int(head[1])) != (recorded.lineage, recorded.serial):
+        return Version(head[2].decode(), int(head[1]))
+    return recorded
+
+
+def propose_replacement(
+    live: CurrentState, content: StoredState, source: Source | None, values: Values
+) -> Replacement | Unchanged:
+    """The content's bytes with only the serial changed, to one above every serial known.
+    `source` is None for a content that the user made, whose every difference is shown."""
+    if live.is_undecrypted:
+        _ = live.state  # Raises: what cannot be read must not be replaced.
+    state = content.state
+    is_stale = has_stale_digest(live.backend, live.data)
+    if live.sound_state and not is_stale and _is_equal(live, content):
+        return already_has_it(live)
+    serial = max(state.serial, _highest_serial(live)) + 1
+    encryption = live.encryption or content.encryption
+    new = new_content(live, content.with_serial(serial), serial, state.lineage, encryption)
+    now = (live.sound_state if source else live.readable_state) or new_state(state, state.lineage)
+    recall_secrets(live, now, state)
+    changes = compare(now, state, values, with_bookkeeping=source is None)
+    return Replacement(old=live, new=new, changes=changes, entry=HistoryEntry(source=source))
+
+
+def already_has_it(live: CurrentState) -> Unchanged:
+    return Unchanged(old=live, findings=[note("the state already has that content")])
+
+
+def objections_to_a_replacement(
+    replacement: Replacement, transfer: Transfer
+) -> Iterator[Objection]:
+    """The same for every command that replaces a state."""
+    live, forgotten = replacement.old, transfer.forgotten
+    yield from _other_lineage(replacement)
+    if _may_hide_a_loss(replacement):
+        text = "statekit cannot read this state whole, so it cannot tell what would be forgotten"
+        problem = Diagnostic(text, "`statekit validate` says why.", code="forgets-objects")
+        yield Objection(problem, Allow.FORGET)
+    if forgotten:
+        names = some(forgotten, MOST_NAMED)
+        text = f"this would forget {plural(len(forgotten), 'live object')}: {names}"
+        hint = STILL_EXIST
+        if replacement.entry.source and not live.readable_state:
+            text = f"the restored content lacks {names}, which the state last held"
+            hint = "`statekit log` shows its later contents."
+        yield Objection(
+            naming(Diagnostic(text, hint, code="forgets-objects"), forgotten), Allow.FORGET
+        )
+
+
+def _other_lineage(replacement: Replacement) -> Iterator[Objection]:
+    """A content from the store may be older than lineages, or take the place of a state that is
+    gone. A file of the user's is held to the lineage that the state is last known to have had."""
+    ours, theirs = last_known(replacement.old).lineage, replacement.new.summary.lineage
+    is_excused = replacement.entry.source and not (theirs and replacement.old.exists)
+    if ours and ours != theirs and not (is_excused or replacement.may_change_lineage):
+        text = f"the state has the lineage {ours}, and the new content has {theirs or 'none'}"
+        problem = Diagnostic(text, "They are different states.", code="other-lineage")
+        yield Objection(problem, Allow.OTHER_LINEAGE)
+
+
+def _may_hide_a_loss(replacement: Replacement) -> bool:
+    """Whether objects may be missing that cannot be counted, because they cannot be read."""
+    live = replacement.old
+    if not live.data or live.sound_state:
+        return False
+    if live.is_unsupported or replacement.entry.source:  # Damage is what a snapshot is for.
+        return live.is_unsupported
+    if live.readable_state:
+        readable = sum(len(found.entries) for _, found in live.readable_state.instances())
+        return live.stored_entries() > max(readable, replacement.new.stored_entries())
+    return not (last_recorded(live.backend, live.history).exists or replacement.was_edited)
+
+
+def _highest_serial(live: CurrentState) -> int:
+    known = [live.summary.serial or 0, live.history.latest.highest_serial]
+    if live.sound_state is None and live.backend.versions:
+        with suppress(StatekitError):  # Listing them may be denied.
+            for version in newest_contents(live.backend.versions, VERSIONS_ASKED):
+                known.append(StoredState(live.backend, version.data).summary.serial or 0)
+    return max(known)
+
+
+def _is_equal(live: StoredState, source: StoredState) -> bool:
+    if not live.backend.keeps_exact_bytes:
+        # The binary rewrites the stamp and the layout, so only what the objects hold can be told.
+        changes = compare(live.state, source.state, with_bookkeeping=True)
+        is_alike = all(change.address == WHOLE_STATE for change in changes)
+        return is_alike and live.is_same_as(StoredState(live.backend, source.plain).summary)
+    if to_utf8(live.plain) != live.plain:
+        return False
+    return compact(source.with_serial(live.state.serial)) == compact(live.plain)
