@@ -9,7 +9,7 @@ from statekit.locate.locator import Locator
 from statekit.locate.targets import Selection, Target, find_targets, take_shard
 from statekit.results import Result, StateResult, weakest_verdict
 from statekit.store.history import StateHistory
-from statekit.store.past import PastSecrets
+from statekit.store.past_secrets import PastSecrets
 from statekit.store.store import Store
 from statekit.store.stored_state import StoredState
 from statekit.workers import Workers

@@ -4,6 +4,7 @@ import math
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from statekit.backends.lock import Lock, LockInfo
@@ -70,29 +71,51 @@ def timeout_seconds() -> float:
     return seconds
 
 
+class LockOptions:
+    """For a service where a location may name only some of the locks that Terraform takes. This
+    base class is for the others. A `reference` is what `Backend.reference` gave at some time."""
+
+    may_be_incomplete = False
+    witnesses: tuple[LockWitness, ...] = ()
+
+    def __init__(self, backend: "Backend") -> None:
+        self.backend = backend
+
+    def missing(self, reference: dict[str, Any]) -> dict[str, Any]:
+        """The lock options of that reference which this location lacks."""
+        return {}
+
+    def completed_by(self, reference: dict[str, Any]) -> "Backend":
+        return self.backend
+
+    def in_configuration(self, config: "BackendConfig") -> dict[str, Any] | None:
+        """A reference with that configuration's lock options, if it is this state's."""
+        return None
+
+
 class Backend(ABC):
-    """One state's bytes and its lock."""
+    """One state's bytes and its lock. A new backend needs `kind`, `location` and the six abstract
+    members. The rest has defaults, for where a service offers more or less than most."""
 
     kind: "Kind"
     location: str  # For people. Holds no secret.
     versions: Versions | None = None
     digest: Digest | None = None
     can_lock = True
-    has_optional_locks = False  # Then a location may name only some of those that Terraform uses.
-    lock_witnesses: tuple[LockWitness, ...] = ()
-    lock_ends_with_process = False
+    is_local_file = False  # Then its lock ends with the process that took it.
     is_named_by_path = False  # Then its identity holds a path, which differs between machines.
-    is_local_file = False
     empty_means_missing = True  # An empty file is a damaged state; an empty reply is none at all.
     keeps_exact_bytes = True  # False where a binary rewrites what it is given.
     has_own_encryption_key = False  # Known after a read.
-    is_decrypted_on_read = False  # Then a snapshot of it is plain text.
     write_warning: Diagnostic | None = None  # Known after a write.
-    notice: Diagnostic | None = None  # About the way in which it is reached.
+
+    # The locator sets these, from the way in which the user named the state.
+    folder: str | None = None
+    workspace = "default"
+    notice: Diagnostic | None = None
+    is_decrypted_on_read = False  # Then a snapshot of it is plain text.
     former_identity: str | None = None  # The one that its history began under, if that is another.
     other_identities: tuple[str, ...] = ()  # More of its history may be under these.
-    folder: str | None = None  # The Terraform folder that named it.
-    workspace = "default"
 
     @property
     @abstractmethod
@@ -126,30 +149,15 @@ class Backend(ABC):
         """The identity that follows from where it is, whatever its history."""
         return self.identity
 
-    @property
-    def place(self) -> str:
-        """As much of the identity as can be told with no client."""
-        return self.identity if self.is_named_by_path else self.location
-
-    @property
-    def name_at_any_host(self) -> str:
-        """The same for every spelling of this state's address, and perhaps for other states."""
-        return self.identity if self.is_named_by_path else self.location.split("/", 3)[-1]
-
-    @property
-    def was_ever_pulled(self) -> bool:
-        """Then its records compare contents by what they mean, and not by their bytes."""
-        return bool(self.former_identity) or not self.keeps_exact_bytes
+    @cached_property
+    def lock_options(self) -> LockOptions:
+        return LockOptions(self)
 
     def caveat_of_a_local_plan(self) -> Diagnostic | None:
         return None
 
     def exists(self) -> bool:
         return self.read() is not None
-
-    def time_written(self) -> str | None:
-        """Of the present content, for a backend that has no versions to say so."""
-        return None
 
     def holds(self, data: bytes) -> bool:
         return self.read() == data
@@ -173,17 +181,6 @@ class Backend(ABC):
     def borrow_lock(self, reference: dict[str, Any]) -> None:  # noqa: B027 (most have no objection)
         """Raise if a freeze's lock, taken through that reference, does not serve for a write."""
 
-    def missing_locks(self, reference: dict[str, Any]) -> dict[str, Any]:
-        """The lock options of an earlier reference to this state that this location lacks."""
-        return {}
-
-    def with_locks_of(self, reference: dict[str, Any]) -> "Backend":
-        return self
-
-    def locks_in(self, config: "BackendConfig") -> dict[str, Any] | None:
-        """A reference with that configuration's lock options, if it is this state's."""
-        return None
-
     def workspace_in(self, config: "BackendConfig") -> str | None:
         """What that configuration calls this state's workspace, where a URL cannot show it."""
         return None
@@ -199,6 +196,11 @@ class ServiceBackend(Backend):
     @property
     def identity(self) -> str:
         return self.former_identity or self.native_identity
+
+
+def place_of(backend: Backend) -> str:
+    """As much of the identity as can be told with no client."""
+    return backend.identity if backend.is_named_by_path else backend.location
 
 
 def versions_of(backend: Backend) -> Versions:

@@ -90,6 +90,10 @@ class Kind:
             "a store is a folder, or a prefix on S3, Azure or Google Cloud", "Check --store."
         )
 
+    def name_at_any_host(self, backend: Backend) -> str:
+        """The same for every spelling of that state's address, and perhaps for other states."""
+        return backend.identity if backend.is_named_by_path else backend.location.split("/", 3)[-1]
+
     def is_secret_option(self, name: str) -> bool:
         return False
 

@@ -63,7 +63,7 @@ class Format(StrEnum):
     dot = "dot"
 
 
-class Scope(StrEnum):
+class VerifyScope(StrEnum):
     all = "all"
     touched = "touched"
 
@@ -212,7 +212,8 @@ class Verifying(Terraform):
     no_verify: Annotated[bool, flag("--no-verify", "Skip the proof, at your own risk.")] = False
     verify: Annotated[bool, flag("--verify", "Require a wholly clean real plan.")] = False
     verify_scope: Annotated[
-        Scope | None, flag("--verify-scope", "With `touched`, only where this run made a change.")
+        VerifyScope | None,
+        flag("--verify-scope", "With `touched`, only where this run made a change."),
     ] = None
     verify_allow: Annotated[
         Texts,
@@ -230,7 +231,7 @@ class Verifying(Terraform):
             raise StatekitError(
                 "--no-verify does not go with a flag that asks for a real plan", "Leave one out."
             )
-        level = (self.verify_scope or Scope.all).value if is_asked else None
+        level = (self.verify_scope or VerifyScope.all).value if is_asked else None
         return super().keywords() | {"verify": False if self.no_verify else level}
 
 

@@ -109,7 +109,7 @@ def log(
 ) -> int:
     """Show what each write changed, Terraform's too.
 
-    The newest write comes first.
+    The newest write comes first, with the serial and the run's ID that an undo takes.
 
     Example: statekit log module.db --since 7d
     """
@@ -207,7 +207,7 @@ def versions(
 ) -> int:
     """List the versions that the backend kept.
 
-    Each comes with the Terraform release that wrote it.
+    Each comes with the Terraform release that wrote it. `log` shows what each changed.
 
     Example: statekit versions gitlab://acme/infra/prod
     """

@@ -57,7 +57,7 @@ def rollback(
 
 def revert(
     console: Console,
-    run_id: Annotated[str, argument("RUN", "From `statekit history`.")],
+    run_id: Annotated[str, argument("RUN", "From `statekit log`.")],
     states: States,
     writing: Writing,
     verifying: Verifying,

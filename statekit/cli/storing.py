@@ -54,7 +54,7 @@ def history(
 ) -> int:
     """List statekit's runs, or show what one changed.
 
-    The list has a state's runs and backups, newest first.
+    The list has a state's runs and backups, newest first. `log` has Terraform's writes too.
 
     Example: statekit history envs/prod
     """
@@ -70,6 +70,8 @@ def history(
 
 def list_(console: Console, states: States, locations: AnyStates = None) -> int:
     """List snapshots, newest first.
+
+    `log` shows what changed from each to the next.
 
     Example: statekit snapshots list envs/prod
     """

@@ -19,10 +19,10 @@ from statekit.client.keywords import (
     Locations,
     Planning,
     Pushing,
-    Reading,
     RollingBack,
     Selecting,
     Texts,
+    Viewing,
     WritingMany,
     as_text,
     path,
@@ -149,7 +149,8 @@ class Client(BaseClient):
         with public_errors():
             services, text = self._services(), os.fspath(prefix)
             given = {"recursive": True, "include": include, "exclude": exclude}
-            return locations_beneath(text, services.targets(selection(text, given), []))
+            targets = services.targets(selection(text, given), [])
+            return locations_beneath(text, targets, services.locator)
 
     @command
     def list(
@@ -185,7 +186,7 @@ class Client(BaseClient):
         return show(self._services(), states, address, search, with_secrets=show_secrets)
 
     @command
-    def diff(self, *state: Location, all: bool = False, **options: Unpack[Reading]) -> Result:
+    def diff(self, *state: Location, all: bool = False, **options: Unpack[Viewing]) -> Result:
         """Takes two states, or two prefixes."""
         from statekit.commands.diff import DiffOptions, diff
 
@@ -389,7 +390,7 @@ class Client(BaseClient):
         *,
         since: datetime | None = None,
         limit: int | None = None,
-        **options: Unpack[Reading],
+        **options: Unpack[Viewing],
     ) -> Result:
         from statekit.commands.log.command import LogOptions, log
 
@@ -404,7 +405,7 @@ class Client(BaseClient):
         *,
         run: str | None = None,
         limit: int | None = None,
-        **options: Unpack[Reading],
+        **options: Unpack[Viewing],
     ) -> Result:
         """The runs of each state or, with `run`, what that one changed."""
         from statekit.commands.history import history, history_of_run

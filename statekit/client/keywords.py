@@ -69,7 +69,7 @@ class Permitting(TypedDict, total=False):
     other_lineage: bool
 
 
-class Reading(Selecting, Showing, total=False):
+class Viewing(Selecting, Showing, total=False):
     pass
 
 

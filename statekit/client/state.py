@@ -4,8 +4,8 @@ from typing import Any
 
 from statekit.address.model import listing_order
 from statekit.address.pattern import parse_instance, parse_pattern
-from statekit.edit.selection import nearest
 from statekit.errors import StatekitError
+from statekit.playbook.edit.selection import nearest
 from statekit.state import model
 from statekit.state.objects import main_object
 

@@ -62,6 +62,7 @@ def _back_up(store: Store, run: Run, target: Target) -> StateResult:
         result.findings.append(warning(problem, cause.hint, cause.where))
     with store.storing_blobs(transaction, {live.summary.sha256 or "": data}):
         store.file(record, name)
+    run.services.locator.aliases.record(backend)
     result.snapshot, result.serial = name.snapshot_id, live.summary.serial
     return result
 

@@ -30,8 +30,8 @@ from statekit.write.proposal import (
     Job,
     Objection,
     Proposal,
+    Provenance,
     Replacement,
-    Source,
     Unchanged,
     new_content,
 )
@@ -138,12 +138,12 @@ def _against_replacing(
         yield Objection(Diagnostic(text, hint, code="stale"), Allow.FORCE)
 
 
-def _read_source(store: Store, origin: Backend) -> tuple[StoredState, Source]:
+def _read_source(store: Store, origin: Backend) -> tuple[StoredState, Provenance]:
     """With the playbooks in effect for it. A snapshot or a kept version has those of its time."""
     if isinstance(origin, SnapshotBackend):
         source, identity = StoredState.read(origin), origin.event.write.state.identity
         in_effect = StateHistory.of(store, identity).in_effect_for_snapshot(origin.event)
-        return source, Source(source.summary, in_effect, identity)
+        return source, Provenance(source.summary, in_effect, identity)
     identity = (origin.current if isinstance(origin, Earlier) else origin).identity
     history = StateHistory.of(store, identity)
     source = StoredState.read_checked(origin)
@@ -151,4 +151,4 @@ def _read_source(store: Store, origin: Backend) -> tuple[StoredState, Source]:
     refuse_unfinished(since.names)
     if since.revision != history.revision:
         raise StatekitError("the state was written while it was being read", "Run it again.")
-    return source, Source(source.summary, history.in_effect_for(source.summary), identity)
+    return source, Provenance(source.summary, history.in_effect_for(source.summary), identity)

@@ -2,9 +2,9 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from statekit.backends.base import Backend
@@ -14,7 +14,7 @@ from statekit.diff.secrets import Values
 from statekit.diff.sizes import sizes_of_sources
 from statekit.errors import StatekitError, located, note, warning
 from statekit.locate.locator import lacks_its_state
-from statekit.locate.targets import Selection, Target, state_in_hand
+from statekit.locate.targets import Selection, Target, owner_of_serials
 from statekit.outcomes import for_each
 from statekit.results import Compared, Result, StateResult
 from statekit.services import Notes, Services
@@ -23,23 +23,22 @@ from statekit.state.model import State
 from statekit.store.stored_state import StoredState, missing
 
 
-@dataclass(frozen=True)
-class DiffOptions:
+class DiffOptions(Struct, frozen=True):
     values: Values
     with_bookkeeping: bool
 
 
 def diff(services: Services, selection: Selection, options: DiffOptions) -> Result:
-    in_hand = state_in_hand(selection.locations)
+    owner = owner_of_serials(selection.locations)
     sides = list(selection.locations)
-    if len(sides) == 3 and in_hand:  # It only says whose serials are meant.
-        sides.remove(in_hand)
+    if len(sides) == 3 and owner:  # It only says whose serials are meant.
+        sides.remove(owner)
     if len(sides) != 2:
         raise StatekitError("diff takes two states", "Write `statekit diff A B`.")
     if selection.recursive or any(map(is_prefix, sides)):
         return _diff_many(services, selection, sides, options)
     locator = services.locator
-    named = None if in_hand is None else locator.open(in_hand)
+    named = None if owner is None else locator.open(owner)
     old, new = (
         _read(locator.open(text, named if lacks_its_state(text) else None)) for text in sides
     )

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from statekit.backends.base import Backend
 from statekit.backends.lock import FREEZE, Lock, LockInfo
 from statekit.errors import LockedError, StatekitError, note
-from statekit.locate.adoption import is_native_record_of
+from statekit.locate.aliases import is_native_record_of
 from statekit.locate.locator import reference_to
 from statekit.locate.targets import Selection, Target
 from statekit.outcomes import for_each
@@ -29,10 +29,10 @@ def freeze(services: Services, selection: Selection, reason: str, lock_timeout: 
 
 def _freeze(store: Store, reason: str, timeout: float, target: Target) -> StateResult:
     backend = target.backend
-    if backend.has_optional_locks:
+    if backend.lock_options.may_be_incomplete:
         backend = with_known_locks(backend, StateHistory.of(store, backend.identity))
     ref = reference_to(backend)
-    if backend.lock_ends_with_process:
+    if backend.is_local_file:
         raise StatekitError(
             "a local state cannot be frozen",
             "A local lock ends with the process that took it. Run `statekit backup` instead, and "
@@ -90,8 +90,8 @@ def _lock_or_forget(store: Store, backend: Backend, info: LockInfo, timeout: flo
 
 def _extend(store: Store, backend: Backend, record: Freeze, info: LockInfo, timeout: float) -> None:
     """A second freeze may name more locks. The record gets them all, so that all are freed."""
-    both = backend.with_locks_of(record.state.reference)
-    if both.missing_locks(backend.reference()):
+    both = backend.lock_options.completed_by(record.state.reference)
+    if both.lock_options.missing(backend.reference()):
         raise StatekitError(
             "the state is already frozen, with another lock table", "Run `statekit unfreeze` first."
         )
@@ -131,7 +131,7 @@ def _end_freeze(store: Store, backend: Backend, record: Freeze) -> bool:
             "Wait for it. If it is dead, run `statekit recover`.",
         )
     lock = _lock_info(record).as_lock()
-    was_held = backend.with_locks_of(record.state.reference).force_unlock(lock)
+    was_held = backend.lock_options.completed_by(record.state.reference).force_unlock(lock)
     store.freezes.delete(backend.identity)
     return was_held
 

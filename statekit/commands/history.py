@@ -19,9 +19,8 @@ from statekit.state.model import State
 from statekit.store.effects import is_undone
 from statekit.store.events import NO_HISTORY, Event, read_events
 from statekit.store.history import StateHistory
-from statekit.store.past import PastSecrets
+from statekit.store.past_secrets import PastSecrets
 from statekit.store.records import (
-    RUN_RECORD_KINDS,
     InEffect,
     RunOutcome,
     StateSummary,
@@ -29,23 +28,21 @@ from statekit.store.records import (
 )
 from statekit.store.store import RUN_ID
 from statekit.store.stored_state import require_known
+from statekit.store.timeline import Timeline
 
 
 def history(services: Services, selection: Selection, limit: int | None = None) -> Result:
     def work(target: Target) -> StateResult:
-        names = services.store.record_names(target.backend.identity)
-        require_known(target.backend, names)
-        entries = [name.transaction for name in names if name.kind in RUN_RECORD_KINDS]
-        shown = set(entries[-limit:] if limit else entries)
-        # Only a later record can undo a run, so those that are shown tell all that is needed.
-        recent = StateHistory(services.store, [name for name in names if name.transaction in shown])
-        rows = [_run_row(event, recent.latest.in_effect) for event in reversed(recent.events())]
+        timeline = Timeline.of(services.store, target.backend)
+        require_known(target.backend, timeline.history.names)
+        runs, in_effect = timeline.runs(limit)
+        rows = [_run_row(event, in_effect) for event in runs]
         result = Listing(target.backend.location, details={"runs": rows})
         if not rows:
             text = f"the store {services.store.location} has no run for it"
             result.findings.append(note(text, NO_HISTORY))
-        elif len(shown) < len(entries):
-            text = f"these are the newest {len(shown):,} of {len(entries):,}"
+        elif limit and limit < timeline.count_runs():
+            text = f"these are the newest {limit:,} of {timeline.count_runs():,}"
             result.findings.append(note(text, "A higher --limit shows more."))
         return result
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from statekit.address.model import listing_order
 from statekit.address.pattern import parse_pattern
 from statekit.commands.search import Search
-from statekit.edit.outputs import select_outputs
 from statekit.locate.targets import Selection, Target
 from statekit.outcomes import for_each_selected
+from statekit.playbook.edit.outputs import select_outputs
 from statekit.results import Listing, Result, StateResult
 from statekit.services import Services
 from statekit.store.stored_state import StoredState

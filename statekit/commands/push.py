@@ -7,14 +7,14 @@ from pathlib import Path
 
 from msgspec import structs
 
-from statekit.edit.new_faults import new_cycles, new_legacy_providers
 from statekit.errors import Diagnostic, StatekitError, located, note, warning
 from statekit.files import read_bytes
 from statekit.locate.targets import Selection, Target
+from statekit.playbook.edit.new_faults import new_cycles, new_legacy_providers
 from statekit.results import Result
 from statekit.state.codec import RESTORE
 from statekit.state.faults import REPAIR
-from statekit.state.slips import refuse_slips
+from statekit.state.hand_edits import refuse_mistakes
 from statekit.state.text import normalised
 from statekit.store.stored_state import CurrentState, StoredState
 from statekit.verify.verifier import Verifier
@@ -33,7 +33,7 @@ def push(run: Run, selection: Selection, path: Path) -> Result:
         content = StoredState(target.backend, normalised(read_bytes(path, "file", 1024)))
         if not content.data:
             raise StatekitError("not a state: the file is empty", "Check the path.")
-        refuse_slips(content.state)
+        refuse_mistakes(content.state)
     return write_by_hand(run, target, content, _staleness, was_edited=False)
 
 

@@ -1,21 +1,21 @@
 """`--id`, `--where` and `--provider`: which instances of a state `list` and `show` give."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from statekit.address.model import InstanceAddress
 from statekit.address.pattern import Captures, Match
 from statekit.address.provider import Source, parse_source
-from statekit.edit.subject import Subject
-from statekit.edit.templates import Template
 from statekit.errors import Diagnostic, StatekitError, note, plural
+from statekit.playbook.edit.subject import Subject
+from statekit.playbook.edit.templates import Template
 from statekit.results import Listing, Result
 from statekit.state.model import State
 from statekit.state.objects import flat_spelling, objects_of
 
 
-@dataclass
-class Search:
+class Search(Struct):
     """An instance is a hit if it meets all that was asked for."""
 
     ids: Sequence[str] = ()

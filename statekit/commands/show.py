@@ -14,11 +14,11 @@ from statekit.diff.secrets import (
     output_secret_paths,
     secret_paths,
 )
-from statekit.edit.outputs import select_outputs
-from statekit.edit.selection import nearest
 from statekit.errors import StatekitError
 from statekit.locate.targets import Selection, Target
 from statekit.outcomes import for_each_selected
+from statekit.playbook.edit.outputs import select_outputs
+from statekit.playbook.edit.selection import nearest
 from statekit.results import Listing, Result, StateResult
 from statekit.services import Services
 from statekit.state.model import State

@@ -14,15 +14,15 @@ from statekit.services import Notes, Services
 from statekit.state.encryption import is_envelope
 from statekit.store.events import (
     Event,
-    may_have_snapshot,
-    read_events,
     refuse_unfinished,
     require_snapshot,
 )
+from statekit.store.history import StateHistory
 from statekit.store.records import RecordName, RunOutcome
 from statekit.store.retention import Policy, Pruner
 from statekit.store.store import DamagedSnapshotError, Store
 from statekit.store.stored_state import require_known
+from statekit.store.timeline import StoredTimeline
 
 
 def _record_names(services: Services, selection: Selection, notes: Notes) -> list[RecordName]:
@@ -41,9 +41,12 @@ def _record_names(services: Services, selection: Selection, notes: Notes) -> lis
 
 
 def _snapshots(services: Services, selection: Selection) -> list[Event]:
-    names = _record_names(services, selection, [])
-    events = read_events(services.store, names, may_have_snapshot)
-    return [event for event in events if event.has_snapshot]
+    by_state: defaultdict[str, list[RecordName]] = defaultdict(list)
+    for name in _record_names(services, selection, []):
+        by_state[name.state].append(name)
+    timelines = [StoredTimeline(StateHistory(services.store, own)) for own in by_state.values()]
+    found = services.workers.map(StoredTimeline.snapshots, timelines, "Reading")
+    return [event for events in found for event in events]
 
 
 def _by_state(events: Iterable[Event], encrypted: Container[Event] = ()) -> list[Listing]:

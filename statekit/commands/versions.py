@@ -3,20 +3,20 @@
 from typing import Any
 
 from statekit.backends.base import versions_of
-from statekit.backends.versions import newest_contents
 from statekit.errors import note, warning
 from statekit.locate.targets import Selection, Target
 from statekit.outcomes import for_each_selected
 from statekit.results import Listing, Result, StateResult
 from statekit.services import Services
 from statekit.store.stored_state import StoredState
+from statekit.store.timeline import Timeline
 
 
 def versions(services: Services, selection: Selection, limit: int) -> Result:
     def work(target: Target) -> StateResult:
         backend, rows = target.backend, list[dict[str, Any]]()
         kept, current = versions_of(backend), backend.read()
-        for version, data, error in newest_contents(kept, limit):
+        for version, data, error in Timeline.of(services.store, backend).versions(limit):
             live = StoredState(backend, data)
             rows.append(
                 {

@@ -38,7 +38,7 @@ class Place(Struct, frozen=True):
     include: Sequence[str] = ()
     exclude: Sequence[str] = ()
     configuration: Path | None = None
-    in_hand: str | None = None  # The state that a bare `@SERIAL` is a content of.
+    owner: str | None = None  # The state that a bare `@SERIAL` is a content of.
 
 
 class Discovery(Struct, frozen=True):
@@ -54,8 +54,8 @@ class Discovery(Struct, frozen=True):
         name = without_secrets(place.location)
         if not self._wants(place, name):
             return []
-        in_hand = None if place.in_hand is None else self.locator.open(place.in_hand)
-        return [Listed(name, self.locator.open(place.location, in_hand))]
+        owner = None if place.owner is None else self.locator.open(place.owner)
+        return [Listed(name, self.locator.open(place.location, owner))]
 
     def beneath(self, place: Place) -> list[Listed]:
         with located(without_secrets(place.location)):

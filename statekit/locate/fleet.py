@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from statekit.edit.spec import Spec
 from statekit.errors import StatekitError, did_you_mean, located, some
 from statekit.locate.discovery import Place
 from statekit.locate.locator import holds_configuration, is_path
 from statekit.playbook.document import read_document
+from statekit.playbook.edit.spec import Spec
 from statekit.playbook.schema import check_schema
 
 

@@ -4,7 +4,6 @@ import os
 import re
 import threading
 from contextlib import suppress
-from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -26,11 +25,11 @@ from statekit.backends.kinds import (
 from statekit.backends.readonly import Earlier, ReadOnly, at_version, unreachable
 from statekit.backends.urls import scheme_of, without_option, without_secrets
 from statekit.errors import Diagnostic, StatekitError, warning
-from statekit.locate.adoption import Adoption, is_native_record_of, was_pulled
-from statekit.locate.serials import SERIAL, at_serial
+from statekit.locate.aliases import Aliases, is_native_record_of, was_pulled
 from statekit.store.events import Event, require_snapshot
 from statekit.store.records import StateRef
 from statekit.store.store import Store
+from statekit.store.timeline import Timeline
 from statekit.terraform.backend_choice import choose_backend, literal_backend
 from statekit.terraform.pullpush import PullPushBackend
 from statekit.terraform.terragrunt import is_unit
@@ -38,6 +37,7 @@ from statekit.terraform.terragrunt.unit import Unit
 from statekit.terraform.workdir import Workdir, configuration_files
 
 SNAPSHOT = "snapshot:"
+SERIAL = "[0-9]{1,20}"
 WORKSPACE = "?workspace="
 _EARLIER = re.compile(rf"(.*?)(?:@({SERIAL})|\?version=(.*))")
 
@@ -86,15 +86,11 @@ class SnapshotBackend(ReadOnly):
         return require_snapshot(self._store, self._store.record_names(), identifier)
 
 
-@dataclass
 class Locator:
-    store: Store
-    program: str | None = None
-    units: dict[Path, Unit] = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
-        self.program = self.program or os.environ.get("STATEKIT_BINARY") or None
-        self._adoption = Adoption(self.store, partial(self._open_folder, config=None))
+    def __init__(self, store: Store, program: str | None = None) -> None:
+        self.store, self.program = store, program or os.environ.get("STATEKIT_BINARY") or None
+        self.units: dict[Path, Unit] = {}
+        self.aliases = Aliases(self.store, partial(self._open_folder, config=None))
         self._described: dict[Path, BackendConfig | None] = {}
         self._describing = threading.Lock()
 
@@ -102,7 +98,7 @@ class Locator:
         """For every state that is opened, since its records may be under an earlier identity."""
         current = backend.current if isinstance(backend, Earlier) else backend
         if current.kind.former_prefixes:
-            self._adoption.anywhere(current)
+            self.aliases.anywhere(current)
         self._add_witness(current, Path(), "the backend of the current folder")
         return backend
 
@@ -119,11 +115,11 @@ class Locator:
         def reference() -> dict[str, Any] | None:
             with suppress(StatekitError):
                 config = self._described_by(folder)
-                return backend.locks_in(config) if config else None
+                return backend.lock_options.in_configuration(config) if config else None
             return None
 
-        if backend.has_optional_locks:
-            backend.lock_witnesses += (LockWitness(name, reference),)
+        if backend.lock_options.may_be_incomplete:
+            backend.lock_options.witnesses += (LockWitness(name, reference),)
 
     def _described_by(self, folder: Path) -> BackendConfig | None:
         """As much of a folder's backend as can be told. It need not be in order, or be a root."""
@@ -140,36 +136,38 @@ class Locator:
         # It must not join `units`, which are those whose states the command works on.
         return (self.units.get(folder.resolve()) or Unit(folder, self.program)).backend()
 
-    def open(self, text: str, in_hand: Backend | None = None) -> Backend:
+    def open(self, text: str, owner: Backend | None = None) -> Backend:
         """Never raises: an error comes when the backend is used, with the state's other results.
-        A bare `@SERIAL` is a content of the state `in_hand`, or else of the current folder's."""
+        A bare `@SERIAL` is a content of the state `owner`, or else of the current folder's."""
         try:
-            backend = self._open_earlier(text, in_hand) or self._open(text)
+            backend = self._open_earlier(text, owner) or self._open(text)
             _ = backend.identity
         except StatekitError as error:
             return unreachable(without_secrets(text), error)
         return backend
 
-    def _open_earlier(self, text: str, in_hand: Backend | None) -> Backend | None:
+    def _open_earlier(self, text: str, owner: Backend | None) -> Backend | None:
         if scheme_of(text):
             location, serial = without_option(text, "serial")
             if serial is not None and not re.fullmatch(SERIAL, serial):
                 raise StatekitError("`serial` is not a whole number", "Write ?serial=41.")
-            return (
-                None if serial is None else at_serial(self.store, self._open(location), int(serial))
-            )
+            return None if serial is None else self._at_serial(self._open(location), int(serial))
         found = _EARLIER.fullmatch(text)
         if not found or not is_path(text) or os.path.lexists(text):
             return None
         state, serial, version = found.groups()
-        current = self._open(state) if state else self.state_of(in_hand or self.open("."))
+        current = self._open(state) if state else self.state_of(owner or self.open("."))
         if version is not None:
             return at_version(current, unquote(version))
         # If there never was such a state, the whole is the name of a file that may be created.
         is_known = not state or current.folder or current.exists()
         if is_known or self.store.record_names(current.identity):
-            return at_serial(self.store, current, int(serial))
+            return self._at_serial(current, int(serial))
         return None
+
+    def _at_serial(self, current: Backend, serial: int) -> Earlier:
+        suffix = f"?serial={serial}" if scheme_of(current.location) else f"@{serial}"
+        return Earlier(current, suffix, lambda: Timeline.of(self.store, current).at_serial(serial))
 
     def state_of(self, backend: Backend) -> Backend:
         """The state that a snapshot or an earlier content belongs to. Any other is its own."""
@@ -224,7 +222,7 @@ class Locator:
         if kind:
             backend = kind.open_configuration(config, workspace)
             if kind.former_prefixes:
-                self._adoption.in_folder(backend, pulled.identity)
+                self.aliases.in_folder(backend, pulled.identity)
         elif unit and unit.fixes_workspace and workspace != unit.workspace():
             raise FixedWorkspaceError(
                 f"the workspace {workspace} can be reached only through Terragrunt, "
@@ -235,7 +233,7 @@ class Locator:
             backend = pulled
             backend.notice = _fallback_warning(option, backend) if option else None
             if option:
-                self._adoption.by_the_fallback(backend, named_by(config, workspace))
+                self.aliases.by_the_fallback(backend, named_by(config, workspace))
             backend.is_decrypted_on_read = (unit or Workdir(folder)).encrypts_state()
         backend.folder, backend.workspace = str(folder.resolve()), workspace
         return backend

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from statekit.backends.base import Backend
+from statekit.backends.base import Backend, place_of
 from statekit.backends.kind import BackendConfig
 from statekit.backends.kinds import named_by
 from statekit.errors import StatekitError
@@ -32,7 +32,7 @@ class StateIndex:
         self._locator = locator
         self.by_identity = {backend.identity: backend for backend in backends}
         self._native = {backend.native_identity: backend for backend in self.by_identity.values()}
-        self._places = {backend.place for backend in self.by_identity.values()}
+        self._places = set(map(place_of, self.by_identity.values()))
         self._others = [b for b in self.by_identity.values() if isinstance(b, PullPushBackend)]
 
     def find(self, reading: Reading, folder: Path) -> Backend | None:
@@ -40,7 +40,7 @@ class StateIndex:
         if named is None:
             return next((b for b in self._others if self._is_configured_as(b, reading)), None)
         with suppress(StatekitError):  # An identity may take a client, so the place comes first.
-            return self._native.get(named.identity) if named.place in self._places else None
+            return self._native.get(named.identity) if place_of(named) in self._places else None
         return None
 
     def _is_configured_as(self, backend: PullPushBackend, reading: Reading) -> bool:

@@ -7,14 +7,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import product
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 
 from msgspec import Struct, field
 
 from statekit.backends.base import Backend
 from statekit.backends.kinds import is_prefix
 from statekit.backends.urls import scheme_of, without_secrets
-from statekit.errors import Diagnostic, StatekitError, some
+from statekit.errors import Diagnostic, StatekitError, located, some
 from statekit.locate.copies import find_copies
 from statekit.locate.discovery import Discovery, Place
 from statekit.locate.fleet import read_fleet
@@ -52,10 +51,10 @@ def find_targets(
 ) -> list[Target]:
     if selection.waves and not selection.fleet:
         raise StatekitError("--wave needs a fleet file", "Pass --fleet FILE.")
-    in_hand = state_in_hand(selection.locations)
+    owner = owner_of_serials(selection.locations)
     # There it only says whose serials are meant.
-    named = (text for text in selection.locations if text != in_hand)
-    places = [Place(text, selection.recursive, in_hand=in_hand) for text in named]
+    named = (text for text in selection.locations if text != owner)
+    places = [Place(text, selection.recursive, owner=owner) for text in named]
     if selection.fleet:
         places += read_fleet(selection.fleet, selection.waves)
     places = places or [Place(".", selection.recursive)]
@@ -88,23 +87,25 @@ def find_targets(
     return sorted(targets.values(), key=lambda target: target.wave)
 
 
-def locations_beneath(prefix: str, targets: Iterable[Target]) -> list[str]:
+def locations_beneath(prefix: str, targets: Iterable[Target], locator: Locator) -> list[str]:
     """Texts that name those states as the prefix did: with its options, or by their folders."""
-    start, mark, options = prefix.partition("?")
+    options = "".join(prefix.partition("?")[1:]) if scheme_of(prefix) else ""
 
-    def location_of(target: Target) -> str:
-        backend = target.backend
-        if backend.folder:
-            return f"{backend.folder}{WORKSPACE}{backend.workspace}"
-        if scheme_of(prefix) and target.is_discovered:
-            return f"{start}{quote(target.name)}{mark}{options}"
-        backend.reference()  # A part that the search could not enter says so.
-        return backend.location if target.is_discovered else prefix
+    def location_of(backend: Backend) -> str:
+        with located(backend.location):
+            backend.reference()  # A part that the search could not enter says so.
+            text = backend.location + options
+            if backend.folder:
+                text = f"{backend.folder}{WORKSPACE}{backend.workspace}"
+            if locator.open(text).identity != backend.identity:
+                hint = "Leave it out with `exclude`. The prefix with `include` still reaches it."
+                raise StatekitError("no location can spell this state's name", hint)
+        return text
 
-    return list(map(location_of, targets))
+    return [location_of(target.backend) for target in targets]
 
 
-def state_in_hand(locations: Sequence[str]) -> str | None:
+def owner_of_serials(locations: Sequence[str]) -> str | None:
     """The one other state that is named beside a bare `@SERIAL`."""
     others = [text for text in locations if not lacks_its_state(text)]
     return others[0] if len(others) == 1 < len(locations) else None

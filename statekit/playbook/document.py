@@ -24,15 +24,15 @@ _ADVICE = [
     ("*@[{", QUOTE_IT),
 ]
 
-Place = tuple[str | int, ...]
+KeyPath = tuple[str | int, ...]
 
 
 class Document(Struct):
     name: str
     data: Any = None
-    lines: dict[Place, int] = field(default_factory=dict)
+    lines: dict[KeyPath, int] = field(default_factory=dict)
 
-    def where(self, place: Place = ()) -> str:
+    def where(self, place: KeyPath = ()) -> str:
         while place and place not in self.lines:
             place = place[:-1]
         return f"{self.name}:{self.lines[place]}" if place in self.lines else self.name
@@ -80,7 +80,7 @@ class _Builder:
         self.seen: set[int] = set()
         self.repeats = 0
 
-    def build(self, node: Node, place: Place, depth: int = 0) -> Any:
+    def build(self, node: Node, place: KeyPath, depth: int = 0) -> Any:
         self.document.lines.setdefault(place, node.start_mark.line + 1)
         self.repeats += id(node) in self.seen
         self.seen.add(id(node))
@@ -98,14 +98,14 @@ class _Builder:
             return self._mapping(node, place, depth + 1)
         return [self.build(item, (*place, n), depth + 1) for n, item in enumerate(node.value)]
 
-    def _text(self, node: Node, place: Place) -> str:
+    def _text(self, node: Node, place: KeyPath) -> str:
         try:  # Joins a surrogate pair, which is how JSON spells an emoji.
             return str(node.value).encode("utf-16", "surrogatepass").decode("utf-16")
         except UnicodeError:
             where = self.document.where(place)
             raise StatekitError("a \\u escape is not a character", "Correct it.", where) from None
 
-    def _mapping(self, node: Node, place: Place, depth: int) -> dict[str, Any]:
+    def _mapping(self, node: Node, place: KeyPath, depth: int) -> dict[str, Any]:
         own: dict[str, Any] = {}
         merged: dict[str, Any] = {}
         for key, value in node.value:

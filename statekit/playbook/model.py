@@ -10,15 +10,15 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from statekit.address.pattern import Pattern
-from statekit.edit.spec import Spec, Step
 from statekit.errors import Problems, StatekitError, located
-from statekit.steps import STEPS
-from statekit.steps.downgrade import Downgrade
-from statekit.steps.imports import Import
-from statekit.steps.move import Move
-from statekit.steps.set_values import SetValues
-from statekit.steps.sync_outputs import SyncOutputs
-from statekit.steps.upgrade import Upgrade
+from statekit.playbook.edit.spec import Spec, Step
+from statekit.playbook.steps import STEPS
+from statekit.playbook.steps.downgrade import Downgrade
+from statekit.playbook.steps.imports import Import
+from statekit.playbook.steps.move import Move
+from statekit.playbook.steps.set_values import SetValues
+from statekit.playbook.steps.sync_outputs import SyncOutputs
+from statekit.playbook.steps.upgrade import Upgrade
 
 _VARIABLE = re.compile(r"""\bvars\b(?:\.(\w+)|\[["']([^"']+)["']\])?""")
 

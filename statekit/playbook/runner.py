@@ -2,16 +2,16 @@
 
 from msgspec.structs import replace
 
-from statekit.edit.accounting import changes_of
-from statekit.edit.cuts import report_cuts
-from statekit.edit.dependencies import rename_dependencies
-from statekit.edit.draft import Draft
-from statekit.edit.import_stubs import place_requests
-from statekit.edit.spec import Scope
-from statekit.edit.subject import share_secrets
 from statekit.errors import Problems, StatekitError, located
+from statekit.playbook.edit.accounting import changes_of
+from statekit.playbook.edit.cuts import report_cuts
+from statekit.playbook.edit.dependencies import rename_dependencies
+from statekit.playbook.edit.draft import Draft
+from statekit.playbook.edit.import_stubs import place_requests
+from statekit.playbook.edit.spec import Scope
+from statekit.playbook.edit.subject import share_secrets
 from statekit.playbook.model import BoundPlaybook
-from statekit.steps.expect import Expect
+from statekit.playbook.steps.expect import Expect
 
 MAX_FAILED_STEPS = 20
 

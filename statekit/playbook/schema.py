@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from statekit.errors import Diagnostic, StatekitError, did_you_mean
-from statekit.playbook.document import Document, Place
+from statekit.playbook.document import Document, KeyPath
 
 if TYPE_CHECKING:
     from jsonschema import ValidationError
@@ -37,8 +37,8 @@ def check_schema(document: Document, name: str) -> None:
         raise StatekitError.of(problem for _, problem in sorted(found, key=lambda item: item[0]))
 
 
-def _explain(error: "ValidationError", kind: str) -> Iterator[tuple[Place, str, str]]:
-    place: Place = tuple(error.absolute_path)
+def _explain(error: "ValidationError", kind: str) -> Iterator[tuple[KeyPath, str, str]]:
+    place: KeyPath = tuple(error.absolute_path)
     schema: Any = error.schema
     wanted: Any = error.validator_value
     given: Any = error.instance

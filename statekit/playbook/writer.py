@@ -3,18 +3,17 @@
 import re
 import textwrap
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
 from io import StringIO
 from typing import Any
 
+from msgspec import Struct, field
 from ruamel.yaml import YAML
 from ruamel.yaml.scalarstring import SingleQuotedScalarString
 
 from statekit.address.model import escape
 
 
-@dataclass
-class DraftStep:
+class DraftStep(Struct):
     kind: str
     fields: dict[str, Any]
     comments: list[str] = field(default_factory=list)

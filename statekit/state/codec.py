@@ -23,7 +23,7 @@ from statekit.state.text import (
 )
 
 TORN_MARK = b"!"
-RESTORE = "Restore it with `statekit rollback ID`; `statekit snapshots list` shows the IDs."
+RESTORE = "Restore it with `statekit rollback @SERIAL`; `statekit log` shows the serials."
 _PULL = "Name the Terraform folder or the state's own location instead."
 _VERSION = r"^(v?[0-9][0-9A-Za-z.~+-]*)?$"
 # How HTTP's chunked encoding begins a body: its size in hex, perhaps signed, then a line end.

@@ -4,13 +4,21 @@ Such a change is an event. It counts only between the two contents that it lies 
 that was corrected, undone or used again never makes two objects one.
 """
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+
+from msgspec import Struct
 
 from statekit.address.model import InstanceAddress
 from statekit.state.identity import Identity, Tracked, is_by_attributes, short_hash
 
 Renaming = Mapping[str, str]  # The changes of one write, by the short hashes of the identities.
+
+
+class Pairing(Struct, frozen=True):
+    on_both_sides: list[Tracked]  # As the earlier content has them.
+    only_today: list[Tracked]
+    only_earlier: list[Tracked]
 
 
 class Matcher:
@@ -29,20 +37,24 @@ class Matcher:
 
     def name_today(self, earlier: Identity) -> object:
         """Of an object of the earlier content."""
-        if not self._today:
-            return earlier
+        return self.hash_today(earlier) if self._today else earlier
+
+    def hash_today(self, earlier: Identity) -> str:
+        """The same name, always as a record spells it."""
         name = short_hash(earlier)
         return self._today.get(name, name)
 
-    def not_among(self, today: Iterable[Tracked], earlier: Iterable[Tracked]) -> list[Tracked]:
-        """Those of today's objects that are none of these earlier ones."""
-        available = Counter(self.name_today(each.identity) for each in earlier)
-        others = []
+    def pair(self, today: Iterable[Tracked], earlier: Iterable[Tracked]) -> "Pairing":
+        waiting: defaultdict[object, list[Tracked]] = defaultdict(list)
+        for each in earlier:
+            waiting[self.name_today(each.identity)].append(each)
+        same, only_today = [], []
         for each in today:
-            available[name := self.name(each.identity)] -= 1
-            if available[name] < 0:
-                others.append(each)
-        return others
+            if found := waiting[self.name(each.identity)]:
+                same.append(found.pop())
+            else:
+                only_today.append(each)
+        return Pairing(same, only_today, [each for found in waiting.values() for each in found])
 
     def only_if_distinct(self, earlier: Iterable[Identity]) -> "Matcher":
         """Without the changes that gave an object the identity of another of these, since nothing

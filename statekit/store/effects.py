@@ -61,9 +61,15 @@ def after_abandoning(before: InEffect, intended: InEffect) -> InEffect:
     )
 
 
-def is_rolled_back(event: Event, in_effect: InEffect) -> bool:
+def rolled_back_at(event: Event, in_effect: InEffect) -> int | None:
+    """The stamp of the first rollback that took the write back."""
     stamp, serial = event.name.stamp, event.result.serial or 0
-    return any(stamp < s.before_stamp and serial > s.above_serial for s in in_effect.rolled_back)
+    spans = (s for s in in_effect.rolled_back if stamp < s.before_stamp and serial > s.above_serial)
+    return min((span.before_stamp for span in spans), default=None)
+
+
+def is_rolled_back(event: Event, in_effect: InEffect) -> bool:
+    return rolled_back_at(event, in_effect) is not None
 
 
 def is_undone(event: Event, in_effect: InEffect) -> bool:

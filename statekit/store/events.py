@@ -9,6 +9,7 @@ from statekit.errors import PartlyDoneError, StatekitError
 from statekit.store.records import (
     ENDINGS,
     RUN_RECORD_KINDS,
+    History,
     RecordKind,
     RecordName,
     RunOutcome,
@@ -37,6 +38,11 @@ class Event(Struct, frozen=True, eq=False):
     write: Write  # This state's part of the record.
     outcome: RunOutcome
     is_pruned: bool
+
+    @property
+    def history(self) -> History:
+        assert self.record.history is not None  # The store upgrades each record that it reads.
+        return self.record.history
 
     @property
     def has_snapshot(self) -> bool:
@@ -114,7 +120,9 @@ def refuse_unfinished(names: Iterable[RecordName]) -> None:
 def events_of_run(store: Store, names: list[RecordName], run: str) -> list[Event]:
     mine = [name for name in names if name.run == run]
     if not mine:
-        hint = "`statekit history` and `statekit snapshots list` show the IDs. Check --store too."
+        hint = (
+            "`statekit log` shows runs, and `statekit snapshots list` snapshots. Check --store too."
+        )
         raise StatekitError(
             f"the store {store.location} has no run or snapshot {without_secrets(run)}",
             f"{hint} A serial is written @41. A state goes after --state, and a version after "

@@ -1,7 +1,7 @@
 """One state's history: which playbooks and runs are in effect, and which states are its partners.
 
-Each record carries the whole answer, so usually only the newest is read. One that lacks it, because
-release 0.1 wrote it or because it overlapped with another, is replayed on the record before it.
+Each record carries the whole answer, so usually only the newest is read. One that lacks it, or that
+overlapped with another, is replayed on the record before it.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -134,9 +134,7 @@ class StateHistory:
         start = position
         while start not in self._known:
             event = self.event(self._records[start])
-            recorded = (
-                event.record.history if event and event.outcome != RunOutcome.ABANDONED else None
-            )
+            recorded = event.history if event and event.outcome != RunOutcome.ABANDONED else None
             if recorded and recorded.covers >= self._counts[start + 1]:
                 self._known[start] = recorded
             else:
@@ -149,8 +147,8 @@ class StateHistory:
         previous, event = self._known[position - 1], self.event(self._records[position])
         if event is None:
             return previous
-        name, write, recorded = event.name, event.write, event.record.history
-        if name.kind == RecordKind.MARK and recorded:
+        name, write, recorded = event.name, event.write, event.history
+        if name.kind == RecordKind.MARK and recorded.is_known:
             # What it read may be older than the record before it.
             lineage, serial, content = astuple(previous.version)
             write = replace(
@@ -163,7 +161,7 @@ class StateHistory:
             highest = max(previous.highest_serial, write.before.serial or 0)
             return replace(previous, in_effect_before=before, highest_serial=highest)
         restored = None
-        if write.restored and recorded:
+        if write.restored and recorded.is_known:
             restored = recorded.in_effect
         elif write.restored:
             earlier = self._in_effect_for(previous, Version.of(write.restored), name.stamp)
@@ -171,8 +169,7 @@ class StateHistory:
         after = restored or self._after_edit(before, write, name.run)
         if event.outcome == RunOutcome.ABANDONED:
             after = effects.after_abandoning(before, after)
-        partners = recorded.partners if recorded else _partners_in(event.record, write)
-        history = _advanced(previous, name, event.record, write, before, after, partners)
+        history = _advanced(previous, name, event.record, write, before, after, recorded.partners)
         if event.outcome == RunOutcome.ABANDONED:
             history = replace(history, last_edit=previous.last_edit)
         return replace(history, covers=self._counts[position + 1])
@@ -284,10 +281,3 @@ def _advanced(
         tuple(recent.values())[:RECENT_CONTENTS],
         concealed=tuple(dict.fromkeys((*previous.concealed, *write.concealed))),
     )
-
-
-def _partners_in(record: RunRecord, write: Write) -> set[str]:
-    """From a record of release 0.1, whose rollbacks do not say which objects went where."""
-    if write.restored:
-        return {other.state.identity for other in record.writes} - {write.state.identity}
-    return {name for c in write.changes for name in (c.from_state, c.to_state) if name}

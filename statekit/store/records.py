@@ -10,6 +10,7 @@ from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from statekit.errors import StatekitError
 from statekit.results import Action, Change
@@ -182,11 +183,14 @@ class History(Struct, frozen=True, omit_defaults=True):
     covers: int = 0
     concealed: tuple[Concealed, ...] = ()
 
+    @property
+    def is_known(self) -> bool:
+        """False for the stand-in that `upgraded` gives a record which has none."""
+        return self.covers >= 0
+
 
 class RunRecord(Versioned):
-    """A backup, a mark, or the commit point of a transaction. Filed under each of its states.
-
-    Formats 1 and 2 are read alike. Release 0.1 reads only the first."""
+    """A backup, a mark, or the commit point of a transaction. Filed under each of its states."""
 
     NEWEST_FORMAT: ClassVar[int] = 2
 
@@ -198,7 +202,7 @@ class RunRecord(Versioned):
     tags: list[str] = []
     batch: str | None = None  # A hash of all the run's states, to know it when it is resumed.
     states_due: int | None = None  # How many states the run must write to be complete.
-    history: History | None = None  # Of the state that it is filed under. Not in release 0.1.
+    history: History | None = None  # Of the state that it is filed under.
 
 
 class Note(Versioned):
@@ -233,6 +237,12 @@ class Freeze(Versioned):
     reason: str
     time: str
     who: str
+
+
+class Alias(Versioned):
+    """The identity that a state's records are filed under. Its file is named by the state's own."""
+
+    identity: str
 
 
 class Claim(Versioned):
@@ -302,6 +312,21 @@ class RecordName(NamedTuple):
 
 def state_key(identity: str) -> str:
     return hashlib.sha256(identity.encode(errors="surrogateescape")).hexdigest()[:24]
+
+
+def upgraded(record: RunRecord, state: str) -> RunRecord:
+    """A record of any release as today's code reads it. `state` is the key that it is filed under.
+
+    Every other field that an earlier release left out has a default that means "not known". The
+    records of release 0.1 have no history, which is then replayed from those before. Only the
+    partners must be inferred, and its rollbacks do not say which objects went where."""
+    if record.history is not None:
+        return record
+    write = next(each for each in record.writes if state_key(each.state.identity) == state)
+    partners = {name for c in write.changes for name in (c.from_state, c.to_state) if name}
+    if write.restored:
+        partners = {other.state.identity for other in record.writes} - {write.state.identity}
+    return replace(record, history=History(partners=tuple(sorted(partners)), covers=-1))
 
 
 class _AnyVersion(Struct):

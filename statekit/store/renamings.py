@@ -4,8 +4,8 @@ from collections import deque
 from collections.abc import Iterable, Mapping
 
 from statekit.state.identity import short_hash
-from statekit.state.matcher import Matcher
-from statekit.store.effects import is_rolled_back
+from statekit.state.matcher import Matcher, Renaming
+from statekit.store.effects import is_rolled_back, rolled_back_at
 from statekit.store.events import Event
 from statekit.store.history import StateHistory
 from statekit.store.records import InEffect, StateSummary
@@ -13,7 +13,7 @@ from statekit.store.store import Store
 from statekit.store.stored_state import CurrentState
 
 
-def in_effect(history: StateHistory, effect: InEffect | None = None) -> list[Event]:
+def _in_effect(history: StateHistory, effect: InEffect | None = None) -> list[Event]:
     """The writes that gave an object another identity, and that no rollback has taken back."""
     effect = effect or history.latest.in_effect
     return [event for event in history.renamings() if not is_rolled_back(event, effect)]
@@ -22,10 +22,10 @@ def in_effect(history: StateHistory, effect: InEffect | None = None) -> list[Eve
 def matcher_since(earlier: StateSummary, live: CurrentState) -> Matcher:
     """From that content to the live one. An object may have changed while another state held it."""
     history, is_related = live.history, earlier.lineage == live.summary.lineage
-    now = {event.name: event for event in in_effect(history, live.in_effect)}
+    now = {event.name: event for event in _in_effect(history, live.in_effect)}
     then = {
         event.name: event
-        for event in in_effect(history, history.in_effect_for(earlier))
+        for event in _in_effect(history, history.in_effect_for(earlier))
         if is_related and (event.result.serial or 0) <= (earlier.serial or 0)
     }
     undone = [event for name, event in reversed(then.items()) if name not in now]
@@ -35,7 +35,7 @@ def matcher_since(earlier: StateSummary, live: CurrentState) -> Matcher:
         if name not in then
     ]
     partners = partner_histories(history.store, live.backend.identity, history.latest.partners)
-    if elsewhere := [event for each in partners.values() for event in in_effect(each)]:
+    if elsewhere := [event for each in partners.values() for event in _in_effect(each)]:
         # Environments share IDs, so a change there is not about an object that is still here.
         here = {short_hash(each.identity) for each in live.objects()}
         steps += [
@@ -44,6 +44,20 @@ def matcher_since(earlier: StateSummary, live: CurrentState) -> Matcher:
         ]
     back = [{new: old for old, new in event.write.new_identities} for event in undone]
     return Matcher(back + [renaming for _, renaming in sorted(steps, key=lambda step: step[0])])
+
+
+def matcher_across(histories: Iterable[StateHistory], unrecorded: Renaming) -> Matcher:
+    """From an object of any time to today, wherever among those states it went. A rollback counts
+    as a change back. `unrecorded` has the changes of the run that is being planned."""
+    steps: list[tuple[int, int, Renaming]] = []
+    for history in histories:
+        for event in history.renamings():
+            stamp, pairs = event.name.stamp, event.write.new_identities
+            steps.append((stamp, 0, dict(pairs)))
+            if undone_at := rolled_back_at(event, history.latest.in_effect):
+                steps.append((undone_at, -stamp, {new: old for old, new in pairs}))
+    steps.sort(key=lambda step: step[:2])
+    return Matcher([*(renaming for *_, renaming in steps), unrecorded])
 
 
 def partner_histories(

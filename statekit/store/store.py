@@ -18,6 +18,7 @@ from statekit.interrupts import pause
 from statekit.store.folder import Folder, read_file
 from statekit.store.process import Process
 from statekit.store.records import (
+    Alias,
     BlobList,
     Claim,
     Freeze,
@@ -27,6 +28,7 @@ from statekit.store.records import (
     RecordName,
     RunRecord,
     state_key,
+    upgraded,
 )
 
 RUN_ID = "[0-9]{8}-[0-9]{6}-[0-9a-f]{6}"
@@ -63,7 +65,7 @@ def age_in_seconds(stamp: str) -> float:
 
 
 class Store:
-    _FOLDERS = ("blobs", "records", "open", "storing", "pruning", "freezes", "claims")
+    _FOLDERS = ("blobs", "records", "open", "storing", "pruning", "freezes", "claims", "aliases")
 
     def __init__(
         self, storage: Storage, *, is_default: bool = False, given: str | None = None
@@ -77,6 +79,7 @@ class Store:
         self.pruning = Folder(storage, "pruning", BlobList)
         self.freezes = Folder(storage, "freezes", Freeze, state_key)
         self.claims = Folder(storage, "claims", Claim, state_key)
+        self.aliases = Folder(storage, "aliases", Alias, state_key)
         self.location = storage.location
         # Under CI the default store is empty at the start of each job, and lost at its end.
         self.is_throwaway = is_default and os.environ.get("CI", "").lower() not in (
@@ -96,7 +99,8 @@ class Store:
         return [warning("the default store, and every snapshot in it, dies with this CI job", hint)]
 
     def read_record(self, name: RecordName) -> RunRecord | None:
-        return read_file(self._storage, str(name), RunRecord)
+        record = read_file(self._storage, str(name), RunRecord)
+        return upgraded(record, name.state) if record else None
 
     def delete_record(self, name: RecordName) -> None:
         self._storage.delete(str(name))

@@ -2,7 +2,7 @@
 
 import re
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
@@ -168,15 +168,19 @@ class StoredState:
     def _content(self) -> str | None:
         if self.sound_state is None:
             return None
-        return _meaning(self.state) if self.backend.was_ever_pulled else _checksum(self.state)
+        return _meaning(self.state) if _was_ever_pulled(self.backend) else _checksum(self.state)
 
     def is_same_as(self, summary: StateSummary) -> bool:
         if not self.data or not summary.size:
             return not self.data and not summary.size
-        was_pulled = self.backend.former_identity and not summary.exact
-        if self.backend.keeps_exact_bytes and not was_pulled:
+        if _has_exact_bytes(self.backend, summary):  # This spares parsing the state.
             return self._sha256 == summary.sha256
-        return (self.summary.content, self.summary.lineage) == (summary.content, summary.lineage)
+        return fingerprint(self.backend, self.summary) == fingerprint(self.backend, summary)
+
+    def is_unwritten_since(self, summary: StateSummary) -> bool:
+        """A pulled state's fingerprint covers its attributes, so only the serial shows the rest."""
+        has_serial = self.backend.keeps_exact_bytes or self.summary.serial == summary.serial
+        return self.is_same_as(summary) and has_serial
 
     def with_serial(self, serial: int) -> bytes:
         """The plain bytes as UTF-8, with nothing else changed."""
@@ -217,6 +221,23 @@ def last_recorded(backend: Backend, history: StateHistory) -> StoredState:
 def to_stored(state: State, encryption: Encryption | None) -> bytes:
     plain = codec.dump(state)
     return encryption.encrypt(plain, state.serial, state.lineage) if encryption else plain
+
+
+def fingerprint(backend: Backend, summary: StateSummary) -> Hashable:
+    """Equal for two readings of one content. `state pull` and `state push` rewrite the bytes, so a
+    history that has any of their readings goes by what the state means."""
+    if _was_ever_pulled(backend) and summary.content:
+        return summary.content, summary.lineage
+    return summary.sha256
+
+
+def _was_ever_pulled(backend: Backend) -> bool:
+    return bool(backend.former_identity) or not backend.keeps_exact_bytes
+
+
+def _has_exact_bytes(backend: Backend, summary: StateSummary) -> bool:
+    """Whether both the backend and the reading behind that summary give the stored bytes."""
+    return backend.keeps_exact_bytes and bool(summary.exact or not backend.former_identity)
 
 
 def _checksum(state: State) -> str:

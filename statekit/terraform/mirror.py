@@ -21,7 +21,7 @@ from statekit.terraform import arguments, providers
 from statekit.terraform.binary import Binary, BinaryError, find_binary, is_terragrunt, is_tofu
 from statekit.terraform.linked_tree import keep_module_paths, link_tree, make_writable
 from statekit.terraform.narrowing import Narrowing
-from statekit.terraform.plan import Plan
+from statekit.terraform.plan import TerraformPlan
 from statekit.terraform.remote_states import RemoteStateBlock, find_blocks
 from statekit.terraform.terragrunt import serving, shim
 from statekit.terraform.terragrunt.probe import cache_of
@@ -219,7 +219,7 @@ class Mirror:
         except BinaryError:  # Unknown outputs make some plans fail, and those still tell enough.
             if not (self.scratch / "plan").exists():
                 return []
-        return list(Plan(self._show("-json"), may_be_partial=True).reports())
+        return list(TerraformPlan(self._show("-json"), may_be_partial=True).reports())
 
     def _override(self, texts: Mapping[RemoteStateBlock, str]) -> None:
         while self._overrides:
@@ -251,12 +251,12 @@ class Mirror:
         (out := self.scratch / "plan").unlink(missing_ok=True)
         return given, runner.run("plan", *words, *more, "-no-color", "-lock=false", f"-out={out}")
 
-    def plan(self) -> Plan:
+    def plan(self) -> TerraformPlan:
         given, said = self._run_plan()
         if self._terragrunt:
             given = arguments.checked(self._terragrunt.last_arguments(), allowing="out")
             self._require_own_backend()  # A hook may have run init again.
-        return Plan(self._show("-json"), Narrowing.of(given, said))
+        return TerraformPlan(self._show("-json"), Narrowing.of(given, said))
 
     def plan_text(self) -> str:
         return self._show("-no-color").decode(errors="replace")

@@ -114,7 +114,7 @@ def _parsed(address: str | None) -> InstanceAddress | None:
     return parse_instance(address) if address else None
 
 
-class Plan:
+class TerraformPlan:
     def __init__(
         self, data: bytes, narrowing: Narrowing | None = None, *, may_be_partial: bool = False
     ) -> None:

@@ -18,7 +18,7 @@ from statekit.state.objects import outputs_of
 from statekit.state.text import Fields
 from statekit.store.stored_state import StoredState, to_stored
 from statekit.terraform.binary import BinaryError
-from statekit.terraform.plan import Plan
+from statekit.terraform.plan import TerraformPlan
 from statekit.verify.scratch_workspace import ScratchWorkspace, TerraformOptions
 from statekit.verify.sources import Sources, find_sources
 
@@ -54,7 +54,8 @@ class PlainReading:
         """A state may be spelt in a way that statekit does not match, so its outputs count too."""
         if self.matched or source.identity == self.reader.identity:
             return self.matched is source and source.identity != self.reader.identity
-        if not values or (self.named and self.named.name_at_any_host != source.name_at_any_host):
+        names = {each.kind.name_at_any_host(each) for each in (self.named, source) if each}
+        if not values or len(names) > 1:
             return False
         return values.items() <= (self.outputs or {}).items()  # `defaults` may add more.
 
@@ -103,7 +104,7 @@ class Candidates:
         names = sorted(self.sources_of(backend))
         return {name: found for name in names if (found := self._published.get(name))}
 
-    def plan(self, scratch: ScratchWorkspace, content: bytes) -> Plan:
+    def plan(self, scratch: ScratchWorkspace, content: bytes) -> TerraformPlan:
         """Of that content, with each of the run's states as its candidate."""
         backend = scratch.backend
         if not self.index.by_identity.keys() - {backend.identity}:
@@ -127,7 +128,7 @@ class Candidates:
             raise StatekitError.of(stale)
         return plan
 
-    def plan_as_it_is(self, scratch: ScratchWorkspace, content: bytes | None) -> Plan:
+    def plan_as_it_is(self, scratch: ScratchWorkspace, content: bytes | None) -> TerraformPlan:
         """Of that content, with every other state as its backend has it."""
         scratch.mirror.offer_dependencies({})
         scratch.mirror.redirect({})
@@ -146,7 +147,7 @@ class Candidates:
                     "Correct what is wrong there, or run the command on that state alone.",
                 )
 
-    def _plan_redirected(self, scratch: ScratchWorkspace, sources: Sources) -> Plan:
+    def _plan_redirected(self, scratch: ScratchWorkspace, sources: Sources) -> TerraformPlan:
         changed, mirror = self.changed_sources(scratch.backend), scratch.mirror
         read = {
             r: changed[b.identity] for r, b in sources.readings.items() if b.identity in changed
@@ -169,7 +170,9 @@ class Candidates:
         mirror.redirect({r: each.content if each.is_settled else None for r, each in read.items()})
         return mirror.plan()
 
-    def _stale_readings(self, scratch: ScratchWorkspace, plan: Plan) -> Iterable[Diagnostic]:
+    def _stale_readings(
+        self, scratch: ScratchWorkspace, plan: TerraformPlan
+    ) -> Iterable[Diagnostic]:
         folder, reader = scratch.mirror.working_folder, scratch.backend
         readings = [
             PlainReading(reader, address, self.index.find(r, folder), state_read_by(r, folder), got)

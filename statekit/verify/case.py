@@ -7,8 +7,8 @@ from typing import Any
 from msgspec import Struct
 
 from statekit.address.model import InstanceAddress
-from statekit.edit.draft import Draft, Origin
 from statekit.errors import Diagnostic
+from statekit.playbook.edit.draft import Draft, Origin
 from statekit.playbook.model import Allowance
 from statekit.results import Change, Verdict
 from statekit.state.objects import outputs_of

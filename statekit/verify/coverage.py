@@ -3,13 +3,15 @@
 from collections.abc import Iterator, Sequence
 
 from statekit.address.model import InstanceAddress
-from statekit.edit.draft import Draft
 from statekit.errors import Diagnostic, some, warning
+from statekit.playbook.edit.draft import Draft
 from statekit.results import Change
-from statekit.terraform.plan import Plan
+from statekit.terraform.plan import TerraformPlan
 
 
-def check_coverage(plan: Plan, draft: Draft, changes: Sequence[Change]) -> Iterator[Diagnostic]:
+def check_coverage(
+    plan: TerraformPlan, draft: Draft, changes: Sequence[Change]
+) -> Iterator[Diagnostic]:
     narrowing = plan.narrowing
     missed = [a for a in _touched(draft, changes) if not plan.mentions(a)]
     if narrowing.leaves_out_resources:
@@ -43,7 +45,7 @@ def _vacated(draft: Draft) -> Iterator[InstanceAddress]:
             yield address
 
 
-def _would_show_creation(plan: Plan, planned: set[str], address: InstanceAddress) -> bool:
+def _would_show_creation(plan: TerraformPlan, planned: set[str], address: InstanceAddress) -> bool:
     """If the configuration still wants an object there, a full plan would create one."""
     narrowing = plan.narrowing
     if plan.mentions(address) or not plan.declares(address.resource):

@@ -7,8 +7,8 @@ from msgspec.structs import replace
 
 from statekit.address.model import InstanceAddress
 from statekit.address.provider import PUBLIC_REGISTRIES, Provider
-from statekit.edit.draft import Draft, ImportRequest
 from statekit.errors import StatekitError, located
+from statekit.playbook.edit.draft import Draft, ImportRequest
 from statekit.state import codec
 from statekit.state.encryption import Encryption, decrypt
 from statekit.state.model import Instance, Resource, State

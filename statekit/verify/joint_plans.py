@@ -1,17 +1,19 @@
-"""Planning roots that read each other, each against the outputs that the others' plans give."""
+"""Planning several roots that may read one another, as `suggest` and `sync_outputs` do."""
 
 from collections.abc import Sequence
 from functools import partial
 
 from msgspec import Struct
 
-from statekit.edit.draft import Draft
-from statekit.errors import StatekitError, located, some
+from statekit.errors import Problems, StatekitError, located, some
 from statekit.ordering import without_cycles
+from statekit.playbook.edit.draft import Draft
+from statekit.playbook.edit.outputs import remove_outputs
 from statekit.state import codec
 from statekit.state.objects import outputs_of
+from statekit.state.text import decode_value
 from statekit.store.stored_state import StoredState, to_stored
-from statekit.terraform.plan import Plan
+from statekit.terraform.plan import TerraformPlan
 from statekit.verify.candidates import Candidates
 from statekit.verify.scratch_workspace import ScratchWorkspace
 from statekit.verify.scrubbing import scrubbing
@@ -21,7 +23,7 @@ class Root(Struct, eq=False):
     scratch: ScratchWorkspace
     live: StoredState
     draft: Draft
-    plan: Plan | None = None  # The latest, unless it failed.
+    plan: TerraformPlan | None = None  # The latest, unless it failed.
     failure: StatekitError | None = None
     inputs: object = None  # What that plan was made from.
 
@@ -71,3 +73,38 @@ def _plan_if_due(candidates: Candidates, root: Root) -> bool:
     stale = {name: output for name, output in state.stored_outputs().items() if name in unknown}
     candidates.publish(root.live, state, known | stale, is_settled=not unknown)
     return True
+
+
+def sync_outputs(candidates: Candidates, roots: Sequence[Root]) -> None:
+    plan_together(candidates, roots)
+    problems = Problems()
+    for root in roots:
+        with problems, located(root.draft.location):
+            _take_outputs(root)
+    problems.raise_any()
+
+
+def _take_outputs(root: Root) -> None:
+    if root.failure:
+        raise root.failure
+    assert root.plan is not None
+    draft, narrowing = root.draft, root.plan.narrowing
+    if narrowing.leaves_out_resources:
+        raise StatekitError(
+            f"`sync_outputs` needs a full plan, and {some(narrowing.flags)} narrowed this one",
+            "Look for -target or -exclude in --tf-arg, TF_CLI_ARGS and `extra_arguments`.",
+        )
+    new, unknown = root.plan.outputs_to_store(draft.state)
+    if unknown:
+        raise StatekitError(
+            f"`sync_outputs` cannot set {some((f'output.{name}' for name in unknown), 30)}: the "
+            "value is not known until an apply",
+            "It depends on an object that Terraform would create or change. Look for a missing "
+            "move, or add the output after this run.",
+        )
+    old = outputs_of(draft.state)
+    remove_outputs(draft, [name for name in old if name not in new])
+    changed = {name: each for name, each in new.items() if old.get(name) != decode_value(each)}
+    for name in changed:
+        draft.output_origins.pop(name, None)  # So that it is shown as a new value.
+    draft.set_outputs(changed)

@@ -2,14 +2,15 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple
+
+from msgspec import Struct, field
 
 from statekit.address.model import InstanceAddress, listing_order
 from statekit.address.paths import Path, format_path
 from statekit.diff.secrets import is_under
 from statekit.state.objects import leaves
-from statekit.terraform.plan import Effect, Plan
+from statekit.terraform.plan import Effect, TerraformPlan
 
 KnownValues = frozenset[tuple[Path, Any]]
 
@@ -46,8 +47,7 @@ def known_values(
     return frozenset((p, v) for p, v in known if f"{format_path(p)}.".startswith(prefixes))
 
 
-@dataclass
-class Matching:
+class Matching(Struct):
     """For one state. Its objects go by the addresses that they have in the real state."""
 
     identities: Mapping[str, str]  # For a type, the one attribute to pair it by.
@@ -64,7 +64,7 @@ class Matching:
     refused: set[tuple[InstanceAddress, Goal]] = field(default_factory=set)
     contested: dict[InstanceAddress, list[Goal]] = field(default_factory=dict)
 
-    def take(self, plan: Plan, into: str | None) -> None:
+    def take(self, plan: TerraformPlan, into: str | None) -> None:
         """A plan of one root, made after all the moves so far."""
         arrived = set(self.moves.values())
         self.new = {g: e for g, e in self.new.items() if g.into != into or g in arrived}

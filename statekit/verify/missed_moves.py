@@ -8,18 +8,18 @@ from itertools import islice
 
 from statekit.address.model import InstanceAddress
 from statekit.diff.secrets import is_under
-from statekit.edit.draft import Draft, Origin, move_together
 from statekit.errors import Diagnostic, StatekitError, some
+from statekit.playbook.edit.draft import Draft, Origin, move_together
 from statekit.state.model import State
-from statekit.terraform.plan import Plan, PlannedChange
+from statekit.terraform.plan import PlannedChange, TerraformPlan
 from statekit.verify.case import Case
 from statekit.verify.matching import Goal, Matching, Pairs
 from statekit.verify.pairing import pair_by_values, pair_by_weaker_signs
 
 MOST_ROUNDS = 10
 MOST_TRIALS = 3
-Plans = Mapping[Case, Plan]
-Replan = Callable[[Case, State], Plan]
+Plans = Mapping[Case, TerraformPlan]
+Replan = Callable[[Case, State], TerraformPlan]
 
 
 class MissedMoves:
@@ -72,7 +72,7 @@ class MissedMoves:
         return [address for address in found.destroyed if address.resource.type in created]
 
     @cached_property
-    def _completion(self) -> tuple[Matching, Plan]:
+    def _completion(self) -> tuple[Matching, TerraformPlan]:
         """Makes every move that can be paired, guesses too, in copies, and plans those."""
         found, plans = self._matching(), self.plans
         with suppress(StatekitError):  # Then the last plan that worked has to do.
@@ -86,7 +86,7 @@ class MissedMoves:
         return found, plans[self.case]
 
     @property
-    def plan_once_made(self) -> Plan:
+    def plan_once_made(self) -> TerraformPlan:
         return self._completion[1]
 
     def _plans_after(self, moves: Pairs) -> Plans:
@@ -153,7 +153,7 @@ class MissedMoves:
                     )
                     return
 
-    def _other_targets(self, plan: Plan) -> Iterator[tuple[InstanceAddress, Goal]]:
+    def _other_targets(self, plan: TerraformPlan) -> Iterator[tuple[InstanceAddress, Goal]]:
         state, used = self.case.draft.state, set[str]()
         for change in plan.changes:
             if change.effect.action in ("update", "replace") and change.effect.unknown:
@@ -221,6 +221,6 @@ def _kinds_of_keys(address: InstanceAddress) -> tuple[type, ...]:
     return *(type(step.key) for step in address.resource.module), type(address.key)
 
 
-def _changed_in_place(plan: Plan) -> set[object]:
+def _changed_in_place(plan: TerraformPlan) -> set[object]:
     changes = (c.address for c in plan.changes if c.effect.action in ("update", "replace"))
     return {*changes, *(name for name, each in plan.outputs.items() if each.action == "update")}

@@ -12,7 +12,7 @@ from statekit.state.objects import outputs_of
 from statekit.state.text import decode_value
 from statekit.store.stored_state import to_stored
 from statekit.terraform.binary import BinaryError
-from statekit.terraform.plan import Plan
+from statekit.terraform.plan import TerraformPlan
 from statekit.verify.candidates import Candidates
 from statekit.verify.case import Case, Proof
 from statekit.verify.coverage import check_coverage
@@ -36,7 +36,7 @@ class RealPlans:
 
     def __init__(self, candidates: Candidates, level: Level, file: PlanFile) -> None:
         self.candidates, self.level, self.file = candidates, level, file
-        self.plans: dict[Case, Plan] = {}
+        self.plans: dict[Case, TerraformPlan] = {}
 
     @contextmanager
     def running_for(self, case: Case) -> Iterator[None]:
@@ -56,7 +56,7 @@ class RealPlans:
             self.file.add(draft.location, case.scratch.folder, text)
         self._offer_outputs(case, plan)
 
-    def _offer_outputs(self, case: Case, plan: Plan) -> None:
+    def _offer_outputs(self, case: Case, plan: TerraformPlan) -> None:
         """Its readers get the values that its code gives, as they will after its next apply. An
         output that the state lacks or the run has set stays so, as they find it until then."""
         state, stored = case.draft.state, outputs_of(case.draft.state)
@@ -87,7 +87,7 @@ class RealPlans:
         coverage = check_coverage(plan, case.draft, case.changes)
         return [*coverage, *findings], missed
 
-    def _findings(self, case: Case, plan: Plan, old_plan: OldPlan) -> list[Diagnostic]:
+    def _findings(self, case: Case, plan: TerraformPlan, old_plan: OldPlan) -> list[Diagnostic]:
         reads = bool(self.candidates.changed_sources(case.live.backend))
         judge = Judge(case, plan, old_plan, self.level, reads_new_outputs=reads)
         return [*judge.findings(), *judge_outputs(judge, reads_new_outputs=reads)]
@@ -117,10 +117,10 @@ class RealPlans:
             for each in findings
         ]
 
-    def _replan(self, case: Case, state: State) -> Plan:
+    def _replan(self, case: Case, state: State) -> TerraformPlan:
         return self.candidates.plan(case.scratch, to_stored(state, case.live.encryption))
 
-    def _old_plan(self, case: Case) -> Plan | None:
+    def _old_plan(self, case: Case) -> TerraformPlan | None:
         reads = self.candidates.changed_sources(case.live.backend)
         if not case.new and not reads:
             return self.plans[case]

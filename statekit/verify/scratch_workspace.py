@@ -12,13 +12,13 @@ from typing import Self
 from statekit.address.model import ModulePath, ResourceAddress
 from statekit.address.provider import TOFU_REGISTRY, Source
 from statekit.backends.base import Backend
-from statekit.edit.configuration_source import ConfigurationSource
-from statekit.edit.draft import Draft
 from statekit.errors import StatekitError, located
 from statekit.files import read_bytes
 from statekit.interrupts import uninterrupted
 from statekit.locate.locator import holds_configuration
 from statekit.locate.targets import Target
+from statekit.playbook.edit.configuration_source import ConfigurationSource
+from statekit.playbook.edit.draft import Draft
 from statekit.services import Services
 from statekit.state.model import State
 from statekit.state.schemas import Schemas

@@ -14,9 +14,9 @@ from statekit.diff.secrets import (
     output_secret_paths,
     secret_attributes,
 )
-from statekit.edit.draft import Draft
+from statekit.playbook.edit.draft import Draft
 from statekit.terraform.binary import BinaryError
-from statekit.terraform.plan import Plan
+from statekit.terraform.plan import TerraformPlan
 from statekit.verify.candidates import Candidates
 from statekit.verify.importing import requests_of
 
@@ -24,7 +24,11 @@ _ASSIGNMENT = re.compile(r'(?P<start>[ +~-]*"?(?P<name>[^\s"=]+)"? += )(?P<value
 
 
 def scrubbed(
-    text: str, draft: Draft, candidates: Candidates, backend: Backend, plan: Plan | None = None
+    text: str,
+    draft: Draft,
+    candidates: Candidates,
+    backend: Backend,
+    plan: TerraformPlan | None = None,
 ) -> str:
     """Without the secrets of the state, of those that it reads and of the plan's new values, or
     an import ID that is one."""
@@ -40,7 +44,7 @@ def scrubbed(
     return "\n".join(map(_without_a_secret, text.split("\n")))
 
 
-def _learn_from(plan: Plan, secrets: Secrets) -> None:
+def _learn_from(plan: TerraformPlan, secrets: Secrets) -> None:
     """A plan has values that no state holds yet. Whatever `show` would mask is masked here."""
     sides = [(plan.variables, named_secret_paths(plan.variables))]
     effects = [(c.address.resource.type, c.effect) for c in plan.changes]

@@ -13,11 +13,11 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from statekit.address.model import InstanceAddress
 from statekit.address.paths import Path
-from statekit.edit.attributes import value_at
-from statekit.edit.draft import EditKind, Origin
+from statekit.playbook.edit.attributes import value_at
+from statekit.playbook.edit.draft import EditKind, Origin
 from statekit.state.identity import identities_at
 from statekit.state.objects import main_object
-from statekit.terraform.plan import Effect, Plan, PlannedChange, as_in_a_plan
+from statekit.terraform.plan import Effect, PlannedChange, TerraformPlan, as_in_a_plan
 from statekit.verify.case import Case
 from statekit.verify.matching import KnownValues, known_values, own_name
 
@@ -61,7 +61,9 @@ def _words_at(values: KnownValues) -> set[tuple[Path, str]]:
 
 
 class Updates:
-    def __init__(self, case: Case, plan: Plan, old_plan: Callable[[], Plan | None]) -> None:
+    def __init__(
+        self, case: Case, plan: TerraformPlan, old_plan: Callable[[], TerraformPlan | None]
+    ) -> None:
         self.case, self.draft, self.plan, self.old_plan = case, case.draft, plan, old_plan
 
     def doubt_about(self, change: PlannedChange) -> str | None:

@@ -11,17 +11,19 @@ from statekit.address.model import InstanceAddress
 from statekit.address.paths import format_path
 from statekit.address.provider import parse_source
 from statekit.diff.secrets import is_under
-from statekit.edit.draft import EditKind, Origin, Restoration
 from statekit.errors import Diagnostic, Severity, some
+from statekit.playbook.edit.draft import EarlierOrigin, EditKind, Origin
 from statekit.state.model import State
 from statekit.state.objects import main_object, objects_of
-from statekit.terraform.plan import Effect, Plan, PlannedChange
+from statekit.terraform.plan import Effect, PlannedChange, TerraformPlan
 from statekit.verify.case import Case, spellings
 from statekit.verify.mixups import Owners
 from statekit.verify.options import Level
 from statekit.verify.updates import Updates
 
-OldPlan = Callable[[], Plan | None]  # Of the state as it is. None if that cannot be planned.
+OldPlan = Callable[
+    [], TerraformPlan | None
+]  # Of the state as it is. None if that cannot be planned.
 
 _VERBS = {"delete": "destroy"}
 _CORRECT = "Correct the change or the configuration."
@@ -41,7 +43,13 @@ def advice_on_allowing(case: Case, what: str = "an update or a creation") -> str
 
 class Judge:
     def __init__(
-        self, case: Case, plan: Plan, old_plan: OldPlan, level: Level, *, reads_new_outputs: bool
+        self,
+        case: Case,
+        plan: TerraformPlan,
+        old_plan: OldPlan,
+        level: Level,
+        *,
+        reads_new_outputs: bool,
     ) -> None:
         self.case, self.plan, self.old_plan, self.level = case, plan, old_plan, level
         self.draft, self.footprint = case.draft, case.footprint
@@ -126,7 +134,7 @@ class Judge:
             return _left(change, f"{message}, which a failed replacement left behind")
         if action == "replace" and stored and _is_tainted(self.draft.state, stored):
             return self._of_taint(change, stored, message)
-        if action == "create" and isinstance(origin, Restoration):
+        if action == "create" and isinstance(origin, EarlierOrigin):
             message = (
                 f"the real object of {change.address} no longer exists, so Terraform would "
                 "create it"

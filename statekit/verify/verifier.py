@@ -9,11 +9,11 @@ from typing import Any, Protocol
 from msgspec import structs
 
 from statekit.backends.base import Backend
-from statekit.edit.draft import Draft
 from statekit.errors import Diagnostic, StatekitError, some, warning, with_advice
 from statekit.locate.roots import open_roots
 from statekit.locate.targets import Target
 from statekit.ordering import without_cycles
+from statekit.playbook.edit.draft import Draft
 from statekit.results import Change
 from statekit.services import Services
 from statekit.state.codec import new_state
@@ -22,14 +22,13 @@ from statekit.verify.candidates import Candidates
 from statekit.verify.case import Case, Proof
 from statekit.verify.code_check import CodeCheck
 from statekit.verify.importing import Importer, requests_of
-from statekit.verify.joint_plans import Root
+from statekit.verify.joint_plans import Root, sync_outputs
 from statekit.verify.obstacles import obstacle_to_a_plan
 from statekit.verify.options import Level, VerifyOptions
 from statekit.verify.plan_file import PlanFile
 from statekit.verify.real_plans import RealPlans, as_refusal
 from statekit.verify.scratch_workspace import ScratchWorkspace, TerraformOptions
 from statekit.verify.scrubbing import scrubbing
-from statekit.verify.syncing import sync_outputs
 
 _WAY_OUT = "Nothing was written. --no-verify skips this check, at your own risk."
 _NOT_ASKED = {

@@ -66,6 +66,8 @@ def _write_states(
     }
     records = commit_records(run, locks.transaction, writes, old)
     names = list(records)
+    for write in writes:
+        run.services.locator.aliases.record(write.backend)
     with store.storing_blobs(locks.transaction, blobs), uninterrupted():
         _pass_commit_point(store, records)
         for name, write, attempt in zip(names, writes, attempts, strict=True):

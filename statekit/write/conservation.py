@@ -17,9 +17,11 @@ from statekit.state.identity import (
     Tracked,
     identities_by_key,
     is_by_attributes,
+    short_hash,
     tracked,
 )
-from statekit.state.matcher import Matcher, successors
+from statekit.state.matcher import Matcher, Renaming, successors
+from statekit.store.records import StateSummary
 from statekit.store.renamings import matcher_since
 from statekit.store.stored_state import CurrentState, last_recorded
 from statekit.write.context import Allow
@@ -37,7 +39,7 @@ class Transfer(Struct, frozen=True, kw_only=True):
     forgotten: Sequence[InstanceAddress] = ()  # Objects that go, though nothing named them.
     brought_back: Sequence[Tracked] = ()  # Objects that a partner may hold by now.
     new_ids: Sequence[Tracked] = ()  # Objects whose new ID may be another object's.
-    new_identities: Sequence[tuple[Identity, Identity]] = ()  # Old and new.
+    renaming: Renaming = {}  # Of the objects that get another ID or type.
     reimports: Sequence[tuple[str, str]] = ()  # Old and new addresses of objects that keep an ID.
     findings: Sequence[Diagnostic] = ()
 
@@ -136,24 +138,47 @@ def _what_was_meant(
         text = f"this forgets {some(objects, MOST_NAMED)}"
         findings.append(naming(warning(text, STILL_EXIST), dict(intent.forgets_deposed)))
     own.update(each.identity for each in tracked(new, intent.adds))
-    new_identities, new_ids = [], []
+    brought_back, new_ids, renaming = _restored(edit)
     for source, was_at, address in intent.rewrites:
         first = balances[source].old
         was = identities_by_key(first, was_at) if first else {}
         for key, after in identities_by_key(new, address).items():
             if was.get(key, after) != after:
-                new_identities.append((was[key], after))
+                renaming[short_hash(was[key])] = short_hash(after)
                 new_ids.append(Tracked(after, address))
                 explained[source][was[key]] -= 1  # As if it had always had its new identity.
                 explained[source][after] += 1
     transfer = Transfer(
-        brought_back=tracked(new, intent.restores),
+        brought_back=brought_back,
         new_ids=new_ids,
-        new_identities=new_identities,
-        reimports=[] if new_identities else _reimports(edit),
+        renaming=renaming,
+        reimports=[] if renaming else _reimports(edit),
         findings=findings,
     )
     return transfer, explained
+
+
+def _restored(edit: Edit) -> tuple[list[Tracked], list[Tracked], dict[str, str]]:
+    """The objects that come back, those of them that later steps gave another identity, and the
+    renaming that leads to what they all have now."""
+    brought_back, new_ids, renaming = [], [], {}
+    for address, origin in edit.intent.restores.items():
+        for key, now in identities_by_key(edit.new.state, address).items():
+            came_as = origin.identities.get(key, now)
+            brought_back.append(Tracked(came_as, address))
+            if came_as != now:
+                new_ids.append(Tracked(now, address))
+                renaming[short_hash(came_as)] = short_hash(now)
+            if origin.matcher:
+                renaming[origin.matcher.hash_today(came_as)] = short_hash(now)
+    return brought_back, new_ids, _without_bystanders(renaming, edit.old)
+
+
+def _without_bystanders(renaming: Renaming, live: CurrentState) -> dict[str, str]:
+    """An object that comes back takes up the identity that it last had, unless another has it."""
+    changes = {old: new for old, new in renaming.items() if old != new}
+    held = {short_hash(each.identity) for each in live.objects()} if changes else set()
+    return {old: new for old, new in changes.items() if old not in held}
 
 
 def _reimports(edit: Edit) -> list[tuple[str, str]]:
@@ -172,15 +197,18 @@ def _of_a_replacement(
     was brought in by a run that is being undone."""
     live, source = replacement.old, replacement.entry.source
     lost, gained = _lost(live, balance, total), balance.gained(total)
-    new_ids, new_identities = list[Tracked](), list[tuple[Identity, Identity]]()
+    renaming: dict[str, str] = {}
     if source:
         matcher = matcher_since(source.summary, live) if lost else Matcher()
-        lost = matcher.not_among(lost, gained)
+        pairing = matcher.pair(lost, gained)
+        new_ids, lost, gained = pairing.on_both_sides, pairing.only_today, pairing.only_earlier
     else:
         held = {each.identity for each in live.objects()} if gained else set()
         new_ids = [each for each in gained if each.identity in held]
         fresh = [each for each in gained if each.identity not in held]
-        new_identities, lost = successors(lost, fresh, ids_may_change=replacement.was_edited)
+        changed, lost = successors(lost, fresh, ids_may_change=replacement.was_edited)
+        renaming = _back_to_earlier_identities(replacement, fresh)
+        renaming |= {short_hash(old): short_hash(new) for old, new in changed}
     may_go = replacement.brought_in() if lost else Counter()
     taken_back, forgotten = list[InstanceAddress](), list[InstanceAddress]()
     for identity, address in lost:
@@ -192,9 +220,18 @@ def _of_a_replacement(
         forgotten=forgotten,
         brought_back=gained if has_partners else (),
         new_ids=new_ids,
-        new_identities=new_identities,
+        renaming=renaming,
         findings=[naming(Diagnostic(text, severity="info"), taken_back)] if taken_back else (),
     )
+
+
+def _back_to_earlier_identities(replacement: Replacement, fresh: list[Tracked]) -> dict[str, str]:
+    """A content of the user's has no known age, so every recorded change may lie after it."""
+    if not (fresh and (matcher := matcher_since(StateSummary(), replacement.old))):
+        return {}
+    matcher = matcher.only_if_distinct(each.identity for each in replacement.new.objects())
+    renaming = {matcher.hash_today(identity): short_hash(identity) for identity, _ in fresh}
+    return _without_bystanders(renaming, replacement.old)
 
 
 def _lost(live: CurrentState, balance: Balance, total: Counter[Identity]) -> list[Tracked]:

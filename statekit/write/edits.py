@@ -7,10 +7,10 @@ from typing import assert_never
 from statekit.address.paths import format_path
 from statekit.diff.compare import real_id
 from statekit.diff.secrets import MASK, Secrets, Values
-from statekit.edit.accounting import account_for, changes_of
-from statekit.edit.cuts import report_outputs_left
-from statekit.edit.draft import Draft, EditKind, ImportRequest, Origin, Restoration
-from statekit.edit.side_effects import warn_of_side_effects
+from statekit.playbook.edit.accounting import account_for, changes_of
+from statekit.playbook.edit.cuts import report_outputs_left
+from statekit.playbook.edit.draft import Draft, EarlierOrigin, EditKind, ImportRequest, Origin
+from statekit.playbook.edit.side_effects import warn_of_side_effects
 from statekit.results import AttributeChange, Change
 from statekit.state import codec
 from statekit.state.identity import identities_at, short_hash
@@ -100,7 +100,7 @@ def _intent(draft: Draft, drafts: Mapping[str, Draft]) -> Intent:
         forgets,
         [(o.address, key) for o, key in deposed if o.draft is draft and o.address not in forgets],
         adds,
-        [address for address, origin in draft.origins.items() if isinstance(origin, Restoration)],
+        {a: origin for a, origin in draft.origins.items() if isinstance(origin, EarlierOrigin)},
         [
             (names[origin.draft], origin.address, address)
             for address, origin in was_at.items()

@@ -15,13 +15,15 @@ from statekit.store.records import RUN_RECORD_KINDS, RecordKind, StateRef
 
 def learn_locks(backend: Backend, history: StateHistory, *, during_freeze: bool = False) -> None:
     """From the store. The locator has already added the folders."""
-    if not backend.has_optional_locks:
+    if not backend.lock_options.may_be_incomplete:
         return
     found = list(_recorded(history))
     if during_freeze and (freeze := history.store.freezes.get(backend.identity)):
         found.append(_witness("the freeze", freeze.state))
-    names = {witness.name for witness in backend.lock_witnesses}
-    backend.lock_witnesses += tuple(witness for witness in found if witness.name not in names)
+    names = {witness.name for witness in backend.lock_options.witnesses}
+    backend.lock_options.witnesses += tuple(
+        witness for witness in found if witness.name not in names
+    )
 
 
 def _recorded(history: StateHistory) -> Iterator[LockWitness]:
@@ -41,8 +43,8 @@ def _witness(name: str, state: StateRef) -> LockWitness:
 
 
 def _lacking(backend: Backend) -> Iterator[tuple[str, dict[str, Any]]]:
-    for witness in backend.lock_witnesses:
-        if (reference := witness.reference()) and backend.missing_locks(reference):
+    for witness in backend.lock_options.witnesses:
+        if (reference := witness.reference()) and backend.lock_options.missing(reference):
             yield witness.name, reference
 
 
@@ -50,7 +52,7 @@ def missing_lock(backend: Backend) -> Diagnostic | None:
     for name, reference in _lacking(backend):
         options = "&".join(
             f"{option}={'true' if value is True else value}"
-            for option, value in backend.missing_locks(reference).items()
+            for option, value in backend.lock_options.missing(reference).items()
         )
         return Diagnostic(
             f"{name} reached this state with {options}, which is missing here",
@@ -66,5 +68,5 @@ def with_known_locks(backend: Backend, history: StateHistory) -> Backend:
     """For a command that has no flag to go without them."""
     learn_locks(backend, history)
     for _, reference in list(_lacking(backend)):
-        backend = backend.with_locks_of(reference)
+        backend = backend.lock_options.completed_by(reference)
     return backend

@@ -180,7 +180,7 @@ class Locks:
             release_claim(self.store, backend.identity, self.transaction)
         if backend.identity in self.held and backend not in self._borrowed:
             backend.unlock(self.held[backend.identity])
-        elif backend in self._unsure and backend.lock_ends_with_process:
+        elif backend in self._unsure and backend.is_local_file:
             backend.unlock(Lock(self.info.id))
         elif backend in self._unsure:
             backend.force_unlock(self.info.as_lock())

@@ -48,7 +48,8 @@ def _way_out(objections: Sequence[Objection]) -> Iterator[str]:
         if objection.lifted_by is None:
             return
         needed |= objection.lifted_by
-    yield f"{' with '.join(needed.flags)} writes it anyway."
+    verb = "writes" if len(needed) == 1 else "together write"
+    yield f"{' and '.join(needed.flags)} {verb} it anyway."
 
 
 def with_readers_checked(plan: Plan, plans: Sequence[Plan], allow: Allow) -> Plan:

@@ -1,17 +1,16 @@
 """Bringing an object back must not double it, so the states that it may have gone to are read."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from itertools import chain
 
 from statekit.address.model import InstanceAddress
 from statekit.backends.base import Backend
 from statekit.errors import Diagnostic, StatekitError, some
-from statekit.locate.targets import connected
 from statekit.state.identity import Tracked, is_by_attributes, short_hash
+from statekit.state.matcher import Matcher
 from statekit.store.events import unfinished
 from statekit.store.history import StateHistory
 from statekit.store.records import RecordKind, RecordName
-from statekit.store.renamings import in_effect, partner_histories
+from statekit.store.renamings import matcher_across, partner_histories
 from statekit.store.stored_state import CurrentState, StoredState, last_recorded
 from statekit.write.conservation import MOST_NAMED
 from statekit.write.context import Allow, Run
@@ -51,9 +50,8 @@ class PartnerSearch:
         written = {each.backend.identity: each for each in writes if each.after}
         histories, transfer = self._partners(planned, own), planned.transfer
         everywhere = (own[planned.backend.identity].history, *histories.values())
-        recorded = (e.write.new_identities for each in everywhere for e in in_effect(each))
-        made = (map(short_hash, pair) for each in writes for pair in each.transfer.new_identities)
-        aliases = connected([*chain.from_iterable(recorded), *map(tuple, made)])
+        made = {old: new for each in writes for old, new in each.transfer.renaming.items()}
+        matchers = [matcher_across(everywhere, each) for each in ({}, made)]
         for identity, history in histories.items():
             if identity in self.skipped:
                 continue
@@ -71,7 +69,7 @@ class PartnerSearch:
                 if transfer.brought_back:
                     yield _unknown(planned, location, error), True
                 continue
-            if both := _in_both(transfer.brought_back, readable.objects(), aliases):
+            if both := _in_both(transfer.brought_back, readable.objects(), matchers):
                 yield _double(both, content), content.exists
             elif shared := _with_their_ids(transfer.new_ids, readable.objects()):
                 yield _shared_id(shared, location), False
@@ -134,19 +132,22 @@ def _permission(planned: PlannedWrite, *, is_sure: bool) -> Allow | None:
 
 
 def _in_both(
-    ours: Sequence[Tracked], theirs: list[Tracked], aliases: Mapping[str, str]
+    ours: Sequence[Tracked], theirs: list[Tracked], matchers: Sequence[Matcher]
 ) -> dict[InstanceAddress, InstanceAddress]:
-    """An object with no ID changes its identity with every update, so its name counts too.
-    `aliases` gives one name to all the identities that steps have given an object."""
+    """An object with no ID changes its identity with every update, so its address counts too.
+    A partner may have an object as it is today, or as this run leaves it."""
 
-    def marks(each: Tracked) -> list[object]:
-        name = each.address.resource.local, each.address.key
-        alias = aliases.get(short_hash(each.identity)) if aliases else None
-        first = alias or each.identity
-        return [first, name] if is_by_attributes(each.identity) else [first]
+    def names(each: Tracked) -> list[object]:
+        local = each.address.resource.local, each.address.key
+        return [local] * is_by_attributes(each.identity) + [short_hash(each.identity)]
 
-    held = {mark: each.address for each in theirs for mark in marks(each)}
-    return {each.address: held[mark] for each in ours for mark in marks(each)[::-1] if mark in held}
+    held = {name: each.address for each in theirs for name in names(each)}
+    return {
+        each.address: held[name]
+        for each in ours
+        for name in (*names(each), *(m.hash_today(each.identity) for m in matchers))
+        if name in held
+    }
 
 
 def _with_their_ids(

@@ -1,7 +1,7 @@
 """What a command gives to the write path: a job, its groups of states, and a proposal for each."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
 
@@ -9,9 +9,9 @@ from msgspec import Struct, structs
 
 from statekit.address.model import InstanceAddress
 from statekit.backends.base import Backend
-from statekit.edit.draft import Draft
 from statekit.errors import Diagnostic, StatekitError, located
 from statekit.locate.targets import Target
+from statekit.playbook.edit.draft import Draft, EarlierOrigin
 from statekit.results import Change
 from statekit.state.encryption import Encryption
 from statekit.state.identity import Identity
@@ -51,7 +51,7 @@ class Objection(Struct, frozen=True):
         return Objection(replace(self.problem, where=where), self.lifted_by)
 
 
-class Source(Struct, frozen=True):
+class Provenance(Struct, frozen=True):
     """The earlier content, or the other state's content, that a replacement puts in place."""
 
     summary: StateSummary
@@ -67,7 +67,7 @@ class HistoryEntry(Struct, frozen=True, kw_only=True):
     doubtful: Sequence[AppliedInRun] = ()  # Playbooks to mark as in doubt.
     inherited: Sequence[AppliedInRun] = ()  # From the state's other places.
     concealed: Sequence[Concealed] = ()
-    source: Source | None = None
+    source: Provenance | None = None
     reverted: str | None = None  # The run that this one reverts.
 
 
@@ -77,7 +77,7 @@ class Intent(Struct, frozen=True):
     forgets: Collection[InstanceAddress] = ()  # In the old content.
     forgets_deposed: Collection[tuple[InstanceAddress, str]] = ()  # Likewise, with their keys.
     adds: Collection[InstanceAddress] = ()  # In the new content.
-    restores: Collection[InstanceAddress] = ()  # Those of them that come from an earlier content.
+    restores: Mapping[InstanceAddress, EarlierOrigin] = {}  # Those that an earlier content had.
     # One object under two identities: the state and the address that it had, and its address now.
     rewrites: Collection[tuple[str, InstanceAddress, InstanceAddress]] = ()
 

@@ -48,9 +48,7 @@ def require_unchanged(plan: Plan, states: list[CurrentState]) -> None:
     writes = {write.backend.identity: write for write in plan.writes}
     for live in states:
         write = writes[live.backend.identity]
-        # Equal bytes have equal serials, so only a pulled state is parsed again.
-        has_serial = live.backend.keeps_exact_bytes or live.summary.serial == write.before.serial
-        if not (live.is_same_as(write.before) and has_serial):
+        if not live.is_unwritten_since(write.before):
             raise StatekitError("the state changed since it was planned", "Run it again.")
         if live.history.revision != write.revision:
             raise StatekitError("the history changed since it was planned", "Run it again.")

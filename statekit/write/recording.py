@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from msgspec.structs import replace
 
 from statekit.locate.locator import reference_to
-from statekit.state.identity import short_hash
 from statekit.store.effects import after_copying, after_going_back
 from statekit.store.records import (
     History,
@@ -20,7 +19,7 @@ from statekit.store.store import names_for, new_transaction_id
 from statekit.store.stored_state import CurrentState
 from statekit.write.context import Run
 from statekit.write.plan import PlannedWrite
-from statekit.write.proposal import HistoryEntry, Source
+from statekit.write.proposal import HistoryEntry, Provenance
 
 
 def commit_records(
@@ -46,6 +45,7 @@ def file_mark(run: Run, live: CurrentState, entry: HistoryEntry) -> None:
     if entry.doubtful:
         in_effect = replace(after.in_effect, doubtful=(*after.in_effect.doubtful, *entry.doubtful))
         after = history.continued_by(name, record, write, in_effect)
+    run.services.locator.aliases.record(live.backend)
     run.store.file(replace(record, history=after), name)
 
 
@@ -67,12 +67,12 @@ def _stored(write: PlannedWrite, live: CurrentState, identities: dict[str, str])
         changes=[StoredChange.of(change, identities) for change in write.changes],
         restored=entry.source.summary if entry.source else None,
         reverted=entry.reverted,
-        new_identities=[(short_hash(old), short_hash(new)) for old, new in transfer.new_identities],
+        new_identities=list(transfer.renaming.items()),
         reimports=list(transfer.reimports),
     )
 
 
-def _restored_effect(source: Source | None, own: History, stamp: int) -> InEffect | None:
+def _restored_effect(source: Provenance | None, own: History, stamp: int) -> InEffect | None:
     if source is None:
         return None
     serial = source.summary.serial or 0

@@ -6,8 +6,8 @@ are written from the store. If someone else has changed one, nothing is written.
 """
 
 from collections import Counter
-from dataclasses import dataclass, field
 
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from statekit.backends.base import Backend
@@ -40,8 +40,7 @@ from statekit.write.context import Run
 from statekit.write.locks import Locks, release_claim
 
 
-@dataclass
-class _Interrupted:
+class _Interrupted(Struct):
     """A transaction that left an open marker, a commit with no end, or both."""
 
     transaction: str

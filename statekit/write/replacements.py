@@ -2,30 +2,28 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 
 from statekit.backends.base import has_stale_digest
-from statekit.backends.versions import newest_contents
 from statekit.diff.compare import WHOLE_STATE, compare
 from statekit.diff.secrets import Values
-from statekit.errors import Diagnostic, StatekitError, note, plural, some
+from statekit.errors import Diagnostic, note, plural, some
 from statekit.state.codec import new_state
 from statekit.state.text import compact, to_utf8
-from statekit.store.past import recall_secrets
+from statekit.store.past_secrets import recall_secrets
 from statekit.store.records import Version
 from statekit.store.stored_state import CurrentState, StoredState, last_recorded
+from statekit.store.timeline import Timeline
 from statekit.write.conservation import MOST_NAMED, STILL_EXIST, Transfer, naming
 from statekit.write.context import Allow
 from statekit.write.proposal import (
     HistoryEntry,
     Objection,
+    Provenance,
     Replacement,
-    Source,
     Unchanged,
     new_content,
 )
 
-VERSIONS_ASKED = 20
 _HEAD = re.compile(
     rb'.?[^{]*"serial":\s*([0-9]{1,20}),\s*"lineage":\s*"([\w-]+)"', re.ASCII | re.DOTALL
 )
@@ -43,7 +41,7 @@ def last_known(live: CurrentState) -> Version:
 
 
 def propose_replacement(
-    live: CurrentState, content: StoredState, source: Source | None, values: Values
+    live: CurrentState, content: StoredState, source: Provenance | None, values: Values
 ) -> Replacement | Unchanged:
     """The content's bytes with only the serial changed, to one above every serial known.
     `source` is None for a content that the user made, whose every difference is shown."""
@@ -53,7 +51,7 @@ def propose_replacement(
     is_stale = has_stale_digest(live.backend, live.data)
     if live.sound_state and not is_stale and _is_equal(live, content):
         return already_has_it(live)
-    serial = max(state.serial, _highest_serial(live)) + 1
+    serial = max(state.serial, Timeline(live.backend, live.history).highest_serial(live)) + 1
     encryption = live.encryption or content.encryption
     new = new_content(live, content.with_serial(serial), serial, state.lineage, encryption)
     now = (live.sound_state if source else live.readable_state) or new_state(state, state.lineage)
@@ -110,15 +108,6 @@ def _may_hide_a_loss(replacement: Replacement) -> bool:
         readable = sum(len(found.entries) for _, found in live.readable_state.instances())
         return live.stored_entries() > max(readable, replacement.new.stored_entries())
     return not (last_recorded(live.backend, live.history).exists or replacement.was_edited)
-
-
-def _highest_serial(live: CurrentState) -> int:
-    known = [live.summary.serial or 0, live.history.latest.highest_serial]
-    if live.sound_state is None and live.backend.versions:
-        with suppress(StatekitError):  # Listing them may be denied.
-            for version in newest_contents(live.backend.versions, VERSIONS_ASKED):
-                known.append(StoredState(live.backend, version.data).summary.serial or 0)
-    return max(known)
 
 
 def _is_equal(live: StoredState, source: StoredState) -> bool:

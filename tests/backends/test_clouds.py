@@ -1,5 +1,6 @@
 """What Azure, Google Cloud Storage and HCP Terraform must all do, beyond the contract."""
 
+import json
 import subprocess
 import sys
 import threading
@@ -222,6 +223,28 @@ def test_a_backup_damage_or_an_unreadable_neighbour_does_not_hide_the_history(sk
     assert [each["status"] for each in found] == ["ok", "failed"]
     dev.put(b"{")
     assert sk.one("history", dev.location)["runs"][0]["outcome"] == "written"
+
+
+def test_a_history_that_was_found_once_is_found_without_its_folder_or_a_search(sk, google):
+    dev, tf = pulled_migration(sk, google)
+    sk("backup", dev.location)
+    tf.path.rename(sk.folder / "away")
+    (alias,) = sk.store.glob("aliases/*.json")
+    assert json.loads(alias.read_text())["format_version"] == 1
+    (backup,) = sk.store.glob("records/*/*.backup.json")
+    backup.unlink()  # A search would go by this, and now has nothing.
+    assert not is_pending(sk, dev.location)
+    assert [run["outcome"] for run in sk.one("history", dev.location)["runs"]] == ["written"]
+
+
+def test_a_backup_of_a_damaged_state_does_not_settle_whose_history_it_has(sk, google):
+    dev, tf = pulled_migration(sk, google)
+    away, content = tf.path.rename(sk.folder / "away"), dev.get()
+    dev.put(b"{")
+    sk("backup", dev.location)
+    dev.put(content)
+    away.rename(tf.path)
+    assert sk.one("history", dev.location)["runs"][-1]["outcome"] == "written"
 
 
 def test_a_plan_that_was_saved_by_pull_and_push_is_applied_natively(sk, google):

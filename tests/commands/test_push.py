@@ -6,7 +6,7 @@ import pytest
 from lab.states import CORPUS, ids, instance, resource, same_but_for_serial, serial_of, state
 from lab.terraform import Terraform
 from statekit.state import codec
-from statekit.state.slips import refuse_slips
+from statekit.state.hand_edits import refuse_mistakes
 
 A, B = resource("t.a"), resource("t.b")
 
@@ -159,7 +159,7 @@ def test_every_state_that_a_binary_wrote_can_be_pushed():
     readable = [data for path in files if b"encrypted_data" not in (data := path.read_bytes())]
     assert len(readable) > 20
     for data in readable:
-        refuse_slips(codec.load(data))
+        refuse_mistakes(codec.load(data))
 
 
 def test_an_unreadable_state_is_judged_by_its_last_record(sk):

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from statekit.address.pattern import parse_instance
 from statekit.cli import main
 from statekit.state.text import with_field
-from statekit.steps import STEPS
+from statekit.playbook.steps import STEPS
 
 body = sys.argv.pop(1)
 

@@ -1,4 +1,8 @@
-"""Random sequences of ordinary commands on three states, with what must hold after each."""
+"""Random sequences of ordinary commands on three states, with what must hold after each.
+
+The oracle knows an object by a mark among its attributes, which no command changes. statekit goes by
+types and IDs, which the commands do change, so the two have nothing in common.
+"""
 
 import io
 import json
@@ -7,7 +11,7 @@ import pickle
 import shutil
 import sys
 import traceback
-from collections import Counter
+from collections import Counter, defaultdict
 from contextlib import redirect_stderr, redirect_stdout
 from functools import cache, wraps
 from unittest.mock import patch
@@ -27,18 +31,18 @@ import statekit
 from lab.dying import die_at
 from lab.places import LocalPlace
 from lab.servers import serving
-from lab.states import encode, ids, instance, resource, serial_of, state
+from lab.states import encode, instance, resource, serial_of, state
 from lab.warm import import_statekit
 from statekit.cli import build_app
 
 MIGRATIONS = 3
 NAMES = ("t.w", "t.x", "t.y", "t.z")  # Few, so that addresses are used again.
+NEW_ID = 'set: {address: AT, attributes: {id: "{{ attributes.id }}\'"}}'
+FIRST_ID = 'set: {address: AT, attributes: {id: "{{ attributes.mark }}"}}'
+RETYPE = "retype: {from: AT, to: RETYPED}"
 EDITS = (
-    *[
-        'set: {address: AT, attributes: {id: "{{ attributes.id }}\'"}}',
-        "retype: {from: AT, to: RETYPED}",
-    ]
-    * 2,
+    *[NEW_ID, RETYPE] * 2,
+    FIRST_ID,
     "set: {address: AT, json: {size: '1'}}",
     "unset: {address: AT, attributes: size, optional: true}",
     "taint: {address: AT}",
@@ -73,12 +77,34 @@ def only_if(condition):
     return decorate
 
 
+def marked(key, name):
+    return instance(key, {"id": name, "mark": name})
+
+
+def attribute(data, name):
+    """Of each object, by its address."""
+    return {
+        f"{entry['type']}.{entry['name']}{key}": each["attributes"][name]
+        for entry in json.loads(data)["resources"]
+        for each in entry["instances"]
+        for key in [f"[{each['index_key']}]" if "index_key" in each else ""]
+    }
+
+
+def marks(data):
+    return attribute(data, "mark")
+
+
+def retyped(address):
+    return "ut"[address[0] == "u"] + address[1:]
+
+
 def first_content(name):
     pairs = [
-        resource(f"t.pair{n}", *(instance(k, {"id": f"{name} pair{n} {k}"}) for k in (0, 1)))
+        resource(f"t.pair{n}", *(marked(k, f"{name} pair{n} {k}") for k in (0, 1)))
         for n in range(MIGRATIONS)
     ]
-    free = [resource(at, instance(None, {"id": f"{name} {at}"})) for at in NAMES[:2]]
+    free = [resource(at, marked(None, f"{name} {at}")) for at in NAMES[:2]]
     return state(*pairs, *free, lineage=name)
 
 
@@ -137,6 +163,9 @@ class Sequences(RuleBasedStateMachine):
         self.brought_in = {}  # By run.
         self.last_write, self.is_interrupted, self.has_plan = None, False, False
         self.checked = {}
+        self.alike = (
+            set()
+        )  # Objects that were left with one ID, which the manual says it cannot tell apart.
         self.came_back = {name: set() for name in self.places}
         self.past = {name: {data: None} for name, data in self.contents().items()}
         seen["sequences"] += 1
@@ -148,9 +177,7 @@ class Sequences(RuleBasedStateMachine):
         """Each object's state and address, leaving out a state whose write was cut short."""
         whole = {name: data for name, data in self.contents().items() if data[:1] != b"!"}
         return [
-            (found.rstrip("'"), (name, at))  # A `set` step adds those to an ID.
-            for name, data in whole.items()
-            for at, found in ids(data).items()
+            (found, (name, at)) for name, data in whole.items() for at, found in marks(data).items()
         ]
 
     def objects(self):
@@ -233,10 +260,90 @@ class Sequences(RuleBasedStateMachine):
     @rule(name=states, which=picks, step=st.sampled_from(EDITS), tag=tags, kill=kills)
     def edit_an_object(self, name, which, step, tag, kill):
         at = pick(self.free(name) or NAMES, which)
-        step = step.replace("AT", at).replace("RETYPED", "ut"[at[0] == "u"] + at[1:])
+        step = step.replace("AT", at).replace("RETYPED", retyped(at))
         self.log.append(step)
         playbook = self.sk.playbook(step, name="states/edit.yaml")
         self.command("apply", playbook, "--again", *self.flags(name), *tag, "--yes", kill=kill)
+
+    def set_id(self, name, at, identifier, *flags):
+        self.log.append(
+            step := f"set: {json.dumps({'address': at, 'attributes': {'id': identifier}})}"
+        )
+        playbook = self.sk.playbook(step, name="states/edit.yaml")
+        return self.command("apply", playbook, "--again", *self.flags(name), *flags, "--yes")
+
+    @rule(
+        name=states,
+        which=picks,
+        holder=states,
+        whose=picks,
+        undo=st.sampled_from(["rollback", "rollback", "set"]),
+    )
+    @only_if(lambda self: not self.is_interrupted)
+    def use_anothers_id_and_take_that_back(self, name, which, holder, whose, undo):
+        at, theirs = pick(self.free(name) or NAMES, which), pick(self.free(holder) or NAMES, whose)
+        own, other = (
+            attribute(self.places[n].get(), "id").get(a) for n, a in ((name, at), (holder, theirs))
+        )
+        if None in (own, other) or own == other:
+            return
+        if holder == name and at[0] == theirs[0]:
+            assert not self.set_id(name, at, other), ("a shared ID was not refused", self.log)
+        if done := self.set_id(name, at, other, "--no-verify"):
+            self.seen["another's ID"] += 1
+            undone = (
+                self.set_id(name, at, own, "--no-verify")
+                if undo == "set"
+                else self.command("rollback", done["run"], "--yes")
+            )
+            assert undone or self.alike, ("an ordinary undo was refused", self.log)
+
+    @rule(
+        name=states,
+        into=states,
+        which=picks,
+        where=picks,
+        earlier=picks,
+        kinds=st.lists(st.sampled_from(["id", "type", "move", "restore"]), min_size=2, max_size=4),
+        is_a_folder=st.booleans(),
+        kill=kills,
+    )
+    @only_if(lambda self: not self.is_interrupted)
+    def run_several_steps_on_one_object(
+        self, name, into, which, where, earlier, kinds, is_a_folder, kill
+    ):
+        at, then = pick(self.free(name) or NAMES, which), pick(self.past[name], earlier)
+        mark = marks(self.places[name].get()).get(at)
+        was_at = next((a for a, found in marks(then).items() if found == mark), at)
+        vacant = pick([a for a in NAMES if a not in self.free(into)] or NAMES, where)
+        source, steps = self.sk.write("states/source", then), []
+        for kind in kinds:
+            if kind == "restore" and was_at in marks(then):
+                steps.append(f"restore: {{address: {was_at}, from: {source}}}")
+                self.came_back[name] |= {marks(then)[was_at]} - set(self.objects())
+                at = was_at
+            elif at and kind == "move":
+                target, other = (
+                    at[0] + vacant[1:],
+                    "" if into == name else f", into: '{self.places[into].location}'",
+                )
+                steps.append(f"move: {{from: {at}, to: {target}{other}}}")
+                at = None if other else target
+            elif at and kind != "restore":
+                steps.append(
+                    (NEW_ID if kind == "id" else RETYPE)
+                    .replace("AT", at)
+                    .replace("RETYPED", retyped(at))
+                )
+                at = retyped(at) if kind == "type" else at
+        self.log.append(f"{steps}, as a folder: {is_a_folder}")
+        folder = f"states/steps{len(self.log)}"
+        for number, some in enumerate([[step] for step in steps] if is_a_folder else [steps]):
+            self.sk.playbook(*some, name=f"{folder}/step{number}.yaml")
+        if steps and self.command(
+            "apply", folder, "--again", *self.flags(name), "--yes", kill=kill
+        ):
+            self.seen["several steps"] += 1
 
     @rule(name=states, which=picks, kill=kills)
     @only_if(lambda self: not self.is_interrupted)
@@ -247,7 +354,7 @@ class Sequences(RuleBasedStateMachine):
         resources += [r for r in then["resources"] if not r["name"].startswith("pair")]
         content = encode({**now, "serial": now["serial"] + 1, "resources": resources})
         file = self.sk.write("states/pushed", content)
-        pushed = {found.rstrip("'") for found in ids(content).values()}
+        pushed = set(marks(content).values())
         self.came_back[name] |= pushed - set(self.objects())
         self.command("push", file, *self.flags(name), "--yes", kill=kill)
 
@@ -255,7 +362,7 @@ class Sequences(RuleBasedStateMachine):
     @only_if(lambda self: not self.is_interrupted)
     def restore_one_object(self, name, which, what, replaces, tag, kill):
         then = pick(self.past[name], which)
-        held = {at: found.rstrip("'") for at, found in ids(then).items() if "pair" not in at}
+        held = {at: found for at, found in marks(then).items() if "pair" not in at}
         address, was_at = pick(held or NAMES, what), dict(self.addresses())
         source = f"@{serial_of(then)}" if what % 2 else self.sk.write("states/source", then)
         named = [found for found, at in was_at.items() if at == (name, address) and replaces]
@@ -287,9 +394,7 @@ class Sequences(RuleBasedStateMachine):
     def terraform_adds(self, name, where):
         self.log.append(found := f"added from outside to {name}, {len(self.log)}")
         vacant = [at for at in NAMES if at not in self.free(name)]
-        added = resource(
-            pick(vacant or [f"t.n{len(self.log)}"], where), instance(None, {"id": found})
-        )
+        added = resource(pick(vacant or [f"t.n{len(self.log)}"], where), marked(None, found))
         self.write_from_outside(name, lambda resources: resources.append(added))
         self.tracked.add(found)
 
@@ -375,7 +480,7 @@ class Sequences(RuleBasedStateMachine):
             self.is_interrupted = False
 
     def unswapped(self, place):
-        found = ids(place.get())
+        found = marks(place.get())
         return {n for n in range(self.migrations) if found[f"t.pair{n}[0]"].endswith("0")}
 
     def check_migrations(self, place):
@@ -383,13 +488,24 @@ class Sequences(RuleBasedStateMachine):
         pending = {int(change.source[len("t.pair")]) for change in planned.changes}
         assert pending == self.unswapped(place), (place.location, self.log)
 
+    def note_objects_with_one_id(self):
+        """A rollback can bring back a content in which --no-verify had allowed that."""
+        holders = defaultdict(set)
+        for data in self.contents().values():
+            for at, identifier in attribute(data, "id").items():
+                holders[identifier].add(marks(data)[at])
+        shared = {mark for found in holders.values() if len(found) > 1 for mark in found}
+        self.seen["sequences with a shared ID"] += bool(shared and not self.alike)
+        self.alike |= shared
+
     @invariant()
     def each_object_is_in_one_state_and_each_migration_in_effect_once(self):
         if self.is_interrupted:
             return
         counts = Counter(self.objects())
-        assert [found for found, n in counts.items() if n > 1] == [], self.log
-        assert self.tracked - self.may_go - counts.keys() == set(), self.log
+        assert {found for found, n in counts.items() if n > 1} <= self.alike, self.log
+        assert self.tracked - self.may_go - counts.keys() <= self.alike, self.log
+        self.note_objects_with_one_id()
         assert not any(place.is_locked() for place in self.places.values()), self.log
         self.tracked, self.may_go = set(counts), set()
         records = sorted(self.sk.store.glob("records/*/*"))

@@ -11,7 +11,7 @@ from lab.examples import SAMPLE, with_real_output
 from lab.generate_docs import commands, reference
 from lab.shell import OUTPUT_SCHEMA, ROOT
 from lab.states import BEFORE, REKEY_PLAYBOOK, same_but_for_serial
-from statekit.steps import STEPS
+from statekit.playbook.steps import STEPS
 
 PAGES = {path: path.read_text() for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
 FLAGS = {name: {flag for p in command.params for flag in p.opts} for name, command in commands()}
@@ -59,9 +59,11 @@ def test_the_readmes_main_job(sk, sample):
 def test_the_python_and_json_examples(sk, sample):
     page = PAGES[ROOT / "docs/output.md"]
     sk.write("rekey.yaml", REKEY_PLAYBOOK.read_bytes())
-    assert (
-        'null_resource.team["qa"]' in sk.run(sys.executable, "-c", *blocks(page, "python")).stdout
+    by_client, by_functions = (
+        sk.run(sys.executable, "-c", code) for code in blocks(page, "python")
     )
+    assert "null_resource.member[2]" in by_client.stdout
+    assert 'null_resource.team["qa"]' in by_functions.stdout
     OUTPUT_SCHEMA.validate(json.loads(*blocks(page, "json")))
 
 

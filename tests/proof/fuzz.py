@@ -39,21 +39,21 @@ with atheris.instrument_imports(include=["statekit"]):
     from statekit.commands.search import Search
     from statekit.diff.compare import compare
     from statekit.diff.secrets import Secrets, Values
-    from statekit.edit import sandbox  # noqa: F401
-    from statekit.edit.draft import Draft
-    from statekit.edit.spec import EarlierContent, Scope
     from statekit.errors import Diagnostic, StatekitError
     from statekit.locate.locator import lacks_its_state
     from statekit.playbook.document import parse_document
+    from statekit.playbook.edit import sandbox  # noqa: F401
+    from statekit.playbook.edit.draft import Draft
+    from statekit.playbook.edit.spec import EarlierContent, Scope
     from statekit.playbook.loader import to_playbook
     from statekit.playbook.runner import run_playbook
     from statekit.results import Change
     from statekit.state import codec
     from statekit.state.convert import to_format_4
     from statekit.state.flat import unflatten
+    from statekit.state.hand_edits import refuse_mistakes
     from statekit.state.remote_state import recorded_readings
     from statekit.state.schemas import Attribute, Block
-    from statekit.state.slips import refuse_slips
     from statekit.state.typed import UntypeableError, to_typed
     from statekit.terraform import arguments
     from statekit.terraform.configuration import Module
@@ -137,7 +137,7 @@ def states(data):
     if loaded.format == 3:
         to_format_4(loaded, "0.12.0")
     list(recorded_readings(loaded))
-    refuse_slips(loaded)
+    refuse_mistakes(loaded)
 
 
 def playbooks(data):

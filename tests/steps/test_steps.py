@@ -7,8 +7,8 @@ import pytest
 import statekit
 from lab.states import NULL, corpus, encode, ids, instance, objects, resource, state
 from statekit.address.pattern import parse_instance
-from statekit.edit.accounting import account_for
-from statekit.edit.draft import Draft
+from statekit.playbook.edit.accounting import account_for
+from statekit.playbook.edit.draft import Draft
 from statekit.state import codec
 
 AWS = 'provider["registry.terraform.io/hashicorp/aws"]'

@@ -70,7 +70,7 @@ def test_a_source_comes_from_the_flag_then_the_configuration_then_the_table(sk):
 @pytest.mark.parametrize(
     ("target", "message"),
     [
-        ("0.13", "versions"),
+        ("0.13", "`statekit log`"),
         ("1.5", "rollback"),
         ("0.11", "never goes down"),
         ("2.x", "not a target"),

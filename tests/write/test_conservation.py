@@ -10,7 +10,7 @@ from lab.states import instance, resource
 FAULTY = """
 import json, sys
 from statekit.cli import main
-from statekit.edit import accounting
+from statekit.playbook.edit import accounting
 from statekit.state import codec
 
 fault, dump = sys.argv.pop(1), codec.dump

@@ -150,3 +150,71 @@ def test_a_move_into_a_module_and_back_leaves_no_module_in_format_3(sk, module):
     sk("mv", "t.a", f"{module}.t.a", "--yes")
     sk("mv", f"{module}.t.a", "t.a", "--yes")
     assert json.loads(path.read_bytes())["modules"] == [root]
+
+
+def test_revert_finds_an_object_that_got_another_id_and_was_then_moved_by_terraform(sk, estate):
+    estate.create(a="x")
+    run = estate.rename("a", "x", "y")
+    estate.run("apply", sk.playbook("set: {address: t.y, attributes: {id: x2}}"), "-s", "a.tfstate")
+    estate.edit("a", lambda found: found[0].update(name="z"))
+    estate.run("revert", run)
+    assert estate.ids("a") == {"t.x": "x2"}
+
+
+def give_id(sk, estate, name, address, identifier, *flags):
+    playbook = sk.playbook(f"set: {{address: {address}, attributes: {{id: {identifier}}}}}")
+    return estate.run("apply", playbook, "--again", *estate.flags(name), *flags)
+
+
+def test_taking_a_partners_id_can_be_undone_and_leaves_no_trace(sk, estate):
+    estate.create(a="x y", b="z")
+    estate.move("y", "a", "b")
+    estate.run("rollback", give_id(sk, estate, "a", "t.x", "z", "--no-verify"))
+    give_id(sk, estate, "a", "t.x", "z", "--no-verify")
+    give_id(sk, estate, "a", "t.x", "x")
+    estate.forget("a", "x")
+    estate.run("restore", "t.x", "--from", "@1", *estate.flags("a"))
+    assert estate.holds("a", "b") == ["x", "y z"]
+
+
+def test_an_object_whose_new_id_was_undone_is_not_doubled_under_that_id(sk, estate):
+    estate.create(a="x y", b="z")
+    estate.run("rollback", give_id(sk, estate, "a", "t.x", "x2"))
+    estate.move("x", "a", "b")
+    assert "b.tfstate holds" in estate.refuses("restore", "t.x", "--from", "@2", *estate.flags("a"))
+
+
+RESTORE, NEW_ID = "restore: {address: t.x, from: '@1'}", "set: {address: t.x, attributes: {id: x2}}"
+
+
+def test_an_object_that_is_restored_and_given_a_new_id_in_one_run_is_not_doubled(sk, estate):
+    estate.create(a="x y", b="z", c="x y")
+    estate.move("x", "a", "b")
+    assert "b.tfstate holds" in estate.refuses(
+        "apply", sk.playbook(RESTORE, NEW_ID), "-s", "a.tfstate"
+    )
+    estate.forget("c", "x")
+    steps = RESTORE, NEW_ID, "move: {from: t.x, to: t.w}"
+    assert "is now t.w" in estate.refuses("apply", sk.playbook(*steps, RESTORE), "-s", "c.tfstate")
+    estate.run("apply", sk.playbook(*steps), "-s", "c.tfstate")
+    assert "is now t.w" in estate.refuses("restore", "t.x", "--from", "@1", "-s", "c.tfstate")
+
+
+@pytest.mark.parametrize("way", ["restore", "push"])
+def test_an_object_that_came_back_under_its_first_id_is_still_followed(sk, estate, way):
+    estate.create(a="x y")
+    sk.write("first", estate.path("a").read_bytes())
+    give_id(sk, estate, "a", "t.x", "x2")
+    estate.forget("a", "x")
+    restore = "restore", "t.x", "--from", "@1", "-s", "a.tfstate"
+    estate.run(*restore if way == "restore" else ("push", "first", "--force", "-s", "a.tfstate"))
+    give_id(sk, estate, "a", "t.x", "x3")
+    estate.rename("a", "x", "w")
+    assert "is now t.w" in estate.refuses(*restore)
+
+
+def test_an_object_is_not_restored_and_moved_away_in_one_run(sk, estate):
+    estate.create(a="x y", b="z")
+    estate.forget("a", "x")
+    playbook = sk.playbook(RESTORE, "move: {from: t.x, to: t.x, into: b.tfstate}")
+    assert "[restored-and-moved]" in estate.refuses("apply", playbook, "-s", "a.tfstate")

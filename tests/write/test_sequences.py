@@ -3,7 +3,13 @@ import pytest
 from lab.sequences import run_sequences
 
 COMMANDS = ("mv", "apply", "rollback", "revert", "copy", "push", "recover", "snapshots")
-OUTCOMES = [*(f"{command}: 0" for command in COMMANDS), "rollback: 1"]
+OUTCOMES = [
+    *(f"{command}: 0" for command in COMMANDS),
+    "rollback: 1",
+    "restore: 0",
+    "several steps",
+    "another's ID",
+]
 
 
 @pytest.mark.slow

@@ -50,6 +50,9 @@ class GitLabKind(HttpKind):
             return super().open_beneath(prefix, name)
         return self._open_url(prefix.partition("?")[0] + quote(name, safe=""))
 
+    def name_at_any_host(self, backend: Backend) -> str:
+        return backend.location.rpartition("/")[2]  # A project goes by its number or by its path.
+
     def _open_url(self, text: str) -> "GitLabBackend":
         if scheme_of(text) != "gitlab":
             return self._open({"address": text})

@@ -83,10 +83,6 @@ class GitLabBackend(HttpBackend):
     def identity(self) -> str:
         return f"gitlab:{self.root.partition('://')[2]}/{encode_part(self.project)}/{self.name}"
 
-    @property
-    def name_at_any_host(self) -> str:
-        return self.location.rpartition("/")[2]  # A project goes by its number or by its path.
-
     def read(self) -> bytes | None:
         """Empty for a state that was locked once and never written."""
         reply = self.client.request("GET", self.url)

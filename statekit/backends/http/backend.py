@@ -3,11 +3,12 @@
 import base64
 import re
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any
 
 import httpx
 
-from statekit.backends.base import Backend
+from statekit.backends.base import Backend, LockOptions
 from statekit.backends.http import HttpKind
 from statekit.backends.http.client import HttpClient, unexpected
 from statekit.backends.http.options import ADDRESSES, METHODS
@@ -75,8 +76,9 @@ class HttpBackend(Backend):
         addresses = {name: public_url(url) for name, url in self.urls.items()}
         return {"kind": "http", "options": addresses | options}
 
-    def with_locks_of(self, reference: dict[str, Any]) -> Backend:
-        return self if self.can_lock else HttpBackend({**reference["options"], **self.options})
+    @cached_property
+    def lock_options(self) -> LockOptions:
+        return _LockOptions(self)
 
     def read(self) -> bytes | None:
         reply = self.client.request("GET", self.url)
@@ -145,3 +147,15 @@ class HttpBackend(Backend):
         if held := self._held_as(lock):
             self.unlock(lock if lock.record else held)
         return held is not None
+
+
+class _LockOptions(LockOptions):
+    backend: HttpBackend
+
+    def completed_by(self, reference: dict[str, Any]) -> Backend:
+        backend = self.backend
+        return (
+            backend
+            if backend.can_lock
+            else HttpBackend({**reference["options"], **backend.options})
+        )

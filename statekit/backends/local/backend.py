@@ -8,7 +8,6 @@ import struct
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +15,7 @@ from msgspec.structs import replace
 
 from statekit.backends.base import MAX_STATE_BYTES, Backend, ConflictError, check_size
 from statekit.backends.local import LocalKind
-from statekit.backends.lock import Lock, LockInfo, timestamp
+from statekit.backends.lock import Lock, LockInfo
 from statekit.errors import StatekitError
 
 TORN_MARK = b"!"  # Every Terraform refuses a file that begins with it.
@@ -27,7 +26,7 @@ _WAIT = "Wait, or pass --lock-timeout 5m. A local lock ends with its process."
 
 class LocalBackend(Backend):
     kind = LocalKind()
-    lock_ends_with_process = is_named_by_path = is_local_file = True
+    is_local_file = is_named_by_path = True
     empty_means_missing = False
 
     def __init__(self, path: Path) -> None:
@@ -58,11 +57,6 @@ class LocalBackend(Backend):
     def exists(self) -> bool:
         with _translated("read"):
             return self.path.exists()
-
-    def time_written(self) -> str | None:
-        with suppress(OSError):
-            return timestamp(datetime.fromtimestamp(self.path.stat().st_mtime, UTC))
-        return None
 
     def read(self) -> bytes | None:
         with _translated("read"):

@@ -56,7 +56,7 @@ class S3Kind(Kind):
 
     def open_configuration(self, config: BackendConfig, workspace: str) -> Backend:
         backend = _open({**options_of(config), "workspace": workspace})
-        backend.has_optional_locks = False  # These are Terraform's own.
+        backend.lock_options.may_be_incomplete = False  # These are Terraform's own.
         return backend
 
     def reopen(self, reference: Settings) -> Backend:

@@ -3,7 +3,7 @@
 from functools import cached_property
 from typing import Any
 
-from statekit.backends.base import Backend, lock_was_broken, written_without_the_lock
+from statekit.backends.base import Backend, LockOptions, lock_was_broken, written_without_the_lock
 from statekit.backends.kind import BackendConfig
 from statekit.backends.lock import Lock, LockInfo
 from statekit.backends.s3 import S3Kind
@@ -26,7 +26,6 @@ _UNCONDITIONAL = warning(
 
 class S3Backend(Backend):
     kind = S3Kind()
-    has_optional_locks = True
 
     def __init__(self, options: Options) -> None:
         if not options.get("bucket") or not options.get("key"):
@@ -59,22 +58,9 @@ class S3Backend(Backend):
                 options[f"endpoints.{service}"] = endpoint
         return {"kind": "s3", "options": to_store(options)}
 
-    def missing_locks(self, reference: dict[str, Any]) -> dict[str, Any]:
-        earlier = {name: reference["options"].get(name) for name in _LOCK_OPTIONS}
-        return {
-            name: value
-            for name, value in earlier.items()
-            if value and value != self.options.get(name)
-        }
-
-    def with_locks_of(self, reference: dict[str, Any]) -> Backend:
-        endpoint = {k: v for k, v in reference["options"].items() if k == "endpoints.dynamodb"}
-        return S3Backend({**endpoint, **self.options, **self.missing_locks(reference)})
-
-    def locks_in(self, config: BackendConfig) -> dict[str, Any] | None:
-        options = _place_and_locks(config)
-        is_its_own = options.get("bucket") == self.bucket.name and self.workspace_in(config)
-        return {"options": options} if is_its_own else None
+    @cached_property
+    def lock_options(self) -> LockOptions:
+        return _LockOptions(self)
 
     def workspace_in(self, config: BackendConfig) -> str | None:
         options = _place_and_locks(config)
@@ -133,6 +119,25 @@ class S3Backend(Backend):
 
     def lock_holder(self) -> LockInfo | None:
         return self.locks.holder()
+
+
+class _LockOptions(LockOptions):
+    backend: S3Backend
+    may_be_incomplete = True
+
+    def missing(self, reference: dict[str, Any]) -> dict[str, Any]:
+        earlier = {name: reference["options"].get(name) for name in _LOCK_OPTIONS}
+        own = self.backend.options
+        return {name: value for name, value in earlier.items() if value and value != own.get(name)}
+
+    def completed_by(self, reference: dict[str, Any]) -> Backend:
+        endpoint = {k: v for k, v in reference["options"].items() if k == "endpoints.dynamodb"}
+        return S3Backend({**endpoint, **self.backend.options, **self.missing(reference)})
+
+    def in_configuration(self, config: BackendConfig) -> dict[str, Any] | None:
+        options, backend = _place_and_locks(config), self.backend
+        is_its_own = options.get("bucket") == backend.bucket.name and backend.workspace_in(config)
+        return {"options": options} if is_its_own else None
 
 
 def _place_and_locks(config: BackendConfig) -> dict[str, Any]:

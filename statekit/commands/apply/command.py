@@ -9,10 +9,10 @@ from msgspec.structs import replace
 from statekit.commands.apply.job import playbook_job
 from statekit.commands.apply.request import BoundRequest, Request
 from statekit.commands.apply.saved_plan import plan_and_save
-from statekit.edit.blocks import as_blocks
 from statekit.errors import Diagnostic, StatekitError, note, some
 from statekit.locate.targets import Selection, Target
 from statekit.outcomes import for_each
+from statekit.playbook.edit.blocks import as_blocks
 from statekit.results import Result, StateResult
 from statekit.store.history import StateHistory
 from statekit.store.records import Applied, InEffect

@@ -5,9 +5,9 @@ from functools import partial
 
 from statekit.address.model import InstanceAddress
 from statekit.backends.base import Backend
-from statekit.edit.spec import EarlierContent
 from statekit.errors import StatekitError, located
-from statekit.store.past import recall_secrets
+from statekit.playbook.edit.spec import EarlierContent
+from statekit.store.past_secrets import recall_secrets
 from statekit.store.renamings import matcher_since
 from statekit.store.stored_state import CurrentState, StoredState
 from statekit.write.context import Run

@@ -4,13 +4,13 @@ import shlex
 from collections.abc import Iterator
 
 from statekit.address.model import InstanceAddress
-from statekit.edit.draft import Draft
 from statekit.errors import StatekitError, some
+from statekit.playbook.edit.draft import Draft
 from statekit.state.identity import tracked
 from statekit.state.model import State
 from statekit.state.objects import main_object
-from statekit.store.past import earlier_contents
 from statekit.store.stored_state import CurrentState, StoredState
+from statekit.store.timeline import Timeline
 from statekit.write.resuming import is_partly_done
 
 
@@ -19,7 +19,7 @@ def settle_unproved_steps(draft: Draft, live: CurrentState) -> None:
 
     def contents() -> Iterator[tuple[str, State]]:
         yield "the state had it before this run", draft.before
-        for source, state in earlier_contents(live):
+        for source, state in Timeline(live.backend, live.history).earlier_states(live):
             yield f"{source} had it", state
 
     for evidence, state in contents() if draft.unproved else ():
@@ -55,11 +55,12 @@ def check_schemas_after_a_downgrade(draft: Draft, live: CurrentState) -> None:
     target = draft.downgraded_release
     if draft.before.writer[: len(target)] <= target:
         return
-    fitting = (c for c in earlier_contents(live) if c.state.writer[: len(target)] <= target)
-    earlier = max(fitting, key=lambda content: content.state.serial, default=None)
+    past = Timeline(live.backend, live.history).earlier_states(live)
+    fitting = ((source, state) for source, state in past if state.writer[: len(target)] <= target)
+    source, earlier = max(fitting, key=lambda found: found[1].serial, default=("", None))
     if earlier is None:
         return
-    known = {a.resource.type: _version(earlier.state, a) for _, a in tracked(earlier.state)}
+    known = {a.resource.type: _version(earlier, a) for _, a in tracked(earlier)}
     raised = [
         address
         for _, address in tracked(draft.state)
@@ -67,13 +68,13 @@ def check_schemas_after_a_downgrade(draft: Draft, live: CurrentState) -> None:
     ]
     if raised:
         hint = "Keep that provider if the earlier release can run it."
-        if restorable := [str(a) for a in raised if earlier.state.get(a)]:
-            command = shlex.join(["statekit", "restore", *restorable, "--from", earlier.source])
+        if restorable := [str(a) for a in raised if earlier.get(a)]:
+            command = shlex.join(["statekit", "restore", *restorable, "--from", source])
             hint += f"\nOr bring back their earlier form first: {command}"
         draft.risk(
             "schema-too-new",
             f"a newer provider has raised the schema version of {some(raised)}, so the provider "
-            f"that Terraform {earlier.state.terraform_version} used cannot read that",
+            f"that Terraform {earlier.terraform_version} used cannot read that",
             hint,
         )
 

@@ -21,17 +21,17 @@ from statekit.commands.apply.pending import Pending, find_pending
 from statekit.commands.apply.relatives import Relatives
 from statekit.commands.apply.repeats import may_have_run
 from statekit.commands.apply.request import BoundRequest
-from statekit.edit.draft import Draft
-from statekit.edit.side_effects import report_mixed_keys, report_restored_taints
-from statekit.edit.spec import Scope
 from statekit.errors import Diagnostic, StatekitError, located, note, some
 from statekit.locate.targets import Target, connected
 from statekit.ordering import without_cycles
+from statekit.playbook.edit.draft import Draft
+from statekit.playbook.edit.side_effects import report_mixed_keys, report_restored_taints
+from statekit.playbook.edit.spec import Scope
 from statekit.playbook.model import Allowance, BoundPlaybook
 from statekit.playbook.runner import changes_its_own_result, run_playbook
 from statekit.state.codec import new_state
 from statekit.store.history import StateHistory
-from statekit.store.past import recall_secrets
+from statekit.store.past_secrets import recall_secrets
 from statekit.store.records import Applied
 from statekit.store.stored_state import CurrentState, missing
 from statekit.verify.case import Case

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from statekit.edit.draft import Draft, Origin
-from statekit.edit.new_faults import new_cycles, new_legacy_providers
-from statekit.errors import Diagnostic, StatekitError
+from statekit.errors import Diagnostic, StatekitError, some
+from statekit.playbook.edit.draft import Draft, EarlierOrigin, Origin
+from statekit.playbook.edit.new_faults import new_cycles, new_legacy_providers
 from statekit.store.stored_state import CurrentState
 from statekit.write.plaintext import loss_of_encryption
 
@@ -20,9 +20,26 @@ def refuse_what_no_proof_excuses(
         givers = () if allow_plaintext else _givers(draft)
         losses = (loss_of_encryption(live[giver], live[draft]) for giver in givers)
         where = draft.location if len(drafts) > 1 else None
-        found += [replace(each, where=where) for each in (*_new_faults(draft), *losses) if each]
+        found += [
+            replace(each, where=where)
+            for each in (*_new_faults(draft), *losses, _restored_elsewhere(draft))
+            if each
+        ]
     if found:
         raise StatekitError.of(found)
+
+
+def _restored_elsewhere(draft: Draft) -> Diagnostic | None:
+    """The state that restored it would record nothing, and so could restore it once more."""
+    origins = draft.origins.items()
+    arrivals = [a for a, o in origins if isinstance(o, EarlierOrigin) and o.draft is not draft]
+    if not arrivals:
+        return None
+    return Diagnostic(
+        f"one run cannot both restore an object and move it to another state: {some(arrivals)}",
+        "Apply the playbook that restores it first, on its own.",
+        code="restored-and-moved",
+    )
 
 
 def _givers(draft: Draft) -> set[Draft]:

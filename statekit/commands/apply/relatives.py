@@ -70,7 +70,8 @@ class Relatives:
             may_be_undone = live.in_effect.rolled_back or live.in_effect.reverted
             brought = theirs.in_effect_for(first.write.before).playbooks
             (possible if may_be_undone else sure).extend(brought)
-        elif not knows_today:  # It may have moved here, and been written on the way.
+        elif not knows_today and any(name.stamp <= arrival for name in theirs.names):
+            # It may have moved here from there, and been written on the way.
             possible += [each for each in ran if each.run not in later]
         marks = [each for each in sure if later.get(each.run) == RecordKind.MARK]
         return [each for each in sure if each not in marks], possible + marks

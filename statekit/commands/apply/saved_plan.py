@@ -21,9 +21,9 @@ from statekit.playbook.document import Document
 from statekit.playbook.loader import Series
 from statekit.playbook.model import Playbook
 from statekit.playbook.schema import check_schema
+from statekit.playbook.steps.restore import Restore
+from statekit.playbook.steps.set_values import SetValues
 from statekit.results import Change, Result
-from statekit.steps.restore import Restore
-from statekit.steps.set_values import SetValues
 from statekit.store.records import StateRef, StateSummary, Versioned, decode
 from statekit.store.stored_state import CurrentState
 from statekit.verify.options import Level

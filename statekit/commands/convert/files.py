@@ -2,8 +2,9 @@
 
 import difflib
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from pathlib import Path
+
+from msgspec import Struct, field
 
 from statekit.errors import Diagnostic, StatekitError, some
 from statekit.results import Result
@@ -14,16 +15,14 @@ def refusal(problem: str, hint: str, where: str | None = None) -> StatekitError:
     return StatekitError.of([Diagnostic(problem, hint, where, code="not-convertible")])
 
 
-@dataclass(frozen=True)
-class NewFile:
+class NewFile(Struct, frozen=True):
     source: Path
     original: str
     path: Path
     content: str
 
 
-@dataclass
-class Conversion:
+class Conversion(Struct):
     files: list[NewFile] = field(default_factory=list)
     notes: list[Diagnostic] = field(default_factory=list)  # Warnings are what needs a person.
 

@@ -4,8 +4,9 @@ import json
 import os
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from statekit.errors import Diagnostic, StatekitError, note, plural, warning
 from statekit.files import read_text
@@ -15,8 +16,7 @@ SETTINGS_FILE = ".tfmigrate.hcl"
 APPLIED = ".applied"  # The subfolder for migrations that have run. `apply` passes over it.
 
 
-@dataclass(frozen=True)
-class Project:
+class Project(Struct, frozen=True):
     file: Path
     migrations: Path
     has_history: bool

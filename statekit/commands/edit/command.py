@@ -13,7 +13,7 @@ from statekit.errors import DeclinedError, Diagnostic, LockedError, StatekitErro
 from statekit.locate.targets import Selection, Target
 from statekit.results import Result
 from statekit.state import codec
-from statekit.state.slips import refuse_slips
+from statekit.state.hand_edits import refuse_mistakes
 from statekit.state.text import normalised
 from statekit.store.stored_state import CurrentState, StoredState
 from statekit.write.context import Run
@@ -49,7 +49,7 @@ def edit(run: Run, selection: Selection, address: str | None, dialogue: Dialogue
         with located(str(file.path)), advising("Nothing was written. Correct it in the editor."):
             data = excerpt.state_with(normalised(edited))
             content = StoredState(target.backend, data, codec.load(data))
-            refuse_slips(content.state)
+            refuse_mistakes(content.state)
         return write_by_hand(
             run, target, content, partial(_check_unchanged, opened), was_edited=True
         )
@@ -87,8 +87,7 @@ def _until_done(attempt: Callable[[], Result], file: EditedFile, dialogue: Dialo
 def _check_unchanged(
     opened: StoredState, live: CurrentState, content: StoredState
 ) -> list[Objection]:
-    # Through `state pull`, sameness goes by attributes, and only the serial shows another change.
-    if not live.is_same_as(opened.summary) or live.summary.serial != opened.summary.serial:
+    if not live.is_unwritten_since(opened.summary):
         problem = "the state changed while the editor was open"
         raise StatekitError.of([Diagnostic(problem, "Run it again.", code=STATE_CHANGED)])
     return []

@@ -1,15 +1,13 @@
 """The part of a state that the editor gets, and the whole state once that part has changed."""
 
-from dataclasses import dataclass
-
 import msgspec
-from msgspec import Raw
+from msgspec import Raw, Struct
 from msgspec.structs import replace
 
 from statekit.address.model import InstanceAddress
 from statekit.address.pattern import Pattern
-from statekit.edit.selection import nearest
 from statekit.errors import StatekitError, some
+from statekit.playbook.edit.selection import nearest
 from statekit.state import codec
 from statekit.state.model import State
 from statekit.state.text import check_depth, compact, decode_items, encode, to_utf8
@@ -18,8 +16,7 @@ from statekit.store.stored_state import StoredState
 _WHOLE = "Run `statekit edit` with no address."
 
 
-@dataclass(frozen=True)
-class WholeState:
+class WholeState(Struct, frozen=True):
     live: StoredState
     file_name = "state.tfstate"
 
@@ -37,8 +34,7 @@ class WholeState:
         return compact(edited) + b"\n" if self._is_one_line else edited
 
 
-@dataclass(frozen=True)
-class OneInstance:
+class OneInstance(Struct, frozen=True):
     state: State
     address: InstanceAddress
     file_name = "instance.json"

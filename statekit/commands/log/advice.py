@@ -9,10 +9,10 @@ from typing import Any
 from statekit.address.pattern import Pattern
 from statekit.backends.base import Backend
 from statekit.backends.kinds import has_credentials
-from statekit.edit.selection import nearest
 from statekit.errors import Diagnostic, note, some
 from statekit.locate.locator import WORKSPACE
 from statekit.locate.targets import Selection, Target
+from statekit.playbook.edit.selection import nearest
 from statekit.state.model import State
 from statekit.store.store import Store
 

@@ -4,17 +4,16 @@ import os
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import closing
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
+
+from msgspec import Struct
 
 from statekit.address.pattern import Pattern, parse_pattern
 from statekit.backends.urls import scheme_of, without_secrets
 from statekit.commands.log.advice import flags_for, hint_for_no_match, way_back
-from statekit.commands.log.entries import Entry, entries
-from statekit.commands.log.following import Follower
-from statekit.commands.log.masking import masked_again
-from statekit.commands.log.timeline import Timeline
+from statekit.commands.log.entries import Entry, entries, masked_again
+from statekit.commands.log.filtering import ChangeFilter
 from statekit.diff.secrets import SecretFinder, Values
 from statekit.diff.sizes import sizes_of_sources
 from statekit.errors import Diagnostic, StatekitError, note, some, warning
@@ -23,15 +22,15 @@ from statekit.outcomes import for_each_selected
 from statekit.results import Change, Listing, Result, StateResult
 from statekit.services import Services
 from statekit.state.model import State
-from statekit.store.history import StateHistory
 from statekit.store.stored_state import require_known
+from statekit.store.timeline import Timeline
+from statekit.workers import Workers
 
 Row = dict[str, Any]
 _COUNTED_AS = {"add": "added", "remove": "removed", "move": "moved"}
 
 
-@dataclass(frozen=True)
-class LogOptions:
+class LogOptions(Struct, frozen=True):
     pattern: str | None = None
     since: str = ""  # A timestamp.
     limit: int | None = None
@@ -65,14 +64,14 @@ def _log_of(
     misses: list[str],
     target: Target,
 ) -> StateResult:
-    backend, history = target.backend, StateHistory.of(services.store, target.backend.identity)
+    backend, timeline = target.backend, Timeline.of(services.store, target.backend)
     backend.reference()  # A location that is broken says so.
-    read = _Reading(Timeline(backend, history, services.workers), options, pattern)
+    read = _Reading(timeline, services.workers, options, pattern)
     if not read.rows:
-        require_known(backend, history.names)
+        require_known(backend, timeline.history.names)
     rows, newest, findings = read.chosen_rows(), read.newest, list(read.findings())
-    if pattern and newest and read.follower is not None:
-        if not read.follower.has_matched:
+    if pattern and newest and read.filter is not None:
+        if not read.filter.has_matched:
             misses.append(hint_for_no_match(newest, pattern, backend))
         else:
             flags = flags_for(selection, target, services.store)
@@ -89,17 +88,19 @@ def _log_of(
 class _Reading:
     """Goes down a timeline until it has the entries that were asked for."""
 
-    def __init__(self, timeline: Timeline, options: LogOptions, pattern: Pattern | None) -> None:
+    def __init__(
+        self, timeline: Timeline, workers: Workers, options: LogOptions, pattern: Pattern | None
+    ) -> None:
         self.timeline, self.options, self.secrets = timeline, options, SecretFinder()
-        self.follower = None if pattern is None else Follower(pattern)
+        self.filter = None if pattern is None else ChangeFilter(pattern)
         self.rows: list[Row] = []
         self.problems: defaultdict[Diagnostic, list[str]] = defaultdict(list)
         self.newest: State | None = None
         self.is_cut, limit = False, options.limit
-        with closing(timeline.contents(limit and limit + 1, options.since)) as contents:
+        with closing(timeline.revisions(workers, limit and limit + 1, options.since)) as contents:
             for entry in entries(timeline, contents, options.values, options.since, self.secrets):
                 self._take(entry)
-                if limit and len(self.rows if self.follower is None else self.follower) >= limit:
+                if limit and len(self.rows if self.filter is None else self.filter) >= limit:
                     self.is_cut = entry.older is not None
                     break
 
@@ -108,12 +109,12 @@ class _Reading:
             self.problems[entry.content.problem].append(_name(entry))
         else:
             self.newest = self.newest or entry.content.stored.state
-            if self.follower is not None:
-                self.follower.take(len(self.rows), entry)
-        self.rows.append(_row(entry, entry.changes if self.follower is None else []))
+            if self.filter is not None:
+                self.filter.take(len(self.rows), entry)
+        self.rows.append(_row(entry, entry.changes if self.filter is None else []))
 
     def chosen_rows(self) -> list[Row]:
-        rows = self.rows if self.follower is None else list(_touching(self.rows, self.follower))
+        rows = self.rows if self.filter is None else list(_touching(self.rows, self.filter))
         if self.options.values is not Values.PLAIN:
             secrets = self.secrets.with_those_of()
             rows = [row | {"changes": masked_again(row["changes"], secrets)} for row in rows]
@@ -166,9 +167,9 @@ def _changes(changes: list[Change]) -> Row:
     }
 
 
-def _touching(rows: list[Row], follower: Follower) -> Iterator[Row]:
+def _touching(rows: list[Row], chosen: ChangeFilter) -> Iterator[Row]:
     for number, row in enumerate(rows):
-        if changes := follower.changes_in(number):
+        if changes := chosen.changes_in(number):
             yield row | _changes(changes)
 
 
@@ -176,10 +177,10 @@ def _advice(
     rows: list[Row], read: _Reading, pattern: Pattern, flags: list[str]
 ) -> list[Diagnostic]:
     """For a removal that is the newest entry, or that only a new creation has followed."""
-    assert read.follower is not None
+    assert read.filter is not None
     was_created_again = len(rows) > 1 and not rows[0]["run"] and _only_adds(rows[0])
     removal = rows[was_created_again] if rows else None
-    if removal is None or not (gone := _what_is_gone(removal, pattern, read.follower)):
+    if removal is None or not (gone := _what_is_gone(removal, pattern, read.filter)):
         return []
     return list(way_back(removal, read.rows, gone, flags, is_replaced=was_created_again))
 
@@ -188,7 +189,7 @@ def _only_adds(row: Row) -> bool:
     return all(change.action == "add" for change in row["changes"])
 
 
-def _what_is_gone(row: Row, pattern: Pattern, follower: Follower) -> list[str]:
+def _what_is_gone(row: Row, pattern: Pattern, chosen: ChangeFilter) -> list[str]:
     """An object may have left the pattern before it was removed."""
     removed = [change.address for change in row["changes"] if change.action == "remove"]
-    return [str(pattern)] if removed and follower.named.issuperset(removed) else removed
+    return [str(pattern)] if removed and chosen.named.issuperset(removed) else removed

@@ -2,24 +2,27 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import replace
+
+from msgspec import Struct, field
 
 from statekit.commands.history import recorded_changes
-from statekit.commands.log.timeline import Content, Timeline
 from statekit.diff.compare import compare, real_id
-from statekit.diff.secrets import SecretFinder, Values
-from statekit.results import Change
+from statekit.diff.secrets import MASK, SecretFinder, Secrets, Values
+from statekit.results import AttributeChange, Change
 from statekit.state.codec import new_state
 from statekit.state.model import State
+from statekit.state.text import decode_value
 from statekit.store.events import Event
-from statekit.store.past import PastSecrets
+from statekit.store.past_secrets import PastSecrets
+from statekit.store.timeline import Timeline
+from statekit.store.timeline.revisions import Revision
 
 FIRST_SERIAL = 1
 
 
-@dataclass(frozen=True)
-class Entry:
-    content: Content
+class Entry(Struct, frozen=True):
+    content: Revision
     older: State | None = None  # What it was compared with. None if nothing earlier is kept.
     changes: list[Change] = field(default_factory=list)
     has_gap: bool = False  # Other writes may have come between, so any of them made the changes.
@@ -32,14 +35,14 @@ class Entry:
 
 def entries(
     timeline: Timeline,
-    contents: Iterator[Content],
+    contents: Iterator[Revision],
     values: Values,
     since: str,
     secrets: SecretFinder,
 ) -> Iterator[Entry]:
     """Newest first. Each is compared with the next older content that can be read."""
 
-    def entry(newer: Content, older: Content | None, is_next: bool) -> Entry:
+    def entry(newer: Revision, older: Revision | None, is_next: bool) -> Entry:
         state, before = newer.stored.state, older.stored.state if older else None
         changes = compare(before or new_state(state, state.lineage), state, values, secrets=secrets)
         has_gap, run = _has_gap(newer, older, is_next), timeline.run_between(older, newer)
@@ -71,7 +74,7 @@ def entries(
     yield from [entry(newer, None, not unreadable), *unreadable] if newer else ()
 
 
-def _has_gap(newer: Content, older: Content | None, is_next: bool) -> bool:
+def _has_gap(newer: Revision, older: Revision | None, is_next: bool) -> bool:
     state = newer.stored.state
     if older is None:
         return state.serial > FIRST_SERIAL or not is_next
@@ -111,3 +114,22 @@ def _with_moves(changes: list[Change], known: Iterable[Change]) -> list[Change]:
         *moves,
         *(change for change in changes if (change.action, change.address) not in explained),
     ]
+
+
+def masked_again(changes: list[Change], secrets: Secrets) -> list[Change]:
+    """Call it newest first, since what a secret replaced was one too."""
+    return [replace(c, attributes=_masked(c.attributes, secrets)) for c in changes]
+
+
+def _masked(changes: tuple[AttributeChange, ...], secrets: Secrets) -> tuple[AttributeChange, ...]:
+    return tuple(_masked_one(change, secrets) for change in changes)
+
+
+def _masked_one(change: AttributeChange, secrets: Secrets) -> AttributeChange:
+    path = secrets.scrub(change.path) if secrets.found_in(change.path) else change.path
+    sides = change.before, change.after
+    values = [decode_value(side.encode()) for side in sides if side and side != MASK]
+    if MASK in sides or any(secrets.masked(value, set()) != value for value in values):
+        secrets.learn([value for value in values if isinstance(value, str)], {()})
+        return AttributeChange(path, change.before and MASK, change.after and MASK)
+    return replace(change, path=path, within=change.within and _masked(change.within, secrets))

@@ -8,13 +8,13 @@ from msgspec.structs import replace
 from statekit.address.model import InstanceAddress
 from statekit.address.pattern import parse_instance
 from statekit.address.provider import Provider, parse_provider
-from statekit.commands.revert.following import Follower
+from statekit.commands.revert.finding import ObjectFinder
 from statekit.commands.revert.limits import why_not_revertible
-from statekit.edit.dependencies import rename_dependencies
-from statekit.edit.draft import Draft, Origin, move_together
-from statekit.edit.providers import set_providers
 from statekit.errors import Problems, StatekitError, located, note, some
 from statekit.locate.targets import Selection, Target
+from statekit.playbook.edit.dependencies import rename_dependencies
+from statekit.playbook.edit.draft import Draft, Origin, move_together
+from statekit.playbook.edit.providers import set_providers
 from statekit.results import Result
 from statekit.store.effects import is_undone
 from statekit.store.events import Event, events_of_run
@@ -81,11 +81,11 @@ def _propose(
     moves: dict[Origin, Origin] = {}
     problems = Problems()
     for event, live in pairs:
-        follower, draft = Follower(store, event, live), drafts[live.backend.identity]
+        finder, draft = ObjectFinder(store, event, live), drafts[live.backend.identity]
         with problems, located(draft.location if len(states) > 1 else None):
-            _revert_providers(event.write, follower, draft)
-            moves |= _backward_moves(event.write, follower, draft, drafts)
-        if not follower.knows_what_the_run_left:
+            _revert_providers(event.write, finder, draft)
+            moves |= _backward_moves(event.write, finder, draft, drafts)
+        if not finder.knows_what_the_run_left:
             draft.warn(
                 f"the snapshot of run {run} is gone, so moves made outside statekit are not seen",
                 "Check that each of these addresses still holds the object that the run put there.",
@@ -107,11 +107,11 @@ def _is_undone(event: Event, live: CurrentState) -> bool:
     return is_undone(event, live.in_effect) or (is_as_found and not is_explained)
 
 
-def _revert_providers(write: Write, follower: Follower, draft: Draft) -> None:
+def _revert_providers(write: Write, finder: ObjectFinder, draft: Draft) -> None:
     state = draft.state
     providers: dict[InstanceAddress, Provider] = {}
     for change in (change for change in write.changes if change.action == "replace_provider"):
-        found = map(follower.find, follower.addresses_left_in(change.address or ""))
+        found = map(finder.find, finder.addresses_left_in(change.address or ""))
         addresses = [address for address in found if address]
         if not addresses:
             draft.warn(f"{change.address} is gone, so it cannot get {change.source} back")
@@ -125,12 +125,12 @@ def _revert_providers(write: Write, follower: Follower, draft: Draft) -> None:
 
 
 def _backward_moves(
-    write: Write, follower: Follower, draft: Draft, drafts: dict[str, Draft]
+    write: Write, finder: ObjectFinder, draft: Draft, drafts: dict[str, Draft]
 ) -> dict[Origin, Origin]:
     moves, problems = {}, Problems()
     for change in (c for c in write.net_changes if c.action == "move" and not c.to_state):
         with problems:
-            now, then = follower.find(change.target or ""), parse_instance(change.source or "")
+            now, then = finder.find(change.target or ""), parse_instance(change.source or "")
             if now:
                 moves[Origin(draft, now)] = Origin(drafts.get(change.from_state or "", draft), then)
             else:

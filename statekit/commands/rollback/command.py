@@ -22,7 +22,15 @@ from statekit.store.store import Store
 from statekit.store.stored_state import CurrentState, StoredState
 from statekit.verify.verifier import Verifier
 from statekit.write.context import Allow, Run
-from statekit.write.proposal import Group, Job, Objection, Proposal, Replacement, Source, Unchanged
+from statekit.write.proposal import (
+    Group,
+    Job,
+    Objection,
+    Proposal,
+    Provenance,
+    Replacement,
+    Unchanged,
+)
 from statekit.write.replacements import propose_replacement
 from statekit.write.run import execute
 
@@ -93,7 +101,9 @@ def _propose(
     for identity, live in by_identity.items():
         point = points[identity]
         if taken_back := undo.taken_back.get(identity):
-            point = replace(point, snapshot=taken_back[-1], undoes=tuple(reversed(taken_back)))
+            point = structs.replace(
+                point, snapshot=taken_back[-1], undoes=tuple(reversed(taken_back))
+            )
         elif point.undoes and not undo.objections and (undo.taken_back or not is_forced):
             proposals.append(_already_undone(point, live))
             continue
@@ -180,15 +190,17 @@ def _moves_back(point: RestorePoint, states: dict[str, CurrentState]) -> Iterato
             yield note(text, "They are listed as removed here and added there. None is forgotten.")
 
 
-def _source(store: Store, point: RestorePoint, content: StoredState, live: CurrentState) -> Source:
+def _source(
+    store: Store, point: RestorePoint, content: StoredState, live: CurrentState
+) -> Provenance:
     event = point.snapshot
     if event is None:
-        return Source(content.summary, live.history.in_effect_for(content.summary))
+        return Provenance(content.summary, live.history.in_effect_for(content.summary))
     owner = event.write.state.identity
     if owner == live.backend.identity:
-        return Source(content.summary, live.history.in_effect_for_snapshot(event))
+        return Provenance(content.summary, live.history.in_effect_for_snapshot(event))
     theirs = StateHistory.of(store, owner)
-    return Source(
+    return Provenance(
         content.summary, theirs.in_effect_for_snapshot(event), owner, theirs.latest.partners
     )
 

@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from statekit.commands.revert.limits import why_not_revertible
 from statekit.errors import Diagnostic
@@ -11,8 +12,7 @@ from statekit.store.events import Event
 from statekit.store.stored_state import CurrentState
 
 
-@dataclass
-class Undo:
+class Undo(Struct):
     """Both are by the state's identity. With neither, everything is already back."""
 
     taken_back: dict[str, list[Event]] = field(default_factory=dict)  # Newest first.
@@ -20,15 +20,15 @@ class Undo:
 
 
 def judge_undo(writes: Iterable[Event], states: Mapping[str, CurrentState]) -> Undo:
-    """Takes the transactions back in thought, newest first. Each must find all of its states as it
-    left them, or all of them already back."""
+    """Works out what can be undone, newest first, and writes nothing. Each transaction must find
+    all of its states as it left them, or all of them already back."""
     transactions: defaultdict[str, list[Event]] = defaultdict(list)
     for event in sorted(writes, key=lambda event: -event.name.stamp):
         transactions[event.name.transaction].append(event)
     undo = Undo()
     for events in transactions.values():
         places = [
-            _Place(event, states[identity], undo.taken_back.get(identity, []))
+            _UndoneWrite(event, states[identity], undo.taken_back.get(identity, []))
             for event in events
             for identity in [event.write.state.identity]
         ]
@@ -40,8 +40,7 @@ def judge_undo(writes: Iterable[Event], states: Mapping[str, CurrentState]) -> U
     return undo
 
 
-@dataclass(frozen=True)
-class _Place:
+class _UndoneWrite(Struct, frozen=True):
     """One state of one transaction, once the `later` writes are taken back."""
 
     event: Event
@@ -78,7 +77,7 @@ class _Place:
         if self.is_back:
             return Diagnostic(
                 f"run {run} is already undone in this state, but not in all that it wrote",
-                "`statekit history` shows what has happened to each state. To put single objects "
+                "`statekit log` shows what has happened to each state. To put single objects "
                 "back, use `statekit mv --into`.",
             )
         if self.later:

@@ -1,7 +1,8 @@
 """Which states a rollback concerns, what each goes back to, and which must go back together."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from statekit.backends.readonly import Earlier
 from statekit.errors import StatekitError, located, plural, warning
@@ -24,8 +25,7 @@ from statekit.store.stored_state import StoredState
 from statekit.workers import Workers
 
 
-@dataclass(frozen=True)
-class RestorePoint:
+class RestorePoint(Struct, frozen=True):
     target: Target
     snapshot: Event | None = None
     undoes: tuple[Event, ...] = ()  # Oldest first: the writes to take back, if runs are undone.
@@ -43,7 +43,7 @@ def content_of(store: Store, point: RestorePoint) -> StoredState:
     if event.is_pruned:
         raise StatekitError(
             f"the snapshot of run {event.record.run} was deleted",
-            f"`statekit revert {event.record.run}` or `statekit versions` may still help.",
+            f"`statekit revert {event.record.run}` or `statekit log` may still help.",
         )
     before, after = event.write.before, event.write.after
     if before.size or after is None:

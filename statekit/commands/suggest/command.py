@@ -4,16 +4,18 @@ import os
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import replace
+
+from msgspec import Struct
 
 from statekit.commands.suggest import remarks
 from statekit.commands.suggest.playbook_text import Suggestion, write_suggestions
 from statekit.commands.suggest.rounds import Refactoring, pair_in_rounds
 from statekit.diff.shapes import reshaping
-from statekit.edit.draft import Draft
 from statekit.errors import Diagnostic, StatekitError, located, some, warning
 from statekit.locate.roots import open_roots, other_workspaces
 from statekit.locate.targets import Selection, Target
+from statekit.playbook.edit.draft import Draft
 from statekit.playbook.writer import DraftStep
 from statekit.results import Result
 from statekit.services import Notes, Services
@@ -28,8 +30,7 @@ from statekit.verify.matching import Matching
 from statekit.verify.scratch_workspace import ScratchWorkspace, TerraformOptions
 
 
-@dataclass(frozen=True)
-class SuggestOptions:
+class SuggestOptions(Struct, frozen=True):
     terraform_options: TerraformOptions
     identities: Mapping[str, str]
     into: Sequence[str] = ()

@@ -8,10 +8,10 @@ from statekit.address.model import InstanceAddress, Key, ResourceAddress, format
 from statekit.address.pattern import Match, Pattern, StepPattern
 from statekit.address.tokens import ANY_KEY
 from statekit.commands.suggest.key_templates import Found, Sample, find_template
-from statekit.edit.draft import Draft
-from statekit.edit.key_sources import KeySources
-from statekit.edit.subject import Subject, attributes_of
 from statekit.errors import StatekitError
+from statekit.playbook.edit.draft import Draft
+from statekit.playbook.edit.key_sources import KeySources
+from statekit.playbook.edit.subject import Subject, attributes_of
 from statekit.playbook.writer import literal_address, literal_text
 from statekit.state.objects import leaves, main_object
 

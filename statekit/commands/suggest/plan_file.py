@@ -6,15 +6,15 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from statekit.commands.suggest.playbook_text import Suggestion, write_suggestions
-from statekit.edit.draft import Draft
 from statekit.errors import located
 from statekit.files import read_bytes
+from statekit.playbook.edit.draft import Draft
 from statekit.results import Result
 from statekit.state import codec
 from statekit.state.model import Resource, State
 from statekit.state.text import to_raw
 from statekit.state.v4 import read_object
-from statekit.terraform.plan import Plan, marked
+from statekit.terraform.plan import TerraformPlan, marked
 from statekit.verify.matching import Matching
 from statekit.verify.pairing import pair_by_values, pair_by_weaker_signs
 
@@ -22,7 +22,7 @@ from statekit.verify.pairing import pair_by_values, pair_by_weaker_signs
 def suggest_from_file(path: Path, identities: Mapping[str, str]) -> Result:
     found = Matching(identities)
     with located(str(path)):
-        found.take(Plan(read_bytes(path, "plan", 1024)), None)
+        found.take(TerraformPlan(read_bytes(path, "plan", 1024)), None)
     found.actions = {}  # They are those from before the moves.
     while pair_by_values(found) or pair_by_weaker_signs(found, None):
         pass

@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from statekit.address.model import InstanceAddress
 from statekit.commands.suggest import remarks
@@ -18,8 +19,7 @@ from statekit.verify.pairing import pair_other_types
 _HEADER = "Suggested from a plan. Review it, then run `statekit plan FILE`."
 
 
-@dataclass
-class Suggestion:
+class Suggestion(Struct):
     """What was found for one state."""
 
     location: str

@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from statekit.address.model import InstanceAddress, ModulePath
-from statekit.edit.draft import Draft, Moves, Origin, check_moves
-from statekit.edit.spec import EarlierContent, Scope, Spec
 from statekit.errors import StatekitError
+from statekit.playbook.edit.draft import Draft, Moves, Origin, check_moves
+from statekit.playbook.edit.spec import EarlierContent, Scope, Spec
+from statekit.playbook.steps import STEPS
 from statekit.playbook.writer import DraftStep
 from statekit.state.codec import new_state
 from statekit.state.model import State
-from statekit.steps import STEPS
 from statekit.verify.matching import Goal, Matching
 
 # Whether an object, known by its first address, may be put there by the step.

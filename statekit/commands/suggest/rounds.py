@@ -1,11 +1,12 @@
 """Planning, pairing and moving in scratch copies, until nothing more pairs."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
-from statekit.edit.draft import Draft, Origin, move_together
+from msgspec import Struct, field
+
 from statekit.errors import StatekitError, located
+from statekit.playbook.edit.draft import Draft, Origin, move_together
 from statekit.state.objects import main_object
 from statekit.terraform.plan import Effect, as_in_a_plan
 from statekit.verify.candidates import Candidates
@@ -16,8 +17,7 @@ from statekit.verify.pairing import pair_by_values, pair_by_weaker_signs
 MOST_ROUNDS = 100
 
 
-@dataclass(eq=False)
-class Refactoring:
+class Refactoring(Struct, eq=False):
     """One state, and the other roots that take objects from it."""
 
     source: Root

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import msgspec
 
+from statekit.backends import base
 from statekit.backends.kind import BackendConfig
 from statekit.backends.kinds import named_by
 from statekit.state.text import Fields
@@ -39,7 +40,7 @@ def served(scratch: Path) -> set[str]:
 
 def place_of(config: BackendConfig) -> str | None:
     backend = named_by(config, "default")
-    return backend.place if backend else None
+    return base.place_of(backend) if backend else None
 
 
 def _serve(scratch: Path) -> int:

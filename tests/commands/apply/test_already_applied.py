@@ -248,3 +248,14 @@ def test_a_renamed_folder_is_still_ahead_of_a_series_that_lacks_its_playbook(sk)
     (sk.folder / "app").rename(sk.folder / "new")
     (sk.folder / "migrations/1.yaml").unlink()
     assert refusal(sk, "apply", "migrations", "-s", "new", "--yes")[0] == {"playbook-missing"}
+
+
+def test_a_later_copy_of_a_state_casts_no_doubt_on_its_own_history(sk, estate):
+    estate.create(a="x y")
+    estate.back_up("a")
+    swap = "apply", sk.playbook("move: {pairs: {t.x: t.y, t.y: t.x}}"), "-s", "a.tfstate"
+    run = estate.run(*swap)
+    estate.run("copy", "a.tfstate", "rehearsal.tfstate")
+    estate.run("rollback", run)
+    estate.run(*swap)
+    assert estate.ids("a") == {"t.x": "y", "t.y": "x"}
