@@ -95,6 +95,15 @@ def marks(data):
     return attribute(data, "mark")
 
 
+def with_one_id(contents):
+    """The objects that share their ID with another."""
+    holders = defaultdict(set)
+    for data in (data for data in contents.values() if data[:1] != b"!"):
+        for at, identifier in attribute(data, "id").items():
+            holders[identifier].add(marks(data)[at])
+    return {mark for found in holders.values() if len(found) > 1 for mark in found}
+
+
 def retyped(address):
     return "ut"[address[0] == "u"] + address[1:]
 
@@ -215,7 +224,8 @@ class Sequences(RuleBasedStateMachine):
             }
             self.runs[result["run"]] = self.runs.get(result["run"], {}) | moved
             self.brought_in[result["run"]] = now.keys() - was_at.keys()
-            self.last_write = None if self.is_interrupted else result["run"]
+            may_be_refused = self.is_interrupted or with_one_id(before)  # To share an ID again.
+            self.last_write = None if may_be_refused else result["run"]
         return None if code else result
 
     def write_from_outside(self, name, edit):
@@ -490,11 +500,7 @@ class Sequences(RuleBasedStateMachine):
 
     def note_objects_with_one_id(self):
         """A rollback can bring back a content in which --no-verify had allowed that."""
-        holders = defaultdict(set)
-        for data in self.contents().values():
-            for at, identifier in attribute(data, "id").items():
-                holders[identifier].add(marks(data)[at])
-        shared = {mark for found in holders.values() if len(found) > 1 for mark in found}
+        shared = with_one_id(self.contents())
         self.seen["sequences with a shared ID"] += bool(shared and not self.alike)
         self.alike |= shared
 
