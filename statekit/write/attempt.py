@@ -29,15 +29,19 @@ class Attempt:
         return self._content(self.after)
 
     def has_landed(self, live: StoredState) -> bool:
-        if not (live.is_same_as(self.after) and live.is_same_as(self.before)):
+        if not self._fits_both(live):
             return live.is_same_as(self.after)
         is_newer = (live.summary.serial or 0) >= (self.after.serial or 0)
         return is_newer and self._has_details_of(live, self.after)
 
     def has_left_alone(self, live: StoredState) -> bool:
-        if not (live.is_same_as(self.after) and live.is_same_as(self.before)):
+        if not self._fits_both(live):
             return live.is_same_as(self.before)
         return not self.has_landed(live) and self._has_details_of(live, self.before)
+
+    def _fits_both(self, live: StoredState) -> bool:
+        """Only a pulled state can, since its fingerprint covers no more than its attributes."""
+        return live.is_same_as(self.after) and live.is_same_as(self.before)
 
     def _has_details_of(self, live: StoredState, side: StateSummary) -> bool:
         """Only those that the write changes count."""

@@ -1,15 +1,19 @@
 """The writing half of a transaction. The caller holds the locks.
 
-A crash at any point loses nothing, because of this order:
+After a crash at any point, the old and the new content of every state can still be had:
 
 1. The old and the new bytes of every state go into the store, and are read back.
-2. Each state gets a record that lists all the writes. This is the commit point. Before it, no state
-   has been touched. After it, every other run refuses these states until the record has an ending.
-3. The states are written in the plan's order, destinations first, and each is read back.
+2. Each state gets a record that lists all the writes. Once the last has it, the transaction is
+   committed. No state has been touched until then. From the first record on, every other run of
+   statekit refuses that state until the record has an ending.
+3. The states are written in the plan's order, and each is read back. A state that gains an object
+   comes before the one that loses it, so a crash in between leaves the object in both.
 4. The record gets its ending.
 
 After a crash in step 3, `recover.py` compares each state with the record, and makes the writes that
-are missing from the bytes of step 1.
+are missing from the bytes of step 1. Where two states swap objects, one of those objects is in the
+store alone until then. Terraform does not read the records: only the lock keeps it out meanwhile,
+and the lock of a local file ends with the process.
 """
 
 from collections.abc import Mapping, Sequence
@@ -75,13 +79,13 @@ def _write_states(
             try:
                 now = write_and_read_back(backend, attempt, lock)
             except StatekitError as error:
-                if name == names[0] and _is_untouched(old[backend.identity], attempt, lock, error):
-                    _end(store, names, RecordKind.UNWRITTEN)
+                if name == names[0] and _take_back(old[backend.identity], attempt, lock, error):
+                    _record_ending(store, names, RecordKind.UNWRITTEN)
                     raise
                 raise _interrupted(run.id, error) from error
             serial = attempt.after.serial if backend.keeps_exact_bytes else now.summary.serial
             written[backend.identity] = name, serial
-        _end(store, names, RecordKind.WRITTEN)
+        _record_ending(store, names, RecordKind.WRITTEN)
     return written
 
 
@@ -120,13 +124,13 @@ def _pass_commit_point(store: Store, records: Mapping[RecordName, RunRecord]) ->
             identities = [write.state.identity for write in record.writes]
             present = [found for each in identities for found in store.record_names(each)]
             filed = [found for found in unfinished(present) if found in records]
-        _end(store, filed, RecordKind.UNWRITTEN)
+        _record_ending(store, filed, RecordKind.UNWRITTEN)
         raise
 
 
-def _is_untouched(
-    old: StoredState, attempt: Attempt, lock: Lock | None, error: StatekitError
-) -> bool:
+def _take_back(old: StoredState, attempt: Attempt, lock: Lock | None, error: StatekitError) -> bool:
+    """Puts back a file that a failed write tore, and gives whether the state is as it was.
+    A backend raises a conflict only for a write that certainly did not happen."""
     if isinstance(error, ConflictError | LockedError):
         return True
     with suppress(StatekitError):
@@ -138,7 +142,7 @@ def _is_untouched(
     return False
 
 
-def _end(store: Store, names: list[RecordName], ending: RecordKind) -> None:
+def _record_ending(store: Store, names: list[RecordName], ending: RecordKind) -> None:
     try:
         store.annotate(names, ending)
     except StatekitError as error:

@@ -83,14 +83,15 @@ def destinations_first(
     """The order of writing. A state that gains an object comes before the one that loses it, so a
     crash between the two leaves the object in both and never in neither. Where two states swap
     objects no order can do that, and only the store has the object until `recover` has run."""
-    waiting = [each for each in proposals if each.new]
+    waiting = {each.identity: each for each in proposals if each.new}
     ordered: list[Proposal] = []
     while waiting:
-        must_wait = {source for each in waiting for source in transfers[each.identity].sources}
-        ordered.append(
-            next((each for each in waiting if each.identity not in must_wait), waiting[0])
-        )
-        waiting = [each for each in waiting if each is not ordered[-1]]
+        # Goes from a state to one that gains from it, until none does or the way leads in a circle.
+        name, seen = next(iter(waiting)), set()
+        while name not in seen:
+            seen.add(name)
+            name = next((other for other in waiting if name in transfers[other].sources), name)
+        ordered.append(waiting.pop(name))
     return [*ordered, *(each for each in proposals if not each.new)]
 
 

@@ -6,6 +6,7 @@ are written from the store. If someone else has changed one, nothing is written.
 """
 
 from collections import Counter
+from enum import Enum, auto
 
 from msgspec import Struct, field
 from msgspec.structs import replace
@@ -38,6 +39,15 @@ from statekit.write.attempt import Attempt
 from statekit.write.commit import write_and_read_back
 from statekit.write.context import Run
 from statekit.write.locks import Locks, release_claim
+
+
+class _Found(Enum):
+    """What a state holds, compared with the write that was planned for it."""
+
+    OLD = auto()
+    NEW = auto()
+    TORN = auto()  # A local file whose write was cut short. It begins with a mark that says so.
+    OTHER = auto()  # Someone else has written it.
 
 
 class _Interrupted(Struct):
@@ -143,7 +153,9 @@ def _may_recover(case: _Interrupted, notes: Notes, *, is_named: bool) -> bool:
 
 def _preview(case: _Interrupted, abandon: bool) -> list[StateResult]:
     plan = "finish it, or close it if nothing was written" if case.commits else "free its locks"
-    text = f"run {case.run} was interrupted: {'abandon it' if abandon else plan}"
+    if abandon and case.commits:
+        plan = "abandon it if it cannot be finished, and otherwise finish or close it"
+    text = f"run {case.run} was interrupted: {plan}"
     return [StateResult(state.location, findings=[note(text)]) for state in case.states]
 
 
@@ -168,14 +180,14 @@ class _Recovery:
                 backend.force_unlock(Lock(case.opened.lock_id, case.opened.lock_record.encode()))
         verdict = "had written nothing, or had ended; its locks are free"
         if case.record:
-            verdict = self._conclude(case.record.writes)
+            verdict = self._under_new_locks(case.record.writes)
         store.storing.delete(case.transaction)
         store.open_transactions.delete(case.transaction)
         for result in self.results.values():
             result.findings.append(note(f"run {case.run} {verdict}"))
         return list(self.results.values())
 
-    def _conclude(self, writes: list[Write]) -> str:
+    def _under_new_locks(self, writes: list[Write]) -> str:
         store = self.store
         backends = [self.backends[write.state.identity] for write in writes]
         is_frozen = any(store.freezes.get(b.identity) for b in backends)
@@ -183,7 +195,7 @@ class _Recovery:
         locks = Locks(replace(self.run, options=options), backends)
         try:
             with locks:
-                ending = self._end(writes, backends, locks)
+                ending = self._record_an_ending(writes, backends, locks)
         finally:
             locks.release()  # A signal may have landed just as the block was about to do this.
         if locks.left_behind:
@@ -194,34 +206,38 @@ class _Recovery:
             RecordKind.ABANDONED: "is abandoned; its snapshots are kept",
         }[ending]
 
-    def _end(self, writes: list[Write], backends: list[Backend], locks: Locks) -> RecordKind:
+    def _record_an_ending(
+        self, writes: list[Write], backends: list[Backend], locks: Locks
+    ) -> RecordKind:
         # It may have ended for some of its states, or another `recover` may have been faster.
         known = [name for each in backends for name in self.store.record_names(each.identity)]
         mine = [name for name in known if name.transaction == self.case.transaction]
         ending = next((name.kind for name in mine if name.kind in ENDINGS), None)
         is_committed = sum(name.kind == RecordKind.COMMIT for name in mine) == len(writes)
         with uninterrupted():
-            ending = ending or self._finish(writes, backends, locks, is_committed)
+            ending = ending or self._roll_forward(writes, backends, locks, is_committed)
             self.store.annotate(unfinished(mine), ending)
         return ending
 
-    def _finish(
+    def _roll_forward(
         self, writes: list[Write], backends: list[Backend], locks: Locks, is_committed: bool
     ) -> RecordKind:
         pairs = [(write, StoredState.read(b)) for write, b in zip(writes, backends, strict=True)]
-        places = [_classify(self._attempt(write), live) for write, live in pairs]
-        # Nothing is written until each state has the record. One without it was free for others.
-        if set(places) <= ({"before"} if is_committed else {"before", "other"}):
+        found = [_classify(self._attempt(write), live) for write, live in pairs]
+        if set(found) == {_Found.OLD}:
             return RecordKind.UNWRITTEN
-        if "other" in places:
+        # Nothing is written until each state has the record. One without it was free for others.
+        if not is_committed and _Found.NEW not in found:
+            return RecordKind.UNWRITTEN
+        if _Found.OTHER in found:
             if self.abandon:
                 return RecordKind.ABANDONED
-            raise self._conflict(pairs, places)
-        for (write, live), place in zip(pairs, places, strict=True):
+            raise self._conflict(pairs, found)
+        for (write, live), content in zip(pairs, found, strict=True):
             assert write.after is not None
             backend, result = live.backend, self.results[live.backend.identity]
             result.serial = write.after.serial
-            if place != "after":
+            if content != _Found.NEW:
                 write_and_read_back(backend, self._attempt(write), locks.held.get(backend.identity))
                 result.status = "changed"
                 result.findings += [backend.write_warning] if backend.write_warning else []
@@ -235,26 +251,26 @@ class _Recovery:
         return Attempt(write.before, write.after, lambda side: read(side.sha256 or ""))
 
     def _conflict(
-        self, pairs: list[tuple[Write, StoredState]], places: list[str]
+        self, pairs: list[tuple[Write, StoredState]], found: list[_Found]
     ) -> PartlyDoneError:
         surplus: Counter[object] = Counter()
         addresses: dict[object, object] = {}
         matcher = Matcher([dict(pair for write, _ in pairs for pair in write.new_identities)])
-        for (write, live), place in zip(pairs, places, strict=True):
+        for (write, live), content in zip(pairs, found, strict=True):
             planned = self.store.read_blob((write.after and write.after.sha256) or "")
             stored = tracked(StoredState(live.backend, planned).state)
             expected = [(matcher.name(identity), address) for identity, address in stored]
             addresses.update(expected)
             surplus.subtract(name for name, _ in expected)
             # A state that the run did not reach still has the identities from before it.
-            name_of = matcher.name if place == "after" else matcher.name_today
+            name_of = matcher.name if content == _Found.NEW else matcher.name_today
             surplus.update(name_of(each.identity) for each in live.objects())
         doubled = [address for identity, address in addresses.items() if surplus[identity] > 0]
         lost = [address for identity, address in addresses.items() if surplus[identity] < 0]
         changed = [
             live.backend.location
-            for (_, live), p in zip(pairs, places, strict=True)
-            if p == "other"
+            for (_, live), p in zip(pairs, found, strict=True)
+            if p == _Found.OTHER
         ]
         return PartlyDoneError(
             f"{some(changed)} was changed by someone else after run {self.case.run} stopped, so "
@@ -264,9 +280,9 @@ class _Recovery:
         )
 
 
-def _classify(attempt: Attempt, live: StoredState) -> str:
+def _classify(attempt: Attempt, live: StoredState) -> _Found:
     if attempt.has_left_alone(live):
-        return "before"
+        return _Found.OLD
     if attempt.has_landed(live):
-        return "after"
-    return "torn" if (live.data or b"").startswith(TORN_MARK) else "other"
+        return _Found.NEW
+    return _Found.TORN if (live.data or b"").startswith(TORN_MARK) else _Found.OTHER

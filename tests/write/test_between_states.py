@@ -117,3 +117,31 @@ def test_an_object_with_a_new_id_or_type_is_not_doubled_by_a_restore(sk, change)
     sk("snapshots", "prune", "--keep-last", "1", "-s", "other.tfstate", "--yes")
     assert "bring back t.b, which other.tfstate holds" in sk.refuses("rollback", backup, "--yes")
     assert not any("b-only" in file.read_text() for file in sk.store.glob("records/*/*"))
+
+
+def test_a_state_that_only_gives_is_written_after_its_destination_though_that_swaps(sk, estate):
+    estate.create(a="x", b="y", c="z")
+    fleet = sk.write(
+        "fleet.yaml",
+        "version: 1\nwaves:\n  - name: all\n    states:\n"
+        + "".join(
+            f"      - {{location: {name}.tfstate, vars: {{what: {what}, into: {into}.tfstate}}}}\n"
+            for name, what, into in ("czb", "axb", "bya")
+        ),
+    )
+    step = "move: {from: 't.{{ vars.what }}', to: 't.{{ vars.what }}', into: '{{ vars.into }}'}"
+    done = sk.json("apply", sk.playbook(step), "--fleet", fleet, "--yes")
+    assert estate.holds("a", "b", "c") == ["y", "x z", ""]
+    order = [state["location"][-9] for state in done["states"]]
+    assert order.index("b") < order.index("c")
+
+
+def test_recover_writes_nothing_for_a_run_that_was_never_committed(sk, estate):
+    estate.create(a="x y", b="z")
+    move = "mv", "t.x", "t.x", "-s", "a.tfstate", "--into", "b.tfstate"
+    estate.kill_when(lambda: len([*sk.store.glob("records/*/*.commit.json")]) == 1, *move)
+    estate.path("a").write_bytes(
+        torn := b"!" + estate.path("a").read_bytes()[1:]
+    )  # By another run.
+    assert "had written nothing" in sk("recover", "--yes").text
+    assert (estate.path("a").read_bytes(), estate.holds("b")) == (torn, ["z"])
