@@ -1,10 +1,11 @@
 """The five functions that serve a short script. Each is a `Client` method of the same name."""
 
 from collections.abc import Mapping
+from types import EllipsisType
 from typing import Any
 
 from statekit.client.client import Client as Client
-from statekit.client.keywords import Location, Locations
+from statekit.client.keywords import Location, Locations, texts
 from statekit.client.state import State as State
 from statekit.results import Result
 
@@ -18,7 +19,7 @@ def backup(
     state: Locations = ".", *, tag: str | None = None, store: Location | None = None
 ) -> Result:
     """Store the exact bytes. `rollback(result.run)` restores them."""
-    return Client(store=store).backup(state, tag=tag or ())
+    return Client(store=store).backup(texts(state), tag=tag or ())
 
 
 def plan(
@@ -36,7 +37,7 @@ def plan(
     """What `apply` would change, with the same proof. Takes no lock and writes nothing."""
     return Client(store=store, binary=binary).plan(
         playbook,
-        state,
+        texts(state),
         variables=variables,
         again=again,
         verify=verify,
@@ -64,7 +65,7 @@ def apply(
     `verify` is True for `--verify`, False for `--no-verify`, or a value of STATEKIT_VERIFY."""
     return Client(store=store, binary=binary).apply(
         playbook,
-        state,
+        texts(state),
         variables=variables,
         again=again,
         verify=verify,
@@ -76,8 +77,8 @@ def apply(
 
 
 def rollback(
-    id: str | None = None,
-    state: Locations = (),
+    id: str | EllipsisType = ...,
+    state: Locations | EllipsisType = ...,
     *,
     force: bool = False,
     store: Location | None = None,
@@ -85,6 +86,7 @@ def rollback(
     allow_unlocked: bool = False,
 ) -> Result:
     """Restore a run, a backup or a snapshot; with no ID, undo the last run on `state`."""
+    named: dict[str, Any] = {} if state is ... else {"state": texts(state)}
     return Client(store=store).rollback(
-        id, state, force=force, lock_timeout=lock_timeout, allow_unlocked=allow_unlocked
+        id, force=force, lock_timeout=lock_timeout, allow_unlocked=allow_unlocked, **named
     )

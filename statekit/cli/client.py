@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from statekit.cli.console import Console
 from statekit.cli.options import Format
@@ -57,6 +57,9 @@ class TerminalClient(Client):
 
     def _wants_another_edit(self, errors: Sequence[Diagnostic]) -> bool:
         return not self._yes and self._console.offer_editor(errors)
+
+    def _check(self, name: str, value: object, kind: Any) -> None:
+        """The parser has checked the flags, and gives an empty list for one that is left out."""
 
     def _conclude(self, result: Result) -> Result:
         return result

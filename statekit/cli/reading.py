@@ -164,7 +164,7 @@ def diff(
     """
     states = States(state, recursive, include, exclude)
     result = console.client(jobs).diff(
-        *states.named(places), all=everything, **keywords(states, showing)
+        states.named(places), all=everything, **keywords(states, showing)
     )
     lacks_changes = result.changed and not any(each.changes for each in result.states)
     code = console.report(

@@ -45,7 +45,7 @@ def rollback(
     Example: statekit rollback 20260301-142210-9f3a1c
     """
     result = console.writer(states.jobs, yes=writing.yes, dry_run=writing.dry_run).rollback(
-        identifier,
+        ... if identifier is None else identifier,
         states.named(),
         tag=tag,
         to_version=to_version,

@@ -2,14 +2,14 @@
 
 import inspect
 import os
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import replace
+from collections.abc import Callable, Sequence
 from functools import wraps
-from typing import TYPE_CHECKING, Concatenate, ParamSpec, TypeVar, get_args
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar, get_args
 
+from statekit.client.arguments import check_argument
+from statekit.client.failures import error_for, public_errors
 from statekit.client.keywords import Location
-from statekit.errors import Diagnostic, LockedError, PartlyDoneError, RefusedError, StatekitError
+from statekit.errors import Diagnostic
 from statekit.locate.locator import Locator, open_store
 from statekit.results import Result
 from statekit.services import Services
@@ -31,6 +31,7 @@ class BaseClient:
     ) -> None:
         self._store, self._binary = (None if x is None else os.fspath(x) for x in (store, binary))
         self._jobs = jobs
+        check_argument("jobs", jobs, int)
 
     def _services(self) -> Services:
         locator = Locator(open_store(self._store), self._binary)
@@ -51,54 +52,34 @@ class BaseClient:
     def _wants_another_edit(self, errors: Sequence[Diagnostic]) -> bool:
         return False
 
+    def _check(self, name: str, value: object, kind: Any) -> None:
+        check_argument(name, value, kind)
+
     def _conclude(self, result: Result) -> Result:
         if result.exit_code:
-            raise _error_for(result)
+            raise error_for(result)
         return result
 
 
 def command(
     method: Callable[Concatenate[C, P], Result],
 ) -> Callable[Concatenate[C, P], Result]:
-    """Makes a method refuse a keyword that it does not know, and raise when its command fails."""
-    parameters = inspect.signature(method).parameters
-    shared = get_args(parameters["options"].annotation) if "options" in parameters else ()
-    known = {*parameters, *(name for group in shared for name in group.__annotations__)}
+    """Makes a method check its arguments, and raise when its command fails."""
+    signature = inspect.signature(method)
+    kinds = {name: each.annotation for name, each in signature.parameters.items()}
+    for group in get_args(kinds.pop("options", None)):
+        kinds |= group.__annotations__
 
     @wraps(method)
     def call(self: C, /, *arguments: P.args, **keywords: P.kwargs) -> Result:
-        for name in sorted(keywords.keys() - (known - {"options"})):
+        for name in sorted(keywords.keys() - kinds.keys()):
             raise TypeError(f"{method.__name__}() got an unexpected keyword argument {name!r}")
+        _, *given = signature.bind(self, *arguments, **keywords).arguments.items()
         with public_errors():
+            for name, value in ({**dict(given), **keywords}).items():
+                if name in kinds:
+                    self._check(name, value, kinds[name])
             result = method(self, *arguments, **keywords)
         return self._conclude(result)
 
     return call
-
-
-@contextmanager
-def public_errors() -> Iterator[None]:
-    try:
-        yield
-    except StatekitError as error:
-        result = Result(diagnostics=list(error.diagnostics), exit_code=error.exit_code)
-        raise _error_for(result) from error
-
-
-def _error_for(result: Result) -> StatekitError:
-    found = [
-        *(
-            replace(d, where=d.where or state.location)
-            for state in result.states
-            for d in state.findings
-        ),
-        *result.diagnostics,
-    ]
-    kinds = {kind.exit_code: kind for kind in (RefusedError, LockedError, PartlyDoneError)}
-    error = kinds[result.exit_code].of(
-        [each for each in found if each.severity == "error"] or found
-    )
-    error.result = result
-    if result.run:
-        error.add_note(f"Some states were done, in run {result.run}.")
-    return error

@@ -5,11 +5,13 @@ import os
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
+from types import EllipsisType
 from typing import Any, Unpack
 
 from statekit.backends.lock import timestamp
 from statekit.client import keywords
-from statekit.client.calls import BaseClient, command, public_errors
+from statekit.client.calls import BaseClient, command
+from statekit.client.failures import public_errors
 from statekit.client.keywords import (
     Copying,
     Editing,
@@ -120,7 +122,7 @@ class Client(BaseClient):
     @command
     def rollback(
         self,
-        id: str | None = None,
+        id: str | EllipsisType = ...,
         state: Locations = (),
         *,
         tag: str | None = None,
@@ -131,7 +133,7 @@ class Client(BaseClient):
         from statekit.commands.rollback.command import rollback
 
         run = self._undoing("rollback", options, force_gives=Allow.FORGET)
-        return rollback(run, selection(state, options), id, tag, to_version)
+        return rollback(run, selection(state, options), None if id is ... else id, tag, to_version)
 
     # Looking at a state.
 
@@ -186,8 +188,8 @@ class Client(BaseClient):
         return show(self._services(), states, address, search, with_secrets=show_secrets)
 
     @command
-    def diff(self, *state: Location, all: bool = False, **options: Unpack[Viewing]) -> Result:
-        """Takes two states, or two prefixes."""
+    def diff(self, state: Locations, *, all: bool = False, **options: Unpack[Viewing]) -> Result:
+        """`state` is a list of two states, or of two prefixes."""
         from statekit.commands.diff import DiffOptions, diff
 
         chosen = DiffOptions(keywords.values(options), all)
@@ -527,15 +529,24 @@ class Client(BaseClient):
         return Run(name, self._services(), keywords.lock_options(given))
 
     def _writing(
-        self, name: str, given: Given, *, is_repair: bool = False, allow: Allow = Allow.NOTHING
+        self,
+        name: str,
+        given: Given,
+        *,
+        is_repair: bool = False,
+        allow: Allow = Allow.NOTHING,
+        force_gives: Allow = Allow.NOTHING,
     ) -> Run:
-        options = keywords.write_options(given, is_repair=is_repair, allow=allow)
+        options = keywords.write_options(
+            given, is_repair=is_repair, allow=allow, force_gives=force_gives
+        )
         return Run(name, self._services(), options, texts(given.get("tag")))
 
     def _undoing(self, name: str, given: Given, force_gives: Allow = Allow.NOTHING) -> Run:
         """What such a command writes was in use before, so a mere risk does not refuse it."""
-        allow = Allow.NO_VERIFY | (force_gives if given.get("force") else Allow.NOTHING)
-        return self._writing(name, given, is_repair=True, allow=allow)
+        return self._writing(
+            name, given, is_repair=True, allow=Allow.NO_VERIFY, force_gives=force_gives
+        )
 
     def _one_step(
         self,

@@ -142,12 +142,16 @@ def lock_options(given: Given) -> WriteOptions:
     )
 
 
-def write_options(given: Given, *, is_repair: bool, allow: Allow = Allow.NOTHING) -> WriteOptions:
+def write_options(
+    given: Given, *, is_repair: bool, allow: Allow, force_gives: Allow
+) -> WriteOptions:
     """`allow` is what the command permits beside the keywords."""
     verification = _verify_options(given, is_repair=is_repair)
     for name in Permitting.__annotations__:
         if given.get(name):
             allow |= Allow[name.upper()]
+    if Allow.FORCE in allow:
+        allow |= force_gives
     if verification.level is Level.NONE:
         allow |= Allow.NO_VERIFY
     return msgspec.structs.replace(
@@ -155,6 +159,7 @@ def write_options(given: Given, *, is_repair: bool, allow: Allow = Allow.NOTHING
         allow_plaintext=given.get("allow_plaintext", False),
         keep_going=given.get("keep_going", False),
         allow=allow,
+        force_gives=force_gives,
         verification=verification,
         values=values(given),
     )

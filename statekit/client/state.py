@@ -4,6 +4,7 @@ from typing import Any
 
 from statekit.address.model import listing_order
 from statekit.address.pattern import parse_instance, parse_pattern
+from statekit.client.failures import public_errors
 from statekit.errors import StatekitError
 from statekit.playbook.edit.selection import nearest
 from statekit.state import model
@@ -27,6 +28,7 @@ class State:
         self.terraform_version = state.terraform_version
         self._state = state
 
+    @public_errors()
     def addresses(self, pattern: str | None = None) -> list[str]:
         """The instances, or those that match, in the order of `terraform state list`."""
         found = (
@@ -36,6 +38,7 @@ class State:
         )
         return [str(address) for address in sorted(found, key=listing_order)]
 
+    @public_errors()
     def attributes(self, address: str) -> dict[str, Any]:
         """Of one instance, secrets included. Fractions are Decimals."""
         instance = self._state.get(parse_instance(address))

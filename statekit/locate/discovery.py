@@ -70,6 +70,15 @@ class Discovery(Struct, frozen=True):
     def _excludes(self, place: Place, name: str) -> bool:
         return _matches(name, [*self.exclude, *place.exclude])
 
+    def _excludes_workspace(self, place: Place, folder: Path, workspace: str) -> bool:
+        """`FOLDER?workspace=*` means the other workspaces, so the default one must be spelt out."""
+        root, globs = folder.relative_to(place.location), [*self.exclude, *place.exclude]
+        if workspace == "default":
+            globs = [glob for glob in globs if glob.endswith(f"{WORKSPACE}default")]
+        by_file = [glob for glob in globs if "terraform.tfstate.d" in glob]
+        file = os.path.normpath(state_file({}, workspace, root))
+        return _matches(f"{root}{WORKSPACE}{workspace}", globs) or _matches(file, by_file)
+
     def _under_prefix(self, place: Place) -> list[Listed]:
         listed = [
             each
@@ -157,7 +166,9 @@ class Discovery(Struct, frozen=True):
                 "Allow listing there (s3:ListBucket on S3), or name each as FOLDER?workspace=NAME."
             )
             missed += self._out_of_reach(place, folder, f"{WORKSPACE}*", text, hint)
-        for name in workspaces:
+        for name in (
+            each for each in workspaces if not self._excludes_workspace(place, folder, each)
+        ):
             try:
                 backends.append(self.locator.open_folder(folder, name, config))
             except FixedWorkspaceError as error:  # It must not hide the one that the unit uses.

@@ -91,9 +91,12 @@ def locations_beneath(prefix: str, targets: Iterable[Target], locator: Locator) 
     """Texts that name those states as the prefix did: with its options, or by their folders."""
     options = "".join(prefix.partition("?")[1:]) if scheme_of(prefix) else ""
 
-    def location_of(backend: Backend) -> str:
+    def location_of(target: Target) -> str:
+        backend = target.backend
         with located(backend.location):
             backend.reference()  # A part that the search could not enter says so.
+            if not (target.is_discovered or backend.exists()):
+                raise StatekitError("there is no such prefix, folder or state", "Check it.")
             text = backend.location + options
             if backend.folder:
                 text = f"{backend.folder}{WORKSPACE}{backend.workspace}"
@@ -102,7 +105,7 @@ def locations_beneath(prefix: str, targets: Iterable[Target], locator: Locator) 
                 raise StatekitError("no location can spell this state's name", hint)
         return text
 
-    return [location_of(target.backend) for target in targets]
+    return [location_of(target) for target in targets]
 
 
 def owner_of_serials(locations: Sequence[str]) -> str | None:

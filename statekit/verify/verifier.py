@@ -30,7 +30,6 @@ from statekit.verify.real_plans import RealPlans, as_refusal
 from statekit.verify.scratch_workspace import ScratchWorkspace, TerraformOptions
 from statekit.verify.scrubbing import scrubbing
 
-_WAY_OUT = "Nothing was written. --no-verify skips this check, at your own risk."
 _NOT_ASKED = {
     Level.NONE: "The proof was switched off.",
     Level.REPAIR: "A repair runs no plan, unless you add --verify.",
@@ -196,7 +195,7 @@ class Verifier(ExitStack):
             where = None if case.is_named and len(self.cases) == 1 else case.draft.location
             refusals += [replace(each, where=each.where or where) for each in found]
         if refusals:
-            raise _refused(refusals)
+            raise self._refused(refusals)
         for case in (case for case in self.cases.values() if case.is_a_reader):
             self._require_a_source(case.live.backend)
         return proofs
@@ -222,6 +221,18 @@ class Verifier(ExitStack):
             or self.level.requires_a_plan
             or backend.identity in self.prover.named_readers
             or self.candidates.changed_sources(backend)
+        )
+
+    def _refused(self, found: Sequence[Diagnostic]) -> StatekitError:
+        """The way out is a line of its own, so that it is shown however many findings there are."""
+        flag = (
+            "--no-verify, in the place of --verify,"
+            if self.level.requires_a_plan
+            else "--no-verify"
+        )
+        hint = f"Nothing was written. {flag} skips this check, at your own risk."
+        return StatekitError.of(
+            [*found, Diagnostic("the run is not proved safe", hint, code="not-proved")]
         )
 
     def _not_asked(self) -> Proof:
@@ -253,7 +264,7 @@ class Verifier(ExitStack):
             advice = f"To prove it with a real plan, name its Terraform folder {way}."
             if self.level.requires_a_plan:
                 problem = "a real plan is required, and no Terraform folder named the state"
-                raise _refused([Diagnostic(problem, advice, code="plan-failed")])
+                raise self._refused([Diagnostic(problem, advice, code="plan-failed")])
             return Proof("not-verified", advice)
         if self.level is Level.CODE:
             return self._check_code(case, "STATEKIT_VERIFY is `code`")
@@ -274,7 +285,7 @@ class Verifier(ExitStack):
                 if obstacle is None:
                     self.real_plans.plan(case)
         except StatekitError as error:
-            raise _refused([*as_refusal(error), *case.draft.risks, *caveats]) from None
+            raise self._refused([*as_refusal(error), *case.draft.risks, *caveats]) from None
         return obstacle
 
     def _check_code(self, case: Case, obstacle: str) -> Proof:
@@ -283,13 +294,13 @@ class Verifier(ExitStack):
             configuration = case.scratch.configuration
         except StatekitError as error:
             if case.draft.before.format != 3:  # Terraform 0.11 has a syntax of its own.
-                raise _refused(as_refusal(error)) from None
+                raise self._refused(as_refusal(error)) from None
             where = error.diagnostics[0].where
             return Proof("not-verified", f"{why} statekit cannot read its code: {where}.")
         assert configuration is not None
         check = CodeCheck(case, configuration)
         if errors := check.findings():
-            raise _refused(errors)
+            raise self._refused(errors)
         if unseen := sorted(check.unseen_modules):
             return Proof("not-verified", f"{why} The code of {some(unseen, 3)} is not installed.")
         return Proof("code-only", why)
@@ -324,9 +335,3 @@ class Verifier(ExitStack):
 def _unproved(case: Case, cause: str = "") -> list[Diagnostic]:
     problems = (problem for problem, _ in case.draft.unproved)
     return with_advice(problems, f"{cause} {_WITHOUT_EVIDENCE}".strip())
-
-
-def _refused(found: Sequence[Diagnostic]) -> StatekitError:
-    """The way out is a line of its own, so that it is shown however many findings there are."""
-    ending = Diagnostic("the run is not proved safe", _WAY_OUT, code="not-proved")
-    return StatekitError.of([*found, ending])

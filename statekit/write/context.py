@@ -36,6 +36,7 @@ class WriteOptions(Struct, frozen=True, kw_only=True):
     during_freeze: bool = False
     keep_going: bool = False
     allow: Allow = Allow.NOTHING
+    force_gives: Allow = Allow.NOTHING  # What this command's --force includes.
     verification: VerifyOptions = field(default_factory=VerifyOptions)
     values: Values = Values.HIDDEN
 

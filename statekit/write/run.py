@@ -6,7 +6,6 @@ still holds, and commits it. Each stage returns a frozen value, and no check cha
 
 from collections.abc import Collection, Sequence
 from contextlib import closing
-from functools import partial
 
 from msgspec.structs import replace
 
@@ -69,7 +68,7 @@ def _plan(run: Run, job: Job, fleet: Fleet, group: Group, before: list[CurrentSt
         ]
         objections = objections_to(proposals, transfers)
         doubles = PartnerSearch(run, fleet.backends).objections(before, writes)
-        warnings = refuse([*objections, *doubles], run.options.allow, group)
+        warnings = refuse([*objections, *doubles], run.options, group)
         proofs = verifier.verify(proposals)
         reviews = {
             each.identity: Review.of(
@@ -120,7 +119,7 @@ def _plan_and_ask(
     run: Run, job: Job, fleet: Fleet, group: Group, before: list[CurrentState]
 ) -> Plan:
     plan = _plan(run, job, fleet, group, before)
-    plan = with_readers_checked(plan, [plan], run.options.allow)
+    plan = with_readers_checked(plan, [plan], run.options)
     require_locks(run, group)  # The folder that was given for the proof may show more.
     if plan.states_written:
         run.services.ask(plan.outcome().states, run.notes)
@@ -136,13 +135,12 @@ def _plan_without_locks(run: Run, job: Job, fleet: Fleet, spool: Spool | None) -
         return plan.kept_in(spool)
 
     plans = fleet.plan_each(attempt)
-    check = partial(with_readers_checked, plans=plans, allow=run.options.allow)
-    return [_unless_refused(check, plan) for plan in plans]
+    return [_unless_it_breaks_readers(run, plan, plans) for plan in plans]
 
 
-def _unless_refused(check: partial[Plan], plan: Plan) -> Plan:
+def _unless_it_breaks_readers(run: Run, plan: Plan, plans: Sequence[Plan]) -> Plan:
     try:
-        return check(plan)
+        return with_readers_checked(plan, plans, run.options)
     except StatekitError as error:
         return Plan.refused(plan.group, error)
 
@@ -154,7 +152,7 @@ def _require_no_doubles(
     writes too were checked as a whole, and may now be found half written."""
     if Allow.FORCE not in run.options.allow:
         search = PartnerSearch(run, fleet.backends, skipped=also_written)
-        refuse(search.objections(before, plan.writes), run.options.allow, plan.group)
+        refuse(search.objections(before, plan.writes), run.options, plan.group)
 
 
 def _fleet(run: Run, job: Job) -> Fleet:

@@ -49,6 +49,48 @@ def test_a_keyword_that_the_command_lacks_is_an_error_and_not_ignored(client, es
     assert estate.holds("a") == ["x"]
 
 
+@pytest.mark.parametrize(
+    ("error", "method", "arguments", "keywords"),
+    [
+        (statekit.RefusedError, "apply", [RENAME, []], {}),
+        (statekit.RefusedError, "apply", [RENAME], {"recursive": True, "include": []}),
+        (statekit.RefusedError, "replace_provider", ["a/t", "b/t"], {"only": ()}),
+        (statekit.RefusedError, "rollback", [None], {}),
+        (TypeError, "apply", [RENAME, None], {}),
+        (TypeError, "apply", [RENAME[0]], {}),
+        (TypeError, "mv", ["t.x", None], {}),
+        (TypeError, "rm", ["t.x"], {"dry_run": None}),
+        (TypeError, "rm", ["t.x"], {"lock_timeout": "30s"}),
+        (TypeError, "push", ["old.tfstate"], {"force": "no"}),
+        (TypeError, "log", [], {"since": "7d"}),
+        (ValueError, "log", [], {"limit": 0}),
+        (ValueError, "snapshots_prune", [], {"keep_last": -1}),
+    ],
+)
+def test_an_empty_or_mistaken_argument_does_not_fall_back_on_a_default(
+    sk, client, estate, error, method, arguments, keywords
+):
+    estate.create(terraform="x y", old="x y")
+    client.mv("t.y", "t.z")
+    before = estate.path("terraform").read_bytes()
+    with pytest.raises(error, match=r"`|ID is None"):
+        getattr(client, method)(*arguments, **keywords)
+    assert estate.path("terraform").read_bytes() == before
+
+
+def test_the_functions_refuse_those_too(client, estate):
+    estate.create(terraform="x")
+    client.mv("t.x", "t.y")
+    for call in (lambda: statekit.rollback(None), lambda: statekit.backup([])):
+        with pytest.raises(statekit.RefusedError):
+            call()
+    for call in (lambda: client.load().attributes("t.x"), lambda: client.states("absent")):
+        with pytest.raises(statekit.RefusedError) as caught:
+            call()
+        assert caught.value.result.exit_code == 1
+    assert statekit.rollback().changed
+
+
 def test_a_change_is_made_looked_at_and_undone(client, estate):
     estate.create(a="x y", b="z")
     assert client.rm("t.y", "a.tfstate", dry_run=True).changed and estate.holds("a") == ["x y"]
@@ -59,7 +101,7 @@ def test_a_change_is_made_looked_at_and_undone(client, estate):
     assert client.log(state="b.tfstate").states[0].details["log"][0]["run"] == moved.run
     assert client.history("b.tfstate").states[0].details["runs"][0]["tags"] == ["split"]
     assert client.pull("b.tfstate").details["content"] == estate.path("b").read_bytes()
-    assert [c.action for c in client.diff("@1", "b.tfstate").states[0].changes] == ["add"]
+    assert [c.action for c in client.diff(["@1", "b.tfstate"]).states[0].changes] == ["add"]
     client.rollback(tag="split")
     assert estate.holds("a", "b") == ["x y", "z"]
 
@@ -86,9 +128,7 @@ def test_python_values_in_steps_mean_what_they_would_in_a_file(client, estate):
     assert estate.ids("a") == {"t.x[3]": "x"}
 
 
-@pytest.mark.parametrize(
-    "steps", [[{"mvoe": {}}], [{"move": {"from": "t.x"}}], ["move"], RENAME[0]]
-)
+@pytest.mark.parametrize("steps", [[{"mvoe": {}}], [{"move": {"from": "t.x"}}], [{"move": "t.x"}]])
 def test_malformed_steps_are_refused(client, estate, steps):
     estate.create(a="x")
     with pytest.raises(statekit.RefusedError):

@@ -83,3 +83,21 @@ def test_a_link_to_states_stops_a_write_and_one_to_modules_does_not(sk):
     assert sk.addresses("live/a.tfstate")
     sk(*FORGET, *TREE, *shlex.split(finding["hint"].rstrip("."))[-2:])
     assert not sk.addresses("live/a.tfstate")
+
+
+@pytest.mark.parametrize(
+    ("glob", "left"),
+    [
+        *(("app?workspace=dev", "default qa"), ("*dev*", "default qa")),
+        *(("app?workspace=*", "default"), ("app?workspace=default", "dev qa")),
+        ("app/terraform.tfstate.d/dev/terraform.tfstate", "default qa"),
+        ("*.tfstate", "default dev qa"),
+    ],
+)
+def test_a_workspace_that_is_excluded_is_left_out(sk, glob, left):
+    sk.write("app/main.tf", "")
+    for folder in ("", "terraform.tfstate.d/dev/", "terraform.tfstate.d/qa/"):
+        sk.write(f"app/{folder}terraform.tfstate", state(lineage=folder))
+    found = sk.json("list", "--recursive", "--exclude", glob)["states"]
+    names = [each["location"].split("/")[-2].replace("app", "default") for each in found]
+    assert names == left.split()

@@ -32,7 +32,8 @@ def test_each_flag_lifts_its_own_objection_on_every_command(sk, estate, replace_
     for flags in (given for size in (0, 1) for given in combinations(LIFTS, size)):
         codes, text = refusal(sk, *replace_a, *flags)
         assert codes - {"exists"} == {code for flag, code in LIFTS.items() if flag not in flags}
-        assert [flag for flag in LIFTS if flag in text] == [f for f in LIFTS if f not in flags]
+        wanted = ["--force"] if "exists" in codes else [f for f in LIFTS if f not in flags]
+        assert [flag for flag in (*LIFTS, "--force") if flag in text] == wanted
     done = sk.json(*replace_a, *LIFTS)
     assert estate.holds("a") == ["x"]
     assert [with_code(done, code)[0]["severity"] for code in LIFTS.values()] == ["warning"] * 2
@@ -111,3 +112,14 @@ def test_a_verified_rollback_gives_a_reader_the_outputs_that_come_back(sk):
     roots[0].write(source("old"))
     done = sk.json("rollback", backup, "--verify", "--yes")
     assert [(s["status"], s["verdict"]) for s in done["states"]] == [("changed", "verified")] * 2
+
+
+def test_the_undo_of_a_rehearsal_does_not_replace_the_real_state(sk, estate):
+    estate.create(a="x y")
+    sk.write("t.tfstate", estate.path("a").read_bytes())
+    run = estate.rename("t", "x", "w")
+    estate.rename("a", "y", "z")
+    assert refusal(sk, "rollback", run, "-s", "a.tfstate", "--yes")[0] == {"run-elsewhere"}
+    estate.path("t").rename(estate.path("moved"))
+    estate.run("rollback", run, "-s", "moved.tfstate")
+    assert estate.ids("moved") == {"t.x": "x", "t.y": "y"}

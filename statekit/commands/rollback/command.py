@@ -148,7 +148,7 @@ def _going_back(
     return structs.replace(
         proposal,
         findings=findings,
-        objections=list(_later_run(last, live)) if last else (),
+        objections=[*_later_run(last, live), *_never_had_the_run(point.undoes_elsewhere, live)],
         may_change_lineage=last is not None and live.summary.lineage == last.result.lineage,
         brought_in=partial(_brought_in, run.store, point),
     )
@@ -166,10 +166,18 @@ def _refuse_a_second_owner(point: RestorePoint, live: CurrentState) -> None:
         )
 
 
-def _later_run(undone: Event, live: CurrentState) -> Iterator[Objection]:
+def _never_had_the_run(event: Event | None, live: CurrentState) -> Iterator[Objection]:
+    """A state that was moved by other means still holds what the run left."""
+    if event and live.summary.content not in (None, event.result.content):
+        text = f"run {event.record.run} wrote {event.write.state.location}, and not this state"
+        hint = "What was written here would be lost. Leave out --state to undo that run."
+        yield Objection(Diagnostic(text, hint, code="run-elsewhere"), Allow.FORCE)
+
+
+def _later_run(undone: Event | None, live: CurrentState) -> Iterator[Objection]:
     """A state that is missing or damaged cannot show it, but its history can."""
     newest = None if live.sound_state else live.in_effect.newest_run
-    if newest not in (None, undone.record.run):
+    if undone and newest not in (None, undone.record.run):
         text = f"run {newest} wrote this state later, and the snapshot lacks its changes"
         hint = "`statekit log` shows its later contents."
         yield Objection(Diagnostic(text, hint, code="later-run"), Allow.FORCE)

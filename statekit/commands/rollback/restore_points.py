@@ -30,6 +30,7 @@ class RestorePoint(Struct, frozen=True):
     snapshot: Event | None = None
     undoes: tuple[Event, ...] = ()  # Oldest first: the writes to take back, if runs are undone.
     earlier: Earlier | None = None  # In place of a snapshot: a kept version, or a serial.
+    undoes_elsewhere: Event | None = None  # The run to undo, if it wrote another state than this.
 
 
 Points = list[RestorePoint]  # Of the states that go back together.
@@ -134,7 +135,9 @@ class PointFinder:
                     "none of the named states belongs to that run",
                     "Leave out --state, or restore one snapshot to one state.",
                 )
-            return [[RestorePoint(next(iter(self.named.values())), events[0])]]
+            (target,) = self.named.values()
+            elsewhere = events[-1] if is_undo else None
+            return [[RestorePoint(target, events[0], undoes_elsewhere=elsewhere)]]
         shared = {event.name.transaction for event in events if len(event.record.writes) > 1}
         if not is_undo and shared:
             alone = [event for event in events if event.name.transaction not in shared]
