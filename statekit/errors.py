@@ -140,7 +140,8 @@ def did_you_mean(word: str, choices: Iterable[str], most: int = 1) -> str | None
 
 
 def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+    several = f"{noun[:-1]}ies" if noun.endswith("py") else f"{noun}s"
+    return f"{count:,} {noun if count == 1 else several}"
 
 
 def some(names: Iterable[object], most: int = 8) -> str:

@@ -17,6 +17,7 @@ Work = Callable[[Target], StateResult]
 class Outcome(Struct):
     states: list[StateResult]
     exit_code: int = 0
+    undo: Sequence[str] = ()  # Commands, where `rollback RUN` will not work later.
 
 
 def failure(targets: Sequence[Target], error: StatekitError) -> Outcome:

@@ -6,7 +6,7 @@ from msgspec import Struct, field
 
 from statekit.errors import DeclinedError, Diagnostic
 from statekit.locate.locator import Locator
-from statekit.locate.targets import Selection, Target, find_targets, take_shard
+from statekit.locate.targets import Among, Selection, Target, find_targets, take_shard
 from statekit.results import Result, StateResult, weakest_verdict
 from statekit.store.history import StateHistory
 from statekit.store.past_secrets import PastSecrets
@@ -29,12 +29,17 @@ class Services(Struct, frozen=True):
     def unsharded_targets(self, selection: Selection, notes: Notes) -> list[Target]:
         return find_targets(selection, self.locator, self.workers, notes)
 
-    def targets(self, selection: Selection, notes: Notes) -> list[Target]:
-        return take_shard(self.unsharded_targets(selection, notes), selection.shard, {})
+    def targets(
+        self, selection: Selection, notes: Notes, among: Among = Among.LIVE
+    ) -> list[Target]:
+        found = find_targets(selection, self.locator, self.workers, notes, among)
+        return take_shard(found, selection.shard, {})
 
     def named_targets(self, selection: Selection, notes: Notes) -> dict[str, Target]:
         """By identity, for a command whose states come from the store unless some are named."""
-        targets = self.targets(selection, notes) if selection.is_given else []
+        targets = (
+            self.targets(selection, notes, Among.BOTH_IF_POSSIBLE) if selection.is_given else []
+        )
         return {target.backend.identity: target for target in targets}
 
     def ask(self, states: list[StateResult], notes: Notes) -> None:

@@ -3,11 +3,13 @@
 import math
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
+from statekit.backends.keys import StateKey
 from statekit.backends.lock import Lock, LockInfo
+from statekit.backends.old_copies import OldCopy
 from statekit.backends.versions import Versions
 from statekit.errors import Diagnostic, StatekitError
 
@@ -106,14 +108,14 @@ class Backend(ABC):
     is_named_by_path = False  # Then its identity holds a path, which differs between machines.
     empty_means_missing = True  # An empty file is a damaged state; an empty reply is none at all.
     keeps_exact_bytes = True  # False where a binary rewrites what it is given.
-    has_own_encryption_key = False  # Known after a read.
+    encryption_key: StateKey | None = None  # Known after a read. Else the one its location names.
     write_warning: Diagnostic | None = None  # Known after a write.
 
     # The locator sets these, from the way in which the user named the state.
     folder: str | None = None
     workspace = "default"
     notice: Diagnostic | None = None
-    is_decrypted_on_read = False  # Then a snapshot of it is plain text.
+    is_decrypted_on_read = False  # By OpenTofu, which gives statekit the plain text.
     former_identity: str | None = None  # The one that its history began under, if that is another.
     other_identities: tuple[str, ...] = ()  # More of its history may be under these.
 
@@ -149,6 +151,11 @@ class Backend(ABC):
         """The identity that follows from where it is, whatever its history."""
         return self.identity
 
+    @property
+    def full_location(self) -> str:
+        """Its location with the options that reach and lock it, and no secret."""
+        return self.location
+
     @cached_property
     def lock_options(self) -> LockOptions:
         return LockOptions(self)
@@ -180,6 +187,18 @@ class Backend(ABC):
 
     def borrow_lock(self, reference: dict[str, Any]) -> None:  # noqa: B027 (most have no objection)
         """Raise if a freeze's lock, taken through that reference, does not serve for a write."""
+
+    def old_copies(self) -> Iterable[OldCopy]:
+        """Newest first. Raises if there may be some that cannot be listed."""
+        return ()
+
+    def has_a_default_key(self) -> bool | None:
+        """Whether its bucket encrypts a new state under a key. None where there are no keys."""
+        return None
+
+    def take_key(self, key: StateKey) -> bool:
+        """Has a state that is missing written under that key. False if it cannot be used here."""
+        return False
 
     def workspace_in(self, config: "BackendConfig") -> str | None:
         """What that configuration calls this state's workspace, where a URL cannot show it."""

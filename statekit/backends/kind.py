@@ -85,6 +85,18 @@ class Kind:
         """Where `copy` puts a state of that name."""
         raise StatekitError("many states need a prefix to go to", "End the destination with /.")
 
+    def name_in(self, rest: str) -> str:
+        """That name, from what follows the prefix in a state's location."""
+        return rest
+
+    def prefix_around(self, backend: Backend) -> str | None:
+        """The prefix of every state in the same bucket, project or organization."""
+        return None
+
+    def block_for(self, backend: Backend) -> tuple[str, dict[str, Any]]:
+        """The type and the settings of a `backend` block that leads to that state."""
+        return self.backend_type, dict(backend.reference()["options"])
+
     def open_storage(self, text: str) -> Storage:
         raise StatekitError(
             "a store is a folder, or a prefix on S3, Azure or Google Cloud", "Check --store."

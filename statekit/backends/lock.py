@@ -25,6 +25,14 @@ def now() -> str:
     return timestamp(datetime.now(UTC))
 
 
+def age(time: str) -> str:
+    seconds = (datetime.now(UTC) - datetime.fromisoformat(time)).total_seconds()
+    for unit, size in (("d", 86400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * size:
+            return f"{int(seconds // size)} {unit}"
+    return f"{max(int(seconds), 0)} s"
+
+
 def whoami() -> str:
     try:
         user = getpass.getuser()
@@ -81,13 +89,9 @@ class LockInfo(Struct, frozen=True):
 
     def _age(self) -> str:
         try:
-            seconds = (datetime.now(UTC) - datetime.fromisoformat(self.created)).total_seconds()
+            return f"for {age(self.created)}"
         except (ValueError, TypeError):
             return ""
-        for unit, size in (("d", 86400), ("h", 3600), ("min", 60)):
-            if seconds >= 2 * size:
-                return f"for {int(seconds // size)} {unit}"
-        return f"for {max(int(seconds), 0)} s"
 
     def refusal(self, hint: str | None = None) -> LockedError:
         stale = f"If its holder is gone, run `statekit unlock --id {self.shown_id or 'ID'}`."

@@ -48,5 +48,8 @@ class ServiceKind(Kind):
         options = self._parse(prefix)
         return self._open({**options, "name": options["name"] + name})
 
+    def prefix_around(self, backend: Backend) -> str:
+        return backend.location.removesuffix(backend.reference()["options"]["name"])
+
     def is_secret_option(self, name: str) -> bool:
         return self.options.is_secret(name)

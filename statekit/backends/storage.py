@@ -4,12 +4,17 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import Protocol
 
-from statekit.errors import located
+from statekit.backends.keys import StateKey
+from statekit.backends.old_copies import Content, OldCopy
+from statekit.errors import StatekitError, located
+
+
+class FullError(StatekitError):
+    """There is no room for the file."""
 
 
 class Storage(Protocol):
     location: str
-    has_own_encryption_key: bool
 
     def put(self, name: str, data: bytes) -> None:
         """Whole and durable, or not at all."""
@@ -24,11 +29,21 @@ class Storage(Protocol):
     def names(self, folder: str) -> list[str]:
         """Sorted, at any depth, each with `folder` in front."""
 
+    def content(self, name: str) -> Content | None:
+        """As `get`, with how it is protected."""
+
+    def old_copies(self, start: str) -> list[OldCopy]:
+        """Of the files whose names begin so, deleted ones included."""
+
+    def has_a_key(self) -> bool:
+        """Whether the service encrypts its files under a KMS key or a customer's key."""
+
+    def under_key(self, key: StateKey) -> "Storage | None":
+        """The same place, written under a state's key. None if that cannot be used here."""
+
 
 class PrefixStorage(ABC):
     """A store under a prefix of a bucket, which outlives a CI job and can be shared."""
-
-    has_own_encryption_key = False
 
     def __init__(self, bucket: str, prefix: str) -> None:
         self.prefix = f"{prefix.strip('/')}/".lstrip("/")
@@ -44,8 +59,17 @@ class PrefixStorage(ABC):
             return self._put_new(self.prefix + name, data)
 
     def get(self, name: str) -> bytes | None:
+        found = self.content(name)
+        return found.data if found else None
+
+    def content(self, name: str) -> Content | None:
         with located(self._where):
             return self._get(self.prefix + name)
+
+    def old_copies(self, start: str) -> list[OldCopy]:
+        with located(self._where):
+            found = self._old_copies(self.prefix + start)
+            return [each._replace(name=each.name.removeprefix(self.prefix)) for each in found]
 
     def delete(self, name: str) -> None:
         with located(self._where):
@@ -66,7 +90,10 @@ class PrefixStorage(ABC):
     def _put_new(self, key: str, data: bytes) -> bool: ...
 
     @abstractmethod
-    def _get(self, key: str) -> bytes | None: ...
+    def _get(self, key: str) -> Content | None: ...
+
+    @abstractmethod
+    def _old_copies(self, prefix: str) -> Iterator[OldCopy]: ...
 
     @abstractmethod
     def _delete(self, key: str) -> None: ...

@@ -1,7 +1,10 @@
 """The parts of a location that is written as a URL."""
 
+import json
 import re
-from urllib.parse import unquote
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import quote, unquote, urlencode
 
 _SCHEME = re.compile(r"([a-zA-Z][a-zA-Z0-9+.-]*)://")
 
@@ -28,3 +31,13 @@ def without_option(text: str, name: str) -> tuple[str, str | None]:
 def without_secrets(text: str) -> str:
     """For naming a location that could not be parsed."""
     return re.sub(r"://.*@", "://", text).partition("?")[0] if scheme_of(text) else text
+
+
+def with_options(location: str, options: Mapping[str, Any], *left_out: str) -> str:
+    def spelt(value: Any) -> str:
+        if isinstance(value, list):
+            return ",".join(value)
+        return value if isinstance(value, str) else json.dumps(value)
+
+    kept = {name: spelt(value) for name, value in options.items() if name not in left_out}
+    return f"{location}?{urlencode(kept, safe=':/,', quote_via=quote)}" if kept else location

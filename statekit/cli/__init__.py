@@ -50,7 +50,7 @@ COMMANDS: dict[str, list[Command | Subcommands]] = {
     "Get a playbook": [authoring.suggest, authoring.playbooks, _CONVERT],
     "See what happened, and go back": [
         *(reading.log, storing.history, reading.versions),
-        *(editing.restore, restoring.revert, restoring.recover, _SNAPSHOTS),
+        *(editing.restore, restoring.revert, restoring.recover, _SNAPSHOTS, storing.purge),
     ],
     "Handle locks": [restoring.freeze, restoring.unfreeze, restoring.unlock],
 }

@@ -3,6 +3,7 @@
 import shlex
 import sys
 from collections.abc import Iterable, Sequence
+from getpass import getpass
 from typing import TYPE_CHECKING
 
 from statekit.cli.options import Common, Format, Locking
@@ -11,7 +12,7 @@ from statekit.cli.streams import is_closed_pipe, output_failure
 from statekit.errors import DeclinedError, Diagnostic, StatekitError, warning
 from statekit.results import Result
 from statekit.views.diagnostics import diagnostic_lines
-from statekit.views.style import Pen
+from statekit.views.style import Pen, printable
 from statekit.views.totals import closing, what_is_asked
 from statekit.views.verdict import verdict_lines
 
@@ -86,6 +87,14 @@ class Console:
             self.was_only_asking = True
             raise
 
+    def ask_for_a_secret(self) -> str:
+        if not _can_ask():
+            raise DeclinedError("there is no terminal to ask on", "Pass --secret-file FILE.")
+        try:
+            return getpass("The secret (it is not shown): ", sys.stderr)
+        except EOFError:
+            raise DeclinedError("cancelled, and nothing was changed") from None
+
     def offer_editor(self, errors: Sequence[Diagnostic]) -> bool:
         """Whether the user wants to correct what was refused."""
         if not _can_ask():
@@ -123,10 +132,20 @@ class Console:
     def report_write(self, result: Result, locking: Locking, *, detailed: bool = False) -> int:
         verb = "Plan" if self._is_plan else "Done"
         lines = [closing(result, verb, is_done=not self._is_plan), *verdict_lines(result)]
-        if result.run and result.changed:
+        if "undo" in result.details:
+            lines += [f"To undo: {command}" for command in result.details["undo"]]
+        elif result.run and result.changed:
             lines.append(f"To undo: {self.rollback_command(result.run, locking)}")
         code = self.report(result, lines)
         return code or (2 if detailed and result.changed else 0)
+
+    def show_code(self, heading: str, code: str) -> None:
+        """After a report. Its lines are never broken, so that it can be pasted."""
+        if self.format == Format.text:
+            self.text.close([heading], sys.stdout)
+            write(["", *map(printable, code.splitlines())], sys.stdout)
+        elif self.format == Format.markdown:
+            write(["", *(f"    {printable(line)}" for line in code.splitlines())], sys.stdout)
 
     def rollback_command(self, run: str, locking: Locking) -> str:
         from statekit.backends.kinds import without_secret_options
@@ -136,6 +155,7 @@ class Console:
             ["--store", without_secret_options(self.options.store)] if self.options.store else []
         )
         words += ["--allow-unlocked"] * locking.allow_unlocked
+        words += ["--allow-plaintext"] * locking.allow_plaintext
         return shlex.join(words + ["--during-freeze"] * locking.during_freeze)
 
     def exit_code(self, code: int) -> int:

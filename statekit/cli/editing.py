@@ -96,7 +96,6 @@ def apply(
     mark_applied: Annotated[
         bool, flag("--mark-applied", "Record it as applied, and run nothing.")
     ] = False,
-    allow_plaintext: AllowPlaintext = False,
     tag: Tags = None,
 ) -> int:
     """Show a playbook's changes, ask, and write them.
@@ -112,7 +111,6 @@ def apply(
         again=again,
         plan=plan,
         mark_applied=mark_applied,
-        allow_plaintext=allow_plaintext,
         tag=tag or (),
         **keywords(states, writing, verifying, showing),
     )
@@ -142,7 +140,6 @@ def mv(
         str | None, flag("--into", "Move to this other state.", metavar="STATE")
     ] = None,
     create: Annotated[bool, flag("--create", "Let --into make a new state.")] = False,
-    allow_plaintext: AllowPlaintext = False,
 ) -> int:
     """Move instances, resources, modules or outputs.
 
@@ -154,7 +151,6 @@ def mv(
         step.named(),
         into=into,
         create=create,
-        allow_plaintext=allow_plaintext,
         **step.keywords(),
     )
     return step.report(console, result)
@@ -187,7 +183,6 @@ def restore(
         bool, flag("--replace", "Even if that forgets another object at the same address.")
     ] = False,
     other_lineage: Annotated[bool, flag("--other-lineage", "Even from a different state.")] = False,
-    allow_plaintext: AllowPlaintext = False,
 ) -> int:
     """Bring back some resources, and keep all else.
 
@@ -201,7 +196,6 @@ def restore(
         source=source,
         replace=replace,
         other_lineage=other_lineage,
-        allow_plaintext=allow_plaintext,
         **showing.keywords(),
         **step.keywords(),
     )

@@ -78,7 +78,7 @@ AllowUnlocked = Annotated[
     bool, flag("--allow-unlocked", "Write without a lock, or without one that a URL lacks.")
 ]
 AllowPlaintext = Annotated[
-    bool, flag("--allow-plaintext", "Let objects of an encrypted state go into a plain one.")
+    bool, flag("--allow-plaintext", "Let what is encrypted go into a plain state or store.")
 ]
 DuringFreeze = Annotated[bool, flag("--during-freeze", "Work through a freeze.")]
 Limit = Annotated[int | None, flag("--limit", "Only the newest N.", metavar="N", min=1)]
@@ -159,6 +159,7 @@ class Locking(Flags):
     yes: Yes = False
     lock_timeout: LockTimeout = None
     allow_unlocked: AllowUnlocked = False
+    allow_plaintext: AllowPlaintext = False
     during_freeze: DuringFreeze = False
     dry_run: DryRun = False
 

@@ -71,6 +71,11 @@ class Report:
     def close(self, lines: Sequence[str], stream: TextIO) -> None:
         """A line that ends in a command is never broken, so that it can be pasted."""
         pen = self.pen(stream)
-        parts = ([pen(line)] if "statekit rollback" in line else pen.wrap(line) for line in lines)
+        parts = (
+            [pen(line)]
+            if line.startswith(("To undo:", "To restore:")) or "statekit rollback" in line
+            else pen.wrap(line)
+            for line in lines
+        )
         if lines:
             write(["", *(part for wrapped in parts for part in wrapped)], stream)

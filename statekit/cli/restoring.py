@@ -1,10 +1,10 @@
 """The commands that put a whole state in place, undo a run, or handle locks."""
 
+from datetime import datetime
 from typing import Annotated
 
 from statekit.cli.console import Console
 from statekit.cli.options import (
-    AllowPlaintext,
     LockTimeout,
     Permissions,
     Showing,
@@ -16,6 +16,7 @@ from statekit.cli.options import (
     argument,
     flag,
     keywords,
+    parse_time,
 )
 
 
@@ -103,11 +104,24 @@ def copy(
     force: Annotated[
         bool, flag("--force", "Replace a state, whatever is lost, after a snapshot.")
     ] = False,
-    allow_plaintext: AllowPlaintext = False,
+    move: Annotated[bool, flag("--move", "Leave the old place empty and frozen.")] = False,
+    from_backup: Annotated[
+        bool, flag("--from-backup", "Take each state's newest good snapshot.")
+    ] = False,
+    as_of: Annotated[
+        datetime | None,
+        flag(
+            "--as-of",
+            "Take the backups of this time: 2026-03-01, or 7d.",
+            metavar="TIME",
+            parser=parse_time,
+        ),
+    ] = None,
 ) -> int:
-    """Copy a state to another place or backend.
+    """Copy or move a state, or restore lost ones.
 
-    Given two prefixes, it copies every state under the first.
+    Given two prefixes, it takes every state under the first. With --from-backup they come from the
+    store, and the two may be the same.
 
     Example: statekit copy 's3://acme-state/app.tfstate' gitlab://acme/infra/app
     """
@@ -115,10 +129,17 @@ def copy(
         states.named(places[:-1]),
         places[-1],
         force=force,
-        allow_plaintext=allow_plaintext,
+        move=move,
+        from_backup=from_backup,
+        as_of=as_of,
         **keywords(states, writing, permissions, verifying),
     )
-    return console.report_write(result, writing)
+    code = console.report_write(result, writing)
+    for location, block in result.details.get("backends", {}).items():
+        console.show_code(
+            f"For {location}, use this, and run `terraform init -reconfigure`:", block
+        )
+    return code
 
 
 def freeze(

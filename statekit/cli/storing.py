@@ -1,9 +1,11 @@
 """The commands that fill, read and trim the store."""
 
+from pathlib import Path
 from typing import Annotated
 
 from statekit.cli.console import Console
 from statekit.cli.options import (
+    AllowPlaintext,
     DryRun,
     Limit,
     Locking,
@@ -26,20 +28,28 @@ AnyStates = Annotated[
 
 
 def backup(
-    console: Console, states: States, locations: StateArguments = None, tag: Tags = None
+    console: Console,
+    states: States,
+    locations: StateArguments = None,
+    tag: Tags = None,
+    allow_plaintext: AllowPlaintext = False,
 ) -> int:
     """Store a copy of a state.
 
-    The copy has the exact bytes, even if the state is damaged or encrypted.
+    The copy has the exact bytes, even if the state is damaged or encrypted. It exits 4 if
+    a state is damaged, or has vanished since the last backup.
 
     Example: statekit backup s3://acme-state/prod/ --tag before-upgrade
     """
     client, closing = console.writer(states.jobs), []
-    result = client.backup(states.named(locations), tag=tag or (), **states.keywords())
+    result = client.backup(
+        states.named(locations), tag=tag or (), allow_plaintext=allow_plaintext, **states.keywords()
+    )
     if result.run and len(result.states) == 1:
         closing.append(f"Stored snapshot {result.states[0].snapshot} in {client.store_location}")
     if result.run:
-        closing.append(f"To restore: {console.rollback_command(result.run, Locking())}")
+        command = console.rollback_command(result.run, Locking(allow_plaintext=allow_plaintext))
+        closing.append(f"To restore: {command}")
     return console.report(result, closing)
 
 
@@ -79,13 +89,28 @@ def list_(console: Console, states: States, locations: AnyStates = None) -> int:
     return console.report(client.snapshots_list(states.named(locations), **states.keywords()))
 
 
-def verify(console: Console, states: States, locations: AnyStates = None) -> int:
-    """Check each snapshot against its hash.
+def verify(
+    console: Console,
+    states: States,
+    locations: AnyStates = None,
+    max_age: Annotated[
+        float | None,
+        flag(
+            "--max-age",
+            "Read only the newest, and fail if older.",
+            metavar="26h",
+            parser=parse_duration,
+        ),
+    ] = None,
+) -> int:
+    """Check that each state would come back from the store.
 
-    Example: statekit snapshots verify
+    It checks each snapshot against its hash, and loads each state's newest as a restore would.
+
+    Example: statekit snapshots verify s3://acme-state/prod/ --max-age 26h
     """
-    client = console.client(states.jobs)
-    return console.report(client.snapshots_verify(states.named(locations), **states.keywords()))
+    client, named = console.client(states.jobs), states.named(locations)
+    return console.report(client.snapshots_verify(named, max_age=max_age, **states.keywords()))
 
 
 def prune(
@@ -134,3 +159,37 @@ def delete(
     Example: statekit snapshots delete 3f9c2a71b0de
     """
     return console.report(console.writer(yes=yes).snapshots_delete(identifiers))
+
+
+def purge(
+    console: Console,
+    states: States,
+    locations: StateArguments = None,
+    secret_file: Annotated[
+        Path | None, flag("--secret-file", "Read the secret here. Default: ask.", metavar="FILE")
+    ] = None,
+    unencrypted: Annotated[
+        bool, flag("--unencrypted", "Take the clear copies of encrypted states.")
+    ] = False,
+    yes: Yes = False,
+    dry_run: DryRun = False,
+    allow_plaintext: AllowPlaintext = False,
+) -> int:
+    """Delete the old copies that hold a leaked secret.
+
+    It searches the live states, the versions that their backends kept, and the store. What it
+    deletes cannot be brought back.
+
+    Example: statekit purge s3://acme-state/prod/ --secret-file leaked.txt --dry-run
+    """
+    console.text.shows_only_hits = True
+    result = console.writer(states.jobs, yes=yes, dry_run=dry_run).purge(
+        states.named(locations),
+        secret=None if secret_file or unencrypted else console.ask_for_a_secret(),
+        secret_file=secret_file,
+        unencrypted=unencrypted,
+        dry_run=dry_run,
+        allow_plaintext=allow_plaintext,
+        **states.keywords(),
+    )
+    return console.report(result)

@@ -35,13 +35,14 @@ from statekit.client.state import State
 from statekit.commands.apply.request import Request
 from statekit.commands.search import Search
 from statekit.errors import StatekitError, located
+from statekit.files import read_text
 from statekit.locate.targets import locations_beneath
 from statekit.playbook.loader import Loaded, load_playbooks, load_steps
 from statekit.playbook.model import Playbook
 from statekit.results import Result
 from statekit.store.retention import Policy
 from statekit.store.stored_state import StoredState
-from statekit.write.context import Allow, Run
+from statekit.write.context import Allow, Run, WriteOptions
 
 Steps = Sequence[Mapping[str, Any]]  # As under `steps` in a playbook's file.
 Variables = Mapping[str, Any] | None
@@ -57,12 +58,20 @@ class Client(BaseClient):
 
     @command
     def backup(
-        self, state: Locations = (), *, tag: Texts = (), **options: Unpack[Selecting]
+        self,
+        state: Locations = (),
+        *,
+        tag: Texts = (),
+        allow_plaintext: bool = False,
+        **options: Unpack[Selecting],
     ) -> Result:
         """Stores the exact bytes. `rollback(result.run)` restores them."""
         from statekit.commands.backup import backup
 
-        return backup(Run("backup", self._services(), tags=texts(tag)), selection(state, options))
+        chosen = WriteOptions(allow_plaintext=allow_plaintext)
+        return backup(
+            Run("backup", self._services(), chosen, texts(tag)), selection(state, options)
+        )
 
     @command
     def plan(
@@ -322,11 +331,33 @@ class Client(BaseClient):
         )
 
     @command
-    def copy(self, source: Locations, destination: Location, **options: Unpack[Copying]) -> Result:
-        from statekit.commands.copy import copy
+    def copy(
+        self,
+        source: Locations,
+        destination: Location,
+        *,
+        move: bool = False,
+        from_backup: bool = False,
+        as_of: datetime | None = None,
+        **options: Unpack[Copying],
+    ) -> Result:
+        """With `move`, `details["backends"]` has the `backend` block for each new location."""
+        from statekit.commands.copy.command import copy
+        from statekit.commands.copy.from_backup import copy_from_backup
 
+        states, place = selection(source, options), os.fspath(destination)
+        if len(states.locations) != 1 or states.fleet:
+            raise StatekitError(
+                "copy takes one source and one destination", "For many, name a prefix."
+            )
+        if as_of and not from_backup:
+            raise StatekitError("--as-of goes with --from-backup", "Add that flag.")
+        if move and from_backup:
+            raise StatekitError("--move does not go with --from-backup", "Leave one out.")
         run = self._undoing("copy", options, force_gives=Allow.FORGET | Allow.OTHER_LINEAGE)
-        return copy(run, selection(source, options), os.fspath(destination))
+        if from_backup:
+            return copy_from_backup(run, states, place, timestamp(as_of) if as_of else None)
+        return copy(run, states, place, move=move)
 
     # Getting a playbook.
 
@@ -470,10 +501,13 @@ class Client(BaseClient):
         return list_snapshots(self._services(), selection(state, options))
 
     @command
-    def snapshots_verify(self, state: Locations = (), **options: Unpack[Selecting]) -> Result:
-        from statekit.commands.snapshots import verify_snapshots
+    def snapshots_verify(
+        self, state: Locations = (), *, max_age: float | None = None, **options: Unpack[Selecting]
+    ) -> Result:
+        """`max_age` is in seconds."""
+        from statekit.commands.drill import verify_snapshots
 
-        return verify_snapshots(self._services(), selection(state, options))
+        return verify_snapshots(self._services(), selection(state, options), max_age)
 
     @command
     def snapshots_prune(
@@ -497,6 +531,30 @@ class Client(BaseClient):
         from statekit.commands.snapshots import delete
 
         return delete(self._services(), texts(id))
+
+    @command
+    def purge(
+        self,
+        state: Locations = (),
+        *,
+        secret: str | None = None,
+        secret_file: Location | None = None,
+        unencrypted: bool = False,
+        dry_run: bool = False,
+        allow_plaintext: bool = False,
+        **options: Unpack[Selecting],
+    ) -> Result:
+        """Takes one of `secret`, `secret_file` and `unencrypted`."""
+        from statekit.commands.purge.command import purge
+        from statekit.commands.purge.secret import Secret
+
+        if (secret is not None) + (secret_file is not None) + unencrypted != 1:
+            raise StatekitError("purge takes either a secret or --unencrypted", "Give one of them.")
+        if secret_file is not None:
+            secret = read_text(Path(secret_file), "secret").removesuffix("\n").removesuffix("\r")
+        run = self._locking("purge", {"dry_run": dry_run, "allow_plaintext": allow_plaintext})
+        wanted = None if secret is None else Secret(secret)
+        return purge(run, selection(state, options), wanted, self._tell)
 
     # Locks.
 

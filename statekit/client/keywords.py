@@ -54,6 +54,7 @@ class Writing(Verifying, total=False):
     dry_run: bool
     lock_timeout: float
     allow_unlocked: bool
+    allow_plaintext: bool
     during_freeze: bool
 
 
@@ -97,7 +98,7 @@ class RollingBack(WritingMany, Permitting, Showing, total=False):
 
 
 class Copying(WritingMany, Permitting, total=False):
-    allow_plaintext: bool
+    pass
 
 
 def texts(given: Locations | None) -> list[str]:
@@ -138,6 +139,7 @@ def lock_options(given: Given) -> WriteOptions:
         dry_run=given.get("dry_run", False),
         lock_timeout=given.get("lock_timeout") or 0,
         allow_unlocked=given.get("allow_unlocked", False),
+        allow_plaintext=given.get("allow_plaintext", False),
         during_freeze=given.get("during_freeze", False),
     )
 
@@ -156,7 +158,6 @@ def write_options(
         allow |= Allow.NO_VERIFY
     return msgspec.structs.replace(
         lock_options(given),
-        allow_plaintext=given.get("allow_plaintext", False),
         keep_going=given.get("keep_going", False),
         allow=allow,
         force_gives=force_gives,

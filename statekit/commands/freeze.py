@@ -114,13 +114,13 @@ def unfreeze(services: Services, selection: Selection) -> Result:
             raise missing(backend)
         if record is None:
             return f"the store {services.store.location} knows of no freeze on it"
-        was_held = _end_freeze(services.store, backend, record)
+        was_held = end_freeze(services.store, backend, record)
         return "unfrozen" if was_held else "the freeze's lock was already gone"
 
     return _ask_and_free(services, selection, "this will end its freeze", work)
 
 
-def _end_freeze(store: Store, backend: Backend, record: Freeze) -> bool:
+def end_freeze(store: Store, backend: Backend, record: Freeze) -> bool:
     if backend.former_identity and not is_native_record_of(record.state, backend):
         raise StatekitError(
             f"this folder's freeze is on {record.state.location}", "Name that state instead."
@@ -150,7 +150,7 @@ def unlock(services: Services, selection: Selection, lock_id: str) -> Result:
         is_held = holder is not None and holder.service_id == lock_id
         is_freeze = record and record.lock_id == (holder.id if holder and is_held else lock_id)
         if (
-            _end_freeze(services.store, backend, record)
+            end_freeze(services.store, backend, record)
             if record and is_freeze
             else backend.force_unlock(Lock(lock_id))
         ):

@@ -9,8 +9,8 @@ from statekit.diff.compare import compare
 from statekit.diff.secrets import Values
 from statekit.diff.sizes import sizes_of_sources
 from statekit.errors import Diagnostic, StatekitError, note
-from statekit.locate.targets import Selection, Target
-from statekit.outcomes import for_each_selected
+from statekit.locate.targets import Among, Selection, Target
+from statekit.outcomes import for_each
 from statekit.results import Change, Listing, Result, StateResult
 from statekit.services import Services
 from statekit.state import codec
@@ -28,13 +28,14 @@ from statekit.store.records import (
 )
 from statekit.store.store import RUN_ID
 from statekit.store.stored_state import require_known
-from statekit.store.timeline import Timeline
+from statekit.store.timeline import StoredTimeline
 
 
 def history(services: Services, selection: Selection, limit: int | None = None) -> Result:
     def work(target: Target) -> StateResult:
-        timeline = Timeline.of(services.store, target.backend)
-        require_known(target.backend, timeline.history.names)
+        timeline = StoredTimeline(StateHistory.of(services.store, target.identity))
+        if not target.recorded_as:
+            require_known(target.backend, timeline.history.names)
         runs, in_effect = timeline.runs(limit)
         rows = [_run_row(event, in_effect) for event in runs]
         result = Listing(target.backend.location, details={"runs": rows})
@@ -46,7 +47,9 @@ def history(services: Services, selection: Selection, limit: int | None = None) 
             result.findings.append(note(text, "A higher --limit shows more."))
         return result
 
-    return for_each_selected(services, selection, work, "Reading")
+    notes: list[Diagnostic] = []
+    targets = services.targets(selection, notes, Among.BOTH_IF_POSSIBLE)
+    return for_each(services.workers, targets, work, "Reading", notes)
 
 
 def is_run_id(text: str) -> bool:
@@ -91,7 +94,7 @@ def recorded_changes(event: Event) -> list[Change]:
 
 
 def _stored(services: Services, content: StateSummary) -> State:
-    return codec.load(decrypt(services.store.read_blob(content.sha256 or ""))[0])
+    return codec.load(decrypt(services.store.blobs.read(content.sha256 or ""))[0])
 
 
 def _add_sizes(services: Services, event: Event, result: Listing) -> None:

@@ -1,17 +1,18 @@
-"""`snapshots`: listing, checking and deleting what the store holds."""
+"""`snapshots`: listing and deleting what the store holds."""
 
 from collections import defaultdict
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import compress
 from typing import Any
 
 from statekit.errors import Diagnostic, StatekitError, located, note, plural, some, warning
-from statekit.locate.targets import Selection
+from statekit.locate.targets import Among, Selection
 from statekit.results import Listing, Result, StateResult
 from statekit.services import Notes, Services
 from statekit.state.encryption import is_envelope
+from statekit.store.blobs import BlobName
 from statekit.store.events import (
     Event,
     refuse_unfinished,
@@ -20,9 +21,10 @@ from statekit.store.events import (
 from statekit.store.history import StateHistory
 from statekit.store.records import RecordName, RunOutcome
 from statekit.store.retention import Policy, Pruner
-from statekit.store.store import DamagedSnapshotError, Store
+from statekit.store.store import Store
 from statekit.store.stored_state import require_known
 from statekit.store.timeline import StoredTimeline
+from statekit.store.timeline.recorded import recorded_contents
 
 
 def _record_names(services: Services, selection: Selection, notes: Notes) -> list[RecordName]:
@@ -30,10 +32,11 @@ def _record_names(services: Services, selection: Selection, notes: Notes) -> lis
     if not selection.is_given:
         return services.store.record_names()
     names = []
-    for target in services.targets(selection, notes):
-        found = services.store.record_names(target.backend.identity)
+    for target in services.targets(selection, notes, Among.BOTH_IF_POSSIBLE):
+        found = services.store.record_names(target.identity)
         with located(target.backend.location):
-            target.backend.reference()
+            if not target.recorded_as:
+                target.backend.reference()
             if not target.is_discovered:
                 require_known(target.backend, found)
         names += found
@@ -60,7 +63,8 @@ def _by_state(events: Iterable[Event], encrypted: Container[Event] = ()) -> list
                 "time": event.record.time,
                 "serial": event.write.before.serial,
                 "size": event.write.before.size,
-                "encrypted": event in encrypted or event.write.before.encrypted or None,
+                "encrypted": event in encrypted or _is_known_encrypted(event) or None,
+                "key": None if event.write.before.encrypted else event.write.protection,
                 "run": event.record.run,
                 "command": event.record.command,
                 "tags": event.record.tags or None,
@@ -71,6 +75,10 @@ def _by_state(events: Iterable[Event], encrypted: Container[Event] = ()) -> list
         Listing(locations[key], details={"snapshots": found}) for key, found in rows.items()
     ]
     return sorted(listings, key=lambda listing: listing.location)
+
+
+def _is_known_encrypted(event: Event) -> bool:
+    return bool(event.write.before.encrypted or event.write.protection)
 
 
 def list_snapshots(services: Services, selection: Selection) -> Result:
@@ -84,40 +92,8 @@ def list_snapshots(services: Services, selection: Selection) -> Result:
 def _is_encrypted(store: Store, event: Event) -> bool:
     """For a record that does not say."""
     with suppress(StatekitError):
-        return is_envelope(store.read_blob(event.write.before.sha256 or ""))
+        return is_envelope(store.blobs.read(event.write.before.sha256 or ""))
     return False
-
-
-def verify_snapshots(services: Services, selection: Selection) -> Result:
-    def check(digest: str) -> Diagnostic | None:
-        try:
-            services.store.check_blob(digest)
-        except DamagedSnapshotError as error:
-            hint = "Remove it with `statekit snapshots delete`."
-            return Diagnostic(error.diagnostics[0].message, hint)
-        except StatekitError as error:
-            cause = error.diagnostics[0]
-            problem = f"statekit could not read the snapshot, which may be sound: {cause.message}"
-            return Diagnostic(problem, cause.hint)
-        return None
-
-    events = _snapshots(services, selection)
-    digests = sorted({event.write.before.sha256 or "" for event in events})
-    faults = dict(zip(digests, services.workers.map(check, digests, "Verifying"), strict=True))
-    states: list[StateResult] = []
-    for listing in _by_state(events):
-        rows = listing.details["snapshots"]
-        found = [
-            Diagnostic(fault.message, fault.hint, row["id"])
-            for row in rows
-            if (fault := faults[row["sha256"]])
-        ]
-        sound = note(f"{len(rows) - len(found)} of {plural(len(rows), 'snapshot')} sound")
-        states.append(
-            StateResult(listing.location, "failed" if found else "ok", findings=[*found, sound])
-        )
-    notes = [] if events else [note(f"the store {services.store.location} has no such snapshots")]
-    return Result(states, diagnostics=notes, exit_code=int(any(faults.values())))
 
 
 def prune(services: Services, selection: Selection, policy: Policy, *, dry_run: bool) -> Result:
@@ -135,7 +111,27 @@ def delete(services: Services, identifiers: Sequence[str]) -> Result:
     pruner = Pruner(services.store, services.workers)
     events = [require_snapshot(services.store, pruner.names, prefix) for prefix in identifiers]
     refuse_unfinished(event.name for event in events if event.outcome == RunOutcome.UNFINISHED)
-    return _delete(services, pruner, events, [])
+    result = _delete(services, pruner, events, [])
+    result.diagnostics += _what_remains(services, pruner, events)
+    return result
+
+
+def _what_remains(services: Services, pruner: Pruner, deleted: list[Event]) -> Iterator[Diagnostic]:
+    """Of the contents of the deleted snapshots."""
+    digests = {event.write.before.sha256 for event in deleted}
+    others = recorded_contents(event for event in pruner.events if event not in deleted)
+    places = [e.name for e in others if e.summary.sha256 in digests and not e.is_pruned]
+    try:
+        blobs = (BlobName.parse(copy.name) for copy in services.store.blobs.old_copies())
+        if versions := sum(bool(blob and blob.digest in digests) for blob in blobs):
+            places.append(f"{plural(versions, 'old version')} in the store's bucket")
+    except StatekitError:
+        places.append("any old versions in the store's bucket, which cannot be listed")
+    hint = "To remove a secret from every copy, run `statekit purge`."
+    if places:
+        yield warning(f"the same content remains in {some(places)}", hint)
+    if any("path" not in event.write.state.reference for event in deleted):
+        yield note("the versions that the state's own backend keeps were not touched", hint)
 
 
 def _delete(

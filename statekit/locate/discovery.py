@@ -3,7 +3,7 @@
 import os
 import re
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -19,13 +19,16 @@ from statekit.backends.readonly import unreachable
 from statekit.backends.urls import without_secrets
 from statekit.errors import Diagnostic, StatekitError, located, note, plural
 from statekit.locate.locator import WORKSPACE, FixedWorkspaceError, Locator
+from statekit.locate.recorded import Recorded, open_recorded, recorded_beneath
 from statekit.locate.tree import is_included_parent, leads_out, may_hold_states, state_files, walk
+from statekit.store.records import StateRef
 from statekit.terraform import terragrunt
 from statekit.terraform.workdir import Workdir, configuration_files
 from statekit.workers import Workers
 
 # Plain and encrypted states alike give a serial and a lineage before anything else.
 _STATE_HEAD = re.compile(rb'[^{]{0,8}\{[^{]*"serial":\s*[0-9]+,\s*"lineage":')
+_STATE_NAME = re.compile(r"\.tfstate(env:[^/]+)?$")
 
 
 class Place(Struct, frozen=True):
@@ -62,6 +65,35 @@ class Discovery(Struct, frozen=True):
             if is_prefix(place.location):
                 return self._under_prefix(place)
             return [Listed(_name_in_tree(b, place.location), b) for b in self._in_tree(place)]
+
+    def recorded(self, place: Place, but: Container[str]) -> Iterator[tuple[Listed, StateRef]]:
+        """Those that the store knows of there, other than those with these identities."""
+        with located(without_secrets(place.location)):
+            for found in recorded_beneath(self.locator, place.location, but):
+                if self._wants_recorded(place, found) and (
+                    backend := open_recorded(self.locator, place.location, found)
+                ):
+                    yield Listed(found.name, backend), found.state
+
+    def deleted(self, place: Place, but: Container[str]) -> list[Listed]:
+        """Those under a prefix of which only versions are left, other than those of these names."""
+        kind, names = kind_of_location(place.location), set()
+        with suppress(StatekitError):  # It is no bucket, or each state says that this is denied.
+            if is_prefix(place.location):
+                names = {copy.name for copy in kind.open_storage(place.location).old_copies("")}
+        wanted = (n for n in sorted(names) if _STATE_NAME.search(n) and self._wants(place, n))
+        found = (Listed(n, kind.open_beneath(place.location, n)) for n in wanted if n not in but)
+        return [self._with_history(each) for each in found]
+
+    def _wants_recorded(self, place: Place, found: Recorded) -> bool:
+        folder = found.state.folder
+        if is_prefix(place.location) or not folder:
+            return self._wants(place, found.name)
+        name = os.path.relpath(folder, Path(place.location).resolve())
+        is_left_out = self._excludes(place, found.name) or self._excludes_workspace(
+            place, Path(place.location) / name, found.state.workspace
+        )
+        return self._wants(place, name) and not is_left_out
 
     def _wants(self, place: Place, name: str) -> bool:
         included = all(_matches(name, globs) for globs in (self.include, place.include) if globs)

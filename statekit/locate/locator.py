@@ -12,6 +12,7 @@ from urllib.parse import unquote
 from platformdirs import user_state_dir
 
 from statekit.backends.base import Backend, LockWitness
+from statekit.backends.keys import OUT_OF_REACH
 from statekit.backends.kind import BackendConfig
 from statekit.backends.kinds import (
     is_prefix,
@@ -26,6 +27,7 @@ from statekit.backends.readonly import Earlier, ReadOnly, at_version, unreachabl
 from statekit.backends.urls import scheme_of, without_option, without_secrets
 from statekit.errors import Diagnostic, StatekitError, warning
 from statekit.locate.aliases import Aliases, is_native_record_of, was_pulled
+from statekit.store.catalogue import Catalogue
 from statekit.store.events import Event, require_snapshot
 from statekit.store.records import StateRef
 from statekit.store.store import Store
@@ -39,6 +41,10 @@ from statekit.terraform.workdir import Workdir, configuration_files
 SNAPSHOT = "snapshot:"
 SERIAL = "[0-9]{1,20}"
 WORKSPACE = "?workspace="
+_KEY_OPTIONS = (
+    *("kms_key_id", "sse_customer_key", "encryption_key", "kms_encryption_key"),
+    *("encryption_scope", "customer_provided_key"),
+)
 _EARLIER = re.compile(rf"(.*?)(?:@({SERIAL})|\?version=(.*))")
 
 
@@ -68,6 +74,14 @@ def holds_configuration(folder: Path) -> bool:
     return folder.is_dir() and (is_unit(folder) or bool(configuration_files(folder)))
 
 
+def location_to_print(backend: Backend) -> str:
+    """For a command that the user is to run, perhaps in another checkout."""
+    if not backend.folder:
+        return backend.full_location
+    workspace = "" if backend.workspace == "default" else WORKSPACE + backend.workspace
+    return os.path.relpath(backend.folder) + workspace
+
+
 def reference_to(backend: Backend) -> StateRef:
     location = backend.identity if backend.is_local_file else backend.location
     return StateRef(
@@ -77,8 +91,12 @@ def reference_to(backend: Backend) -> StateRef:
 
 class SnapshotBackend(ReadOnly):
     def __init__(self, store: Store, location: str) -> None:
-        super().__init__(location, lambda: store.read_blob(self.event.write.before.sha256 or ""))
+        super().__init__(location, self._from_the_store)
         self._store = store
+
+    def _from_the_store(self) -> bytes:
+        self.encryption_key = self.event.write.key
+        return self._store.blobs.read(self.event.write.before.sha256 or "")
 
     @cached_property
     def event(self) -> Event:
@@ -93,6 +111,10 @@ class Locator:
         self.aliases = Aliases(self.store, partial(self._open_folder, config=None))
         self._described: dict[Path, BackendConfig | None] = {}
         self._describing = threading.Lock()
+
+    @cached_property
+    def catalogue(self) -> Catalogue:
+        return Catalogue(self.store)
 
     def with_history(self, backend: Backend) -> Backend:
         """For every state that is opened, since its records may be under an earlier identity."""
@@ -234,6 +256,8 @@ class Locator:
             backend.notice = _fallback_warning(option, backend) if option else None
             if option:
                 self.aliases.by_the_fallback(backend, named_by(config, workspace))
+            if any(config.settings.get(name) or name == option for name in _KEY_OPTIONS):
+                backend.encryption_key = OUT_OF_REACH
             backend.is_decrypted_on_read = (unit or Workdir(folder)).encrypts_state()
         backend.folder, backend.workspace = str(folder.resolve()), workspace
         return backend

@@ -4,6 +4,7 @@ import hashlib
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from enum import Enum, auto
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -11,15 +12,27 @@ from typing import Any
 from msgspec import Struct, field
 
 from statekit.backends.base import Backend
+from statekit.backends.kind import Listed
 from statekit.backends.kinds import is_prefix
 from statekit.backends.urls import scheme_of, without_secrets
-from statekit.errors import Diagnostic, StatekitError, located, some
+from statekit.errors import Diagnostic, StatekitError, located, some, warning
 from statekit.locate.copies import find_copies
 from statekit.locate.discovery import Discovery, Place
 from statekit.locate.fleet import read_fleet
-from statekit.locate.locator import WORKSPACE, Locator, lacks_its_state
+from statekit.locate.locator import WORKSPACE, Locator, is_path, lacks_its_state
+from statekit.store.records import StateRef
 from statekit.terraform import terragrunt
 from statekit.workers import Workers
+
+
+class Among(Enum):
+    """Where the states under a prefix or a folder are looked for."""
+
+    LIVE = auto()
+    BOTH = auto()
+    BOTH_IF_POSSIBLE = auto()  # The store's are enough, if the backend cannot be listed.
+    RECORDED = auto()
+    EVER = auto()  # Both, and deleted ones whose versions a bucket still keeps.
 
 
 class Selection(Struct, frozen=True):
@@ -44,10 +57,20 @@ class Target(Struct):
     is_discovered: bool = False  # Then a missing state is reported, and is no error.
     name: str = ""  # Beneath the prefix or the folder in which it was discovered.
     configuration: Path | None = None  # The `dir` of its entry in a fleet file.
+    recorded_as: StateRef | None = None  # If only the store led to it.
+
+    @property
+    def identity(self) -> str:
+        """That of its records, even if its backend can no longer be opened."""
+        return (self.recorded_as or self.backend).identity
 
 
 def find_targets(
-    selection: Selection, locator: Locator, workers: Workers, notes: list[Diagnostic]
+    selection: Selection,
+    locator: Locator,
+    workers: Workers,
+    notes: list[Diagnostic],
+    among: Among = Among.LIVE,
 ) -> list[Target]:
     if selection.waves and not selection.fleet:
         raise StatekitError("--wave needs a fleet file", "Pass --fleet FILE.")
@@ -62,17 +85,28 @@ def find_targets(
     targets: dict[str, Target] = {}
     of_roots: list[Backend] = []
     for place in places:
-        is_many = is_prefix(place.location) or (place.recursive and os.path.isdir(place.location))
-        for name, backend, _ in discovery.beneath(place) if is_many else discovery.one(place):
+        is_gone = (
+            among != Among.LIVE and is_path(place.location) and not os.path.lexists(place.location)
+        )
+        is_many = is_prefix(place.location) or (
+            place.recursive and (os.path.isdir(place.location) or is_gone)
+        )
+        found = (
+            _beneath(discovery, place, among)
+            if is_many
+            else [(e, None) for e in discovery.one(place)]
+        )
+        for (name, backend, _), ref in found:
             target = Target(
-                backend, place.variables, place.wave, [], is_many, name, place.configuration
+                backend, place.variables, place.wave, [], is_many, name, place.configuration, ref
             )
-            earlier = targets.setdefault(backend.identity, target)
+            earlier = targets.setdefault(target.identity, target)
             if earlier.is_discovered and not is_many:  # Named outright, it keeps its own wave.
                 targets[backend.identity] = target
             if backend.folder:
                 of_roots.append(backend)
-    loose = [t.backend for t in targets.values() if t.is_discovered and not t.backend.folder]
+    listed = (t.backend for t in targets.values() if t.is_discovered and among != Among.RECORDED)
+    loose = [backend for backend in listed if not backend.folder and backend.identity in targets]
     of_roots += discovery.of_excluded_roots
     for identity, left_out in find_copies(loose, of_roots, workers).items():
         del targets[identity]
@@ -80,11 +114,36 @@ def find_targets(
     if not targets:
         raise StatekitError(
             f"no state matches {some(without_secrets(place.location) for place in places)}",
-            "Check the locations, --include and --exclude.",
+            "Check the locations, --include and --exclude."
+            if among in (Among.LIVE, Among.BOTH, Among.EVER)
+            else "Check the locations and their endpoints, --store, --include and --exclude.",
         )
     notes += [target.backend.notice for target in targets.values() if target.backend.notice]
     _link_units(list(targets.values()), locator)
     return sorted(targets.values(), key=lambda target: target.wave)
+
+
+def _beneath(
+    discovery: Discovery, place: Place, among: Among
+) -> list[tuple[Listed, StateRef | None]]:
+    live, failure = [], None
+    if among != Among.RECORDED and (is_prefix(place.location) or os.path.isdir(place.location)):
+        try:
+            live = discovery.beneath(place)
+        except StatekitError as error:
+            if among != Among.BOTH_IF_POSSIBLE:
+                raise
+            failure = error
+    live += discovery.deleted(place, {each.name for each in live}) if among == Among.EVER else ()
+    known = {each.backend.identity for each in live}
+    recorded = [] if among == Among.LIVE else list(discovery.recorded(place, known))
+    if failure and not recorded:
+        raise failure
+    if failure:
+        cause = failure.diagnostics[0]
+        text = f"only the store was asked, since the live states cannot be listed: {cause.message}"
+        discovery.notes.append(warning(text, where=cause.where))
+    return [*((each, None) for each in live), *recorded]
 
 
 def locations_beneath(prefix: str, targets: Iterable[Target], locator: Locator) -> list[str]:

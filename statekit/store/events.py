@@ -25,6 +25,7 @@ NO_HISTORY = (
     "Check --state and --store; `statekit snapshots list` shows every state in the store. "
     "A GitLab project counts as two if it was named once by number and once by path."
 )
+_DELETIONS = RecordKind.PRUNED, RecordKind.OLD_PURGED, RecordKind.NEW_PURGED
 Wanted = Callable[[RecordName], bool]
 
 
@@ -37,7 +38,8 @@ class Event(Struct, frozen=True, eq=False):
     record: RunRecord
     write: Write  # This state's part of the record.
     outcome: RunOutcome
-    is_pruned: bool
+    is_pruned: bool  # The content that it found was deleted from the store.
+    is_result_pruned: bool
 
     @property
     def history(self) -> History:
@@ -81,8 +83,9 @@ class EventReader:
         if record is None:
             return None
         write = next(w for w in record.writes if state_key(w.state.identity) == name.state)
-        is_pruned = name._replace(kind=RecordKind.PRUNED) in present
-        return Event(name, record, write, outcome_of(name, present), is_pruned)
+        both, old, new = (name._replace(kind=kind) in present for kind in _DELETIONS)
+        is_result_pruned = both or (new if write.after else old)
+        return Event(name, record, write, outcome_of(name, present), both or old, is_result_pruned)
 
     def _fetch(self, names: list[RecordName]) -> None:
         records = Workers().map(self.store.read_record, names, "Reading")

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from msgspec.structs import astuple, replace
 
 from statekit.store import effects
+from statekit.store.blobs import DamagedSnapshotError
 from statekit.store.events import Event, EventReader, outcome_of
 from statekit.store.records import (
     RUN_RECORD_KINDS,
@@ -26,7 +27,7 @@ from statekit.store.records import (
     Version,
     Write,
 )
-from statekit.store.store import DamagedSnapshotError, Store
+from statekit.store.store import Store
 
 RECENT_CONTENTS = 30
 
@@ -81,9 +82,12 @@ class StateHistory:
     def events(self, after_stamp: int = -1) -> list[Event]:
         return self._reader.read(self.names, lambda name: name.stamp > after_stamp)
 
+    def newest_first(self, kinds: Sequence[RecordKind] = RUN_RECORD_KINDS) -> Iterator[Event]:
+        """Each record is fetched only when it is reached."""
+        return filter(None, (self.event(n) for n in reversed(self.names) if n.kind in kinds))
+
     def newest_event(self, kinds: Sequence[RecordKind] = RUN_RECORD_KINDS) -> Event | None:
-        newest = next((name for name in reversed(self.names) if name.kind in kinds), None)
-        return self.event(newest) if newest else None
+        return next(self.newest_first(kinds), None)
 
     def oldest_event(self) -> Event | None:
         return self.event(self._records[0]) if self._records else None
@@ -115,7 +119,7 @@ class StateHistory:
         )
         last = next((event for event in events if event and event.result.content), None)
         with suppress(DamagedSnapshotError):
-            return self.store.read_blob(last.result.sha256 or "") if last else None
+            return self.store.blobs.read(last.result.sha256 or "") if last else None
         return None
 
     def in_effect_for(self, summary: StateSummary) -> InEffect:

@@ -12,6 +12,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from statekit.backends.keys import StateKey
 from statekit.errors import StatekitError
 from statekit.results import Action, Change
 from statekit.store.process import Process
@@ -102,6 +103,9 @@ class Write(Struct, omit_defaults=True):
     inherited: list[AppliedInRun] = []  # In effect for `before`, by another place's history.
     concealed: list[Concealed] = []
     reimports: list[tuple[str, str]] = []  # Old and new addresses, where each object kept its ID.
+    key: StateKey | None = None  # The state's.
+    protection: str | None = None  # What the store encrypted this write's snapshots under.
+    moved_to: str | None = None  # Where `copy --move` took the state, and left this place empty.
 
     @property
     def result(self) -> StateSummary:
@@ -192,7 +196,7 @@ class History(Struct, frozen=True, omit_defaults=True):
 class RunRecord(Versioned):
     """A backup, a mark, or the commit point of a transaction. Filed under each of its states."""
 
-    NEWEST_FORMAT: ClassVar[int] = 2
+    NEWEST_FORMAT: ClassVar[int] = 3  # Format 2 has no encrypted snapshots.
 
     run: str
     command: str
@@ -237,6 +241,7 @@ class Freeze(Versioned):
     reason: str
     time: str
     who: str
+    run: str | None = None  # The `copy --move` that left it, and whose rollback ends it.
 
 
 class Alias(Versioned):
@@ -261,7 +266,9 @@ class RecordKind(StrEnum):
     WRITTEN = "written"
     UNWRITTEN = "unwritten"
     ABANDONED = "abandoned"
-    PRUNED = "pruned"
+    PRUNED = "pruned"  # Both contents are gone: the one that the run found, and the one it left.
+    OLD_PURGED = "old-purged"
+    NEW_PURGED = "new-purged"
 
 
 class RunOutcome(StrEnum):

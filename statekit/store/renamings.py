@@ -38,12 +38,20 @@ def matcher_since(earlier: StateSummary, live: CurrentState) -> Matcher:
     if elsewhere := [event for each in partners.values() for event in _in_effect(each)]:
         # Environments share IDs, so a change there is not about an object that is still here.
         here = {short_hash(each.identity) for each in live.objects()}
+        last_seen = _last_seen(earlier, history)  # Nor about one that was here after the change.
         steps += [
             (e.name.stamp, {old: new for old, new in e.write.new_identities if old not in here})
             for e in elsewhere
+            if e.name.stamp > last_seen
         ]
     back = [{new: old for old, new in event.write.new_identities} for event in undone]
     return Matcher(back + [renaming for _, renaming in sorted(steps, key=lambda step: step[0])])
+
+
+def _last_seen(content: StateSummary, history: StateHistory) -> int:
+    """The stamp of the newest run that found that content."""
+    found = (e for e in history.newest_first() if e.write.before.content == content.content)
+    return next((event.name.stamp for event in found), 0) if content.content else 0
 
 
 def matcher_across(histories: Iterable[StateHistory], unrecorded: Renaming) -> Matcher:

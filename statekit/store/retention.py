@@ -7,13 +7,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from statekit.backends.lock import now
+from statekit.backends.storage import FullError
 from statekit.errors import StatekitError
+from statekit.store.blobs import BlobName, DamagedSnapshotError
 from statekit.store.events import Event, EventReader, may_have_snapshot
 from statekit.store.process import Process
-from statekit.store.records import RUN_RECORD_KINDS, BlobList, RecordKind, RunOutcome
+from statekit.store.records import RUN_RECORD_KINDS, BlobList, RecordKind, RecordName, RunOutcome
 from statekit.store.store import (
     PRUNE_LEASE_SECONDS,
-    DamagedSnapshotError,
     Store,
     age_in_seconds,
     new_transaction_id,
@@ -54,7 +55,7 @@ class Pruner:
     def expired(self, policy: Policy, events: Iterable[Event]) -> list[Event]:
         by_state: defaultdict[str, list[Event]] = defaultdict(list)
         for event in events:
-            if event.has_snapshot:
+            if event.has_snapshot or (event.is_pruned and not event.is_result_pruned):
                 by_state[event.name.state].append(event)
 
         def of_state(snapshots: list[Event]) -> list[Event]:
@@ -71,41 +72,59 @@ class Pruner:
         spared: list[Event] = []
         for event in reversed(snapshots):
             summary = event.write.before
-            if summary.content or (summary.serial is not None and not spared):
+            if not event.is_pruned and (
+                summary.content or (summary.serial is not None and not spared)
+            ):
                 with suppress(DamagedSnapshotError):
-                    self.store.check_blob(summary.sha256 or "")
+                    self.store.blobs.check(summary.sha256 or "")
                     spared.append(event)
                     if summary.content:
                         break
         return spared
 
     def delete(self, events: Sequence[Event]) -> None:
+        """Even on a full disk, where the notes that must come first find no room."""
+        while True:
+            try:
+                self._note_as_deleted(events)
+                self.delete_blobs(self.store.blobs.names())
+            except FullError:
+                needed = self._needed_blobs(but={event.name for event in events})
+                spare = [name for name in self.store.blobs.names() if name.digest not in needed]
+                if not spare:
+                    raise
+                self.store.blobs.delete(spare[0])  # No run can be storing it, for want of room.
+            else:
+                return
+
+    def _note_as_deleted(self, events: Sequence[Event]) -> None:
         newest = {name.state: name for name in self.names if name.kind in RUN_RECORD_KINDS}
+        noted = set(self.store.record_names())
         for event in events:
             if event.name != newest[event.name.state] and _is_only_a_snapshot(event):
                 self.store.delete_record(event.name)
-            else:
+            elif event.name._replace(kind=RecordKind.PRUNED) not in noted:
                 self.store.annotate([event.name], RecordKind.PRUNED)
-        self._delete_unused_blobs()
 
-    def _delete_unused_blobs(self) -> None:
-        store = self.store
-        unused = sorted(store.blob_digests() - self._needed_blobs())
+    def delete_blobs(self, names: Iterable[BlobName]) -> None:
+        """Those of them that no record needs."""
+        store, needed = self.store, self._needed_blobs()
+        unused = [name for name in names if name.digest not in needed]
         if not unused:
             return
-        marker = new_transaction_id()
+        marker, digests = new_transaction_id(), [name.digest for name in unused]
         deadline = time.monotonic() + PRUNE_LEASE_SECONDS / 2
-        store.pruning.put(marker, BlobList(process=Process.current(), time=now(), blobs=unused))
+        store.pruning.put(marker, BlobList(process=Process.current(), time=now(), blobs=digests))
         try:
             needed = self._needed_blobs()  # A run may have begun before it could see the marker.
-            for digest in unused:
-                if digest not in needed and time.monotonic() < deadline:
-                    store.delete_blob(digest)
+            for name in unused:
+                if name.digest not in needed and time.monotonic() < deadline:
+                    store.blobs.delete(name)
         finally:
             with suppress(StatekitError):
                 store.pruning.delete(marker)
 
-    def _needed_blobs(self) -> set[str | None]:
+    def _needed_blobs(self, but: Collection[RecordName] = ()) -> set[str | None]:
         # In this order, since a run files its record before it drops its marker.
         needed: set[str | None] = {
             digest
@@ -114,11 +133,12 @@ class Pruner:
             for digest in marker.blobs
         }
         for event in self._reader.read(self.store.record_names(), may_have_snapshot):
-            writes = (
-                event.record.writes if event.outcome == RunOutcome.UNFINISHED else [event.write]
-            )
-            for write in writes if not event.is_pruned else ():
-                needed |= {write.before.sha256, write.after.sha256 if write.after else None}
+            if event.outcome == RunOutcome.UNFINISHED:
+                sides = (side for w in event.record.writes for side in (w.before, w.result))
+                needed |= {side.sha256 for side in sides}
+            elif event.name not in but:
+                needed |= set() if event.is_pruned else {event.write.before.sha256}
+                needed |= set() if event.is_result_pruned else {event.result.sha256}
         return needed
 
 

@@ -4,19 +4,20 @@ import hashlib
 import os
 import secrets
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 
 import msgspec
-import zstandard
 
 from statekit.backends.lock import now, whoami
 from statekit.backends.storage import Storage
 from statekit.errors import Diagnostic, StatekitError, warning
 from statekit.interrupts import pause
+from statekit.store.blobs import Blobs, Protection
 from statekit.store.folder import Folder, read_file
 from statekit.store.process import Process
+from statekit.store.protection import Protector
 from statekit.store.records import (
     Alias,
     BlobList,
@@ -32,11 +33,8 @@ from statekit.store.records import (
 )
 
 RUN_ID = "[0-9]{8}-[0-9]{6}-[0-9a-f]{6}"
+NAME_A_LASTING_STORE = "Name a lasting one with --store or STATEKIT_STORE, such as an s3:// prefix."
 PRUNE_LEASE_SECONDS = 600  # A prune stops deleting at half of this.
-
-
-class DamagedSnapshotError(StatekitError):
-    """It was read, and is not what was stored. A failure to read it is another error."""
 
 
 def sha256(data: bytes) -> str:
@@ -72,7 +70,8 @@ class Store:
     ) -> None:
         self.given = given  # What --store said, without secrets, to print in a command.
         self._storage, self.is_default = storage, is_default
-        self.has_own_encryption_key = storage.has_own_encryption_key
+        self.blobs = Blobs(storage)
+        self.protector = Protector(storage, self.blobs, makes_a_key=is_default)
         # Work in progress. These three go by a transaction's ID, and the last two by a state's.
         self.open_transactions = Folder(storage, "open", OpenTransaction)
         self.storing = Folder(storage, "storing", BlobList)
@@ -95,8 +94,8 @@ class Store:
     def warnings(self) -> list[Diagnostic]:
         if not self.is_throwaway:
             return []
-        hint = "Name a lasting one with --store or STATEKIT_STORE, such as an s3:// prefix."
-        return [warning("the default store, and every snapshot in it, dies with this CI job", hint)]
+        text = "the default store, and all that it records, is lost when this CI job ends"
+        return [warning(text, NAME_A_LASTING_STORE)]
 
     def read_record(self, name: RecordName) -> RunRecord | None:
         record = read_file(self._storage, str(name), RunRecord)
@@ -118,7 +117,9 @@ class Store:
             self._storage.put(str(name._replace(kind=kind)), msgspec.json.encode(note))
 
     @contextmanager
-    def storing_blobs(self, transaction: str, blobs: dict[str, bytes]) -> Iterator[None]:
+    def storing_blobs(
+        self, transaction: str, blobs: Mapping[str, tuple[bytes, Protection]]
+    ) -> Iterator[None]:
         """Store blobs by hash, and shield them from `prune` until the block has filed a record.
 
         Each side announces itself before it looks for the other, so one always sees the other."""
@@ -128,24 +129,12 @@ class Store:
         try:
             while any(set(p.blobs) & blobs.keys() for p in self._running_prunes()):
                 pause(0.2)
-            for digest, data in blobs.items():
-                self._storage.put(_blob_name(digest), zstandard.compress(data, 1))
-                self._read_back(digest, data)
+            for digest, (data, protection) in blobs.items():
+                self.blobs.put(digest, data, protection)
             yield
         finally:
             with suppress(StatekitError):  # One left behind only keeps a blob longer.
                 self.storing.delete(transaction)
-
-    def _read_back(self, digest: str, data: bytes) -> None:
-        """Comparing is quicker than hashing again, and proves as much."""
-        position = 0
-        for chunk in _unpacked(self._storage.get(_blob_name(digest))):
-            position = position + len(chunk) if data.startswith(chunk, position) else len(data) + 1
-        if position != len(data):
-            raise StatekitError(
-                f"the store {self.location} did not give back the snapshot that it was given",
-                "Check its disk, or name another with --store.",
-            )
 
     def _running_prunes(self) -> list[BlobList]:
         return [
@@ -154,40 +143,3 @@ class Store:
             if prune.process.is_alive() is not False
             and age_in_seconds(prune.time) < PRUNE_LEASE_SECONDS
         ]
-
-    def blob_digests(self) -> set[str]:
-        names = (name.removeprefix("blobs/") for name in self._storage.names("blobs"))
-        return {name.removesuffix(".zst") for name in names if name.endswith(".zst")}
-
-    def delete_blob(self, digest: str) -> None:
-        self._storage.delete(_blob_name(digest))
-
-    def read_blob(self, digest: str) -> bytes:
-        return b"".join(self._chunks(digest))
-
-    def check_blob(self, digest: str) -> None:
-        for _ in self._chunks(digest):
-            pass
-
-    def _chunks(self, digest: str) -> Iterator[bytes]:
-        packed = self._storage.get(_blob_name(digest))
-        found = hashlib.sha256()
-        for chunk in _unpacked(packed):
-            found.update(chunk)
-            yield chunk
-        if packed is None or found.hexdigest() != digest:
-            raise DamagedSnapshotError(
-                f"the snapshot is damaged: {_blob_name(digest)} in {self.location} "
-                f"{'is missing' if packed is None else 'does not match its hash'}",
-                "Choose another; `statekit snapshots verify` shows which are sound.",
-            )
-
-
-def _unpacked(packed: bytes | None) -> Iterator[bytes]:
-    """As much as can be read. The caller finds out whether that is all."""
-    with suppress(zstandard.ZstdError):
-        yield from zstandard.ZstdDecompressor().read_to_iter(packed or b"")
-
-
-def _blob_name(digest: str) -> str:
-    return f"blobs/{digest}.zst"

@@ -10,11 +10,11 @@ from typing import Any
 import msgspec
 
 from statekit.backends.base import Backend, has_stale_digest
-from statekit.errors import StatekitError
+from statekit.errors import Diagnostic, StatekitError
 from statekit.interrupts import pause
 from statekit.state import codec
 from statekit.state.balance import Balance
-from statekit.state.encryption import Encryption, decrypt
+from statekit.state.encryption import Encryption, decrypt, is_envelope
 from statekit.state.identity import Tracked, tracked
 from statekit.state.model import State
 from statekit.state.objects import objects_of, outputs_of
@@ -132,6 +132,24 @@ class StoredState:
     def is_unsupported(self) -> bool:
         """It may well be a sound state, in a format or under a key that statekit cannot read."""
         return not self.readable_state and ("version" in self._fields() or self.is_undecrypted)
+
+    @property
+    def is_opaque(self) -> bool:
+        """A whole file that statekit cannot look into: encrypted, or in another format."""
+        if self.sound_state or not self.data:
+            return False
+        version = compact(self._fields().get("version", b"null"))
+        is_of_another_format = version.isdigit() and version not in (b"3", b"4")
+        return is_of_another_format or (self.is_undecrypted and is_envelope(self.data))
+
+    @property
+    def damage(self) -> Diagnostic | None:
+        """Why these bytes could not serve as a state."""
+        try:
+            _ = self.state
+        except StatekitError as error:
+            return None if self.is_opaque else error.diagnostics[0]
+        return None
 
     def _fields(self) -> Fields:
         if self._state:

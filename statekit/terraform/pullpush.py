@@ -7,7 +7,7 @@ import tempfile
 from contextlib import suppress
 from decimal import Decimal
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from statekit.backends.base import Backend, ConflictError, check_size
 from statekit.backends.kind import Kind
@@ -112,6 +112,9 @@ class PullPushBackend(Backend):
                 if re.search(r"acquiring the state lock", str(error)):
                     raise LockedError("the state is locked", error.diagnostics[0].hint) from error
                 raise
+
+    def old_copies(self) -> NoReturn:
+        raise StatekitError("only Terraform reaches this backend, and it lists no versions")
 
     def lock(self, info: LockInfo) -> Lock:
         raise StatekitError(

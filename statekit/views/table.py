@@ -9,7 +9,7 @@ Row = Mapping[str, object]
 # The least useful first. Each leaves the table while that is too wide, for a line under its row.
 _FOLDED = (
     *("providers", "description", "tags", "playbooks", "who", "vars", "current", "archived"),
-    *("encrypted", "snapshot", "terraform_version", "format", "changes", "serial", "run"),
+    *("key", "encrypted", "snapshot", "terraform_version", "format", "changes", "serial", "run"),
     "instances",
 )
 _TITLES = {"terraform_version": "terraform"}

@@ -100,6 +100,9 @@ def what_is_asked(result: Result) -> tuple[str, str]:
     listings = (state.details for state in result.states if isinstance(state, Listing))
     if snapshots := sum(len(details.get("snapshots", ())) for details in listings):
         counted = f"{plural(snapshots, 'snapshot')} to delete"
+    rows = ((s.location, row) for s in result.states for row in s.details.get("copies", ()))
+    if copies := {(location, row["place"]) for location, row in rows if not row["stays"]}:
+        counted = f"{plural(len(copies), 'copy')} to delete for good"
     return (f"{subject}:", f"{counted}.") if counted else ("This applies to", f"{subject}.")
 
 

@@ -25,6 +25,7 @@ from statekit.errors import LockedError, PartlyDoneError, StatekitError
 from statekit.interrupts import uninterrupted
 from statekit.outcomes import Outcome
 from statekit.state.codec import TORN_MARK
+from statekit.store.blobs import Protection
 from statekit.store.events import unfinished
 from statekit.store.records import RecordKind, RecordName, RunRecord
 from statekit.store.store import Store
@@ -32,6 +33,7 @@ from statekit.store.stored_state import CurrentState, StoredState
 from statekit.write.attempt import Attempt
 from statekit.write.context import Run
 from statekit.write.locks import Locks
+from statekit.write.plaintext import protection_for
 from statekit.write.plan import Plan, PlannedWrite
 from statekit.write.recording import commit_records, file_mark
 
@@ -62,13 +64,8 @@ def _write_states(
     """Gives the record and the new serial of each state, by its identity."""
     store, written = run.store, {}
     attempts = [_attempt(write, old[write.backend.identity]) for write in writes]
-    blobs = {attempt.after.sha256 or "": attempt.data for attempt in attempts}
-    blobs |= {
-        write.before.sha256: old[write.backend.identity].data or b""
-        for write in writes
-        if write.before.sha256
-    }
-    records = commit_records(run, locks.transaction, writes, old)
+    blobs, protections = _snapshots(run, writes, attempts, old)
+    records = commit_records(run, locks.transaction, writes, old, protections)
     names = list(records)
     for write in writes:
         run.services.locator.aliases.record(write.backend)
@@ -85,8 +82,33 @@ def _write_states(
                 raise _interrupted(run.id, error) from error
             serial = attempt.after.serial if backend.keeps_exact_bytes else now.summary.serial
             written[backend.identity] = name, serial
+        try:
+            locks.freeze_old_places(run.id)
+        except StatekitError as error:
+            raise _interrupted(run.id, error) from error
         _record_ending(store, names, RecordKind.WRITTEN)
     return written
+
+
+def _snapshots(
+    run: Run,
+    writes: Sequence[PlannedWrite],
+    attempts: Sequence[Attempt],
+    old: Mapping[str, CurrentState],
+) -> tuple[dict[str, tuple[bytes, Protection]], list[str | None]]:
+    """The old and the new bytes by their hashes, and the name of each write's protection."""
+    blobs: dict[str, tuple[bytes, Protection]] = {}
+    names = []
+    for write, attempt in zip(writes, attempts, strict=True):
+        sides = (write.before, old[write.backend.identity].data), (attempt.after, attempt.data)
+        own = {
+            side.sha256: (data or b"", protection_for(run, write.key, side))
+            for side, data in sides
+            if side.sha256
+        }
+        blobs |= own
+        names.append(next((each.name for _, each in own.values() if each.name), None))
+    return blobs, names
 
 
 def _attempt(write: PlannedWrite, old: StoredState) -> Attempt:

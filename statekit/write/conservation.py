@@ -37,6 +37,7 @@ class Transfer(Struct, frozen=True, kw_only=True):
     sources: Set[str] = frozenset()  # The states that lose an object which this one gains.
     partners: Set[str] = frozenset()  # Those, and the states that gain one which it loses.
     forgotten: Sequence[InstanceAddress] = ()  # Objects that go, though nothing named them.
+    returning: Sequence[Tracked] = ()  # Objects that a replacement adds.
     brought_back: Sequence[Tracked] = ()  # Objects that a partner may hold by now.
     new_ids: Sequence[Tracked] = ()  # Objects whose new ID may be another object's.
     renaming: Renaming = {}  # Of the objects that get another ID or type.
@@ -219,6 +220,7 @@ def _of_a_replacement(
     has_partners = live.history.latest.partners or (source and source.partners)
     return Transfer(
         forgotten=forgotten,
+        returning=gained,
         brought_back=gained if has_partners else (),
         new_ids=new_ids,
         renaming=renaming,

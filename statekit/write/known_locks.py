@@ -28,13 +28,15 @@ def learn_locks(backend: Backend, history: StateHistory, *, during_freeze: bool 
 
 def _recorded(history: StateHistory) -> Iterator[LockWitness]:
     """The newest record of each kind, back to one that settles the matter: a write, which passed
-    this check or was allowed not to, or a run that had Terraform's own options from a folder."""
+    this check or was allowed not to, a run that had Terraform's own options from a folder, or a
+    backup that is recent enough to carry all the locks that were known."""
     kinds = set(RUN_RECORD_KINDS)
     for name in reversed(history.names):
         if name.kind in kinds and (event := history.event(name)):
             kinds.remove(name.kind)
             yield _witness(f"run {name.run}", event.write.state)
-            if name.kind == RecordKind.COMMIT or event.write.state.folder:
+            has_all = name.kind == RecordKind.BACKUP and event.record.format_version >= 3
+            if name.kind == RecordKind.COMMIT or event.write.state.folder or has_all:
                 return
 
 

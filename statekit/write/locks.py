@@ -3,11 +3,13 @@
 import random
 import shlex
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 
+from msgspec.structs import replace
+
 from statekit.backends.base import Backend, DeniedError
-from statekit.backends.lock import Lock, LockInfo
+from statekit.backends.lock import FREEZE, Lock, LockInfo
 from statekit.errors import Diagnostic, LockedError, StatekitError, located
 from statekit.interrupts import pause, uninterrupted
 from statekit.locate.locator import reference_to
@@ -50,7 +52,15 @@ class Locks:
     """The locks of one transaction, held for the length of a `with` block. Their ID is in the store
     before any is taken, so that `recover` can free those of a process that was killed."""
 
-    def __init__(self, run: Run, backends: Sequence[Backend]) -> None:
+    def __init__(
+        self,
+        run: Run,
+        backends: Sequence[Backend],
+        moves: Mapping[str, str] | None = None,
+        thaws: Collection[str] = (),
+    ) -> None:
+        """`moves` and `thaws` are as in a `Group`."""
+        self._moves, self._thaws = moves or {}, thaws
         self.store, self.options, self.run_id = run.store, run.options, run.id
         self.backends = sorted(backends, key=lambda backend: backend.identity)  # No deadlocks.
         self.transaction = new_transaction_id()
@@ -99,13 +109,14 @@ class Locks:
     def _take(self, backend: Backend) -> None:
         self._unsure.append(backend)
         try:
-            lock = backend.lock(self.info)
+            lock = backend.lock(self._info_for(backend))
         except DeniedError:
             self._unsure.remove(backend)
             raise
         except LockedError as error:
             self._unsure.remove(backend)
-            freeze = self.options.during_freeze and self._freeze_holding(backend, error)
+            may_pass = self.options.during_freeze or backend.identity in self._thaws
+            freeze = may_pass and self._freeze_holding(backend, error)
             if not freeze:
                 raise
             self._claim(backend, freeze)
@@ -117,6 +128,23 @@ class Locks:
                 "the freeze's lock is gone, so others may have written meanwhile",
                 "Run `statekit freeze` again, or leave out --during-freeze.",
             )
+
+    def _info_for(self, backend: Backend) -> LockInfo:
+        if place := self._moves.get(backend.identity):
+            return replace(self.info, operation=FREEZE, info=f"the state has moved to {place}")
+        return self.info
+
+    def freeze_old_places(self, run: str) -> None:
+        """Their locks are kept, so that there is no moment at which Terraform could take one."""
+        for backend in self.backends:
+            is_ours = backend.identity in self.held and backend not in self._borrowed
+            if backend.identity in self._moves and is_ours and not backend.is_local_file:
+                info = self._info_for(backend)
+                freeze = Freeze(
+                    reference_to(backend), info.id, info.info, info.created, info.who, run
+                )
+                self.store.freezes.put(backend.identity, freeze)
+                self._borrowed.append(backend)
 
     def _freeze(self, backend: Backend) -> Freeze | None:
         return self.store.freezes.get(backend.identity)

@@ -1,18 +1,36 @@
 """What comes from an encrypted state is not written into a plain place by accident."""
 
+from collections.abc import Sequence
+from contextlib import suppress
+
 from statekit.backends.base import Backend
-from statekit.errors import Diagnostic, warning
-from statekit.store.store import Store
-from statekit.store.stored_state import StoredState
+from statekit.backends.keys import OPENTOFU, StateKey
+from statekit.backends.readonly import Earlier, ReadOnly
+from statekit.errors import Diagnostic, StatekitError
+from statekit.store.blobs import Protection
+from statekit.store.records import StateSummary
+from statekit.store.stored_state import CurrentState, StoredState
+from statekit.write.context import Run
+from statekit.write.proposal import Proposal
+
+
+def key_of(backend: Backend) -> StateKey | None:
+    """For a state that has been read."""
+    if isinstance(backend, Earlier):
+        with suppress(StatekitError):
+            backend.current.read()
+        return key_of(backend.current)
+    return OPENTOFU if backend.is_decrypted_on_read else backend.encryption_key
 
 
 def loss_of_encryption(source: StoredState, destination: StoredState) -> Diagnostic | None:
     """A new state gets the passphrase of its source, and whatever key its backend is set to."""
+    key = key_of(source.backend)
     if destination.encryption or destination.backend.is_decrypted_on_read:
         return None
-    if source.backend.is_decrypted_on_read or (source.encryption and destination.data):
+    if key == OPENTOFU or (source.encryption and destination.data):
         how = "encrypted by OpenTofu"
-    elif source.backend.has_own_encryption_key and not _may_have_a_key(destination):
+    elif key and not _may_have_a_key(destination):
         how = "encrypted with a key of its own"
     else:
         return None
@@ -26,19 +44,44 @@ def loss_of_encryption(source: StoredState, destination: StoredState) -> Diagnos
 
 def _may_have_a_key(destination: StoredState) -> bool:
     backend = destination.backend
-    return backend.has_own_encryption_key or not (destination.data or backend.is_local_file)
+    if backend.encryption_key or destination.data or backend.is_local_file:
+        return bool(backend.encryption_key)
+    return backend.has_a_default_key() is not False
 
 
-def weaker_store_warning(store: Store, backend: Backend) -> Diagnostic | None:
-    if backend.is_decrypted_on_read:
-        return warning(
-            "OpenTofu decrypts this backend's state for statekit, so its snapshots are plain text",
-            "Keep the store where only the state's readers can read it.",
+def inherit_key(source: StoredState, destination: StoredState) -> None:
+    """A state that is made from a snapshot goes under the key that it had, if it gets no other."""
+    key = key_of(source.backend) if isinstance(source.backend, ReadOnly) else None
+    if key and not (destination.data or _may_have_a_key(destination)):
+        destination.backend.take_key(key)
+
+
+def regain_key(live: CurrentState) -> None:
+    """A state that is gone comes back under the key that it had. Only the store still knows it."""
+    events = () if live.data else live.history.newest_first()
+    key = next((event.write.key for event in events if event.result.size), None)
+    if key is None or key_of(live.backend) or live.backend.has_a_default_key():
+        return
+    if not live.backend.take_key(key):
+        raise StatekitError(
+            "the state was encrypted, and would now be written in clear",
+            "Name it with its key, as by its Terraform folder, or pass --allow-plaintext.",
+            code="plaintext",
         )
-    if backend.has_own_encryption_key and not store.has_own_encryption_key:
-        return warning(
-            "a state that is encrypted with its own key is kept in a store without one",
-            "Give --store the option `kms_key_id` on S3, `kms_encryption_key` on Google Cloud, or "
-            "`encryption_scope` on Azure.",
-        )
-    return None
+
+
+def key_to_match(proposal: Proposal, group: Sequence[Proposal]) -> StateKey | None:
+    """The key whose protection the snapshots of a write must match. A new state shows its own only
+    once it is written, so it goes by the states that its objects come from."""
+    old, source = proposal.old, proposal.entry.source
+    if not proposal.new or all(s.summary.encrypted or not s.data for s in (old, proposal.new)):
+        return None
+    others = [source.key if source else None, *(key_of(each.old.backend) for each in group)]
+    return key_of(old.backend) or (None if old.data else next(filter(None, others), None))
+
+
+def protection_for(run: Run, key: StateKey | None, content: StateSummary) -> Protection:
+    """What OpenTofu has encrypted is stored as it is."""
+    if content.encrypted:
+        return Protection()
+    return run.store.protector.choose(key, run.notes, allow_plaintext=run.options.allow_plaintext)

@@ -6,6 +6,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from statekit.backends.base import Backend
+from statekit.backends.keys import StateKey
 from statekit.diff.sizes import sizes_of_sources
 from statekit.errors import Diagnostic, StatekitError
 from statekit.outcomes import Outcome, failure
@@ -33,9 +34,10 @@ class PlannedWrite(Struct, frozen=True, kw_only=True):
     is_a_replacement: bool
     applied_in: str | None
     contents_read: Sequence[str]
+    key: StateKey | None  # Its snapshots must be protected as well as by this.
 
     @classmethod
-    def of(cls, proposal: Proposal, transfer: Transfer) -> "PlannedWrite":
+    def of(cls, proposal: Proposal, transfer: Transfer, key: StateKey | None) -> "PlannedWrite":
         old, new = proposal.old, proposal.new
         data = (new.data if new else None) or b""
         return cls(
@@ -51,6 +53,7 @@ class PlannedWrite(Struct, frozen=True, kw_only=True):
             is_a_replacement=isinstance(proposal, Replacement),
             applied_in=proposal.applied_in,
             contents_read=proposal.contents_read,
+            key=key,
         )
 
 

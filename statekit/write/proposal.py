@@ -9,6 +9,7 @@ from msgspec import Struct, structs
 
 from statekit.address.model import InstanceAddress
 from statekit.backends.base import Backend
+from statekit.backends.keys import StateKey
 from statekit.errors import Diagnostic, StatekitError, located
 from statekit.locate.targets import Target
 from statekit.playbook.edit.draft import Draft, EarlierOrigin
@@ -31,6 +32,8 @@ class Group(Struct, frozen=True, eq=False):
     may_be_missing: Collection[str] = ()  # By identity.
     hint_if_missing: str | None = None
     overwrites: bool = False  # The job does not build on the content, so a stale digest is no bar.
+    moves: Mapping[str, str] = {}  # Where a state goes whole. Its old place stays frozen.
+    thaws: Collection[str] = ()  # States whose freeze the run may work through, since it ends it.
 
     @property
     def backends(self) -> list[Backend]:
@@ -58,6 +61,7 @@ class Provenance(Struct, frozen=True):
     in_effect: InEffect
     copied_from: str | None = None  # The identity of the other state.
     partners: Collection[str] = ()  # The states that its objects may have moved to since.
+    key: StateKey | None = None  # That of the other state.
 
 
 class HistoryEntry(Struct, frozen=True, kw_only=True):
@@ -69,6 +73,7 @@ class HistoryEntry(Struct, frozen=True, kw_only=True):
     concealed: Sequence[Concealed] = ()
     source: Provenance | None = None
     reverted: str | None = None  # The run that this one reverts.
+    moved_to: str | None = None
 
 
 class Intent(Struct, frozen=True):

@@ -11,7 +11,7 @@ from statekit.store.stored_state import CurrentState, StoredState, missing
 from statekit.write.context import Run
 from statekit.write.known_locks import learn_locks, missing_lock
 from statekit.write.locks import require_lock
-from statekit.write.plaintext import weaker_store_warning
+from statekit.write.plaintext import regain_key
 from statekit.write.plan import Plan
 from statekit.write.proposal import Group
 
@@ -22,7 +22,6 @@ def require_writable(run: Run, group: Group) -> None:
         with group.naming(backend):
             _require_to_exist(group, backend, backend.exists())  # Locking would create it.
             require_lock(backend, allow_unlocked=run.options.allow_unlocked)
-            run.note_once(weaker_store_warning(run.store, backend))
 
 
 def require_locks(run: Run, group: Group) -> None:
@@ -62,7 +61,10 @@ def _read(run: Run, group: Group, backend: Backend, history: StateHistory) -> Cu
     with group.naming(backend):
         live = StoredState.read(backend) if group.overwrites else StoredState.read_checked(backend)
         _require_to_exist(group, backend, live.exists)
-        return CurrentState(live, history)
+        current = CurrentState(live, history)
+        if not run.options.allow_plaintext:
+            regain_key(current)
+        return current
 
 
 def _refuse_a_dead_run(store: Store, backend: Backend, history: StateHistory) -> None:

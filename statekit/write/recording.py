@@ -18,15 +18,25 @@ from statekit.store.records import (
 from statekit.store.store import names_for, new_transaction_id
 from statekit.store.stored_state import CurrentState
 from statekit.write.context import Run
+from statekit.write.plaintext import key_of
 from statekit.write.plan import PlannedWrite
 from statekit.write.proposal import HistoryEntry, Provenance
 
 
 def commit_records(
-    run: Run, transaction: str, writes: Sequence[PlannedWrite], old: Mapping[str, CurrentState]
+    run: Run,
+    transaction: str,
+    writes: Sequence[PlannedWrite],
+    old: Mapping[str, CurrentState],
+    protections: Sequence[str | None],
 ) -> dict[RecordName, RunRecord]:
     identities = {live.backend.location: identity for identity, live in old.items()}
-    record = run.record([_stored(w, old[w.backend.identity], identities) for w in writes])
+    record = run.record(
+        [
+            replace(_stored(write, old[write.backend.identity], identities), protection=protection)
+            for write, protection in zip(writes, protections, strict=True)
+        ]
+    )
     last_stamp = max(live.history.last_stamp for live in old.values())
     names, records = names_for(record, RecordKind.COMMIT, transaction, last_stamp), {}
     for name, stored, write in zip(names, record.writes, writes, strict=True):
@@ -56,6 +66,7 @@ def _without_a_change(live: CurrentState, entry: HistoryEntry) -> Write:
         playbooks=list(entry.playbooks),
         inherited=list(entry.inherited),
         concealed=list(entry.concealed),
+        key=key_of(live.backend),
     )
 
 
@@ -67,6 +78,7 @@ def _stored(write: PlannedWrite, live: CurrentState, identities: dict[str, str])
         changes=[StoredChange.of(change, identities) for change in write.changes],
         restored=entry.source.summary if entry.source else None,
         reverted=entry.reverted,
+        moved_to=entry.moved_to,
         new_identities=list(transfer.renaming.items()),
         reimports=list(transfer.reimports),
     )

@@ -176,7 +176,7 @@ class _Recovery:
         case, store = self.case, self.store
         for identity, backend in self.backends.items() if case.opened else ():
             release_claim(store, identity, case.transaction)
-            if case.opened and backend.can_lock:
+            if case.opened and backend.can_lock and not self._became_a_freeze(identity):
                 backend.force_unlock(Lock(case.opened.lock_id, case.opened.lock_record.encode()))
         verdict = "had written nothing, or had ended; its locks are free"
         if case.record:
@@ -187,12 +187,17 @@ class _Recovery:
             result.findings.append(note(f"run {case.run} {verdict}"))
         return list(self.results.values())
 
+    def _became_a_freeze(self, identity: str) -> bool:
+        freeze, opened = self.store.freezes.get(identity), self.case.opened
+        return bool(freeze and opened and freeze.lock_id == opened.lock_id)
+
     def _under_new_locks(self, writes: list[Write]) -> str:
         store = self.store
         backends = [self.backends[write.state.identity] for write in writes]
         is_frozen = any(store.freezes.get(b.identity) for b in backends)
         options = replace(self.run.options, during_freeze=is_frozen)
-        locks = Locks(replace(self.run, options=options), backends)
+        moves = {write.state.identity: write.moved_to for write in writes if write.moved_to}
+        locks = Locks(replace(self.run, options=options), backends, moves)
         try:
             with locks:
                 ending = self._record_an_ending(writes, backends, locks)
@@ -216,6 +221,8 @@ class _Recovery:
         is_committed = sum(name.kind == RecordKind.COMMIT for name in mine) == len(writes)
         with uninterrupted():
             ending = ending or self._roll_forward(writes, backends, locks, is_committed)
+            if ending == RecordKind.WRITTEN and unfinished(mine):
+                locks.freeze_old_places(self.case.run)
             self.store.annotate(unfinished(mine), ending)
         return ending
 
@@ -238,6 +245,8 @@ class _Recovery:
             backend, result = live.backend, self.results[live.backend.identity]
             result.serial = write.after.serial
             if content != _Found.NEW:
+                if write.key and not backend.encryption_key:
+                    backend.take_key(write.key)
                 write_and_read_back(backend, self._attempt(write), locks.held.get(backend.identity))
                 result.status = "changed"
                 result.findings += [backend.write_warning] if backend.write_warning else []
@@ -247,7 +256,7 @@ class _Recovery:
 
     def _attempt(self, write: Write) -> Attempt:
         assert write.after is not None
-        read = self.store.read_blob
+        read = self.store.blobs.read
         return Attempt(write.before, write.after, lambda side: read(side.sha256 or ""))
 
     def _conflict(
@@ -257,7 +266,7 @@ class _Recovery:
         addresses: dict[object, object] = {}
         matcher = Matcher([dict(pair for write, _ in pairs for pair in write.new_identities)])
         for (write, live), content in zip(pairs, found, strict=True):
-            planned = self.store.read_blob((write.after and write.after.sha256) or "")
+            planned = self.store.blobs.read((write.after and write.after.sha256) or "")
             stored = tracked(StoredState(live.backend, planned).state)
             expected = [(matcher.name(identity), address) for identity, address in stored]
             addresses.update(expected)

@@ -1,16 +1,19 @@
 """Putting a whole content in a state's place, as `rollback`, `copy`, `push` and `edit` do."""
 
 import re
-from collections.abc import Iterator
+import shlex
+from collections.abc import Iterator, Sequence
 
 from statekit.backends.base import has_stale_digest
 from statekit.diff.compare import WHOLE_STATE, compare
-from statekit.diff.secrets import Values
+from statekit.diff.secrets import Secrets, Values
 from statekit.errors import Diagnostic, note, plural, some
 from statekit.state.codec import new_state
+from statekit.state.identity import PLACEHOLDER_IDS, Tracked
+from statekit.state.objects import main_object
 from statekit.state.text import compact, to_utf8
 from statekit.store.past_secrets import recall_secrets
-from statekit.store.records import Version
+from statekit.store.records import RecordKind, RunOutcome, Version
 from statekit.store.stored_state import CurrentState, StoredState, last_recorded
 from statekit.store.timeline import Timeline
 from statekit.write.conservation import MOST_NAMED, STILL_EXIST, Transfer, naming
@@ -45,8 +48,13 @@ def propose_replacement(
 ) -> Replacement | Unchanged:
     """The content's bytes with only the serial changed, to one above every serial known.
     `source` is None for a content that the user made, whose every difference is shown."""
+    is_as_it_was = source and content.is_opaque
+    if is_as_it_was and live.data == content.data and not has_stale_digest(live.backend, live.data):
+        return already_has_it(live)
     if live.is_undecrypted:
         _ = live.state  # Raises: what cannot be read must not be replaced.
+    if is_as_it_was and not (content.is_undecrypted and live.sound_state):
+        return _put_back_unread(live, content, source)
     state = content.state
     is_stale = has_stale_digest(live.backend, live.data)
     if live.sound_state and not is_stale and _is_equal(live, content):
@@ -58,6 +66,15 @@ def propose_replacement(
     recall_secrets(live, now, state)
     changes = compare(now, state, values, with_bookkeeping=source is None)
     return Replacement(old=live, new=new, changes=changes, entry=HistoryEntry(source=source))
+
+
+def _put_back_unread(
+    live: CurrentState, content: StoredState, source: Provenance | None
+) -> Replacement:
+    """With its own serial, which cannot be changed."""
+    return Replacement(
+        old=live, new=StoredState(live.backend, content.data), entry=HistoryEntry(source=source)
+    )
 
 
 def already_has_it(live: CurrentState) -> Unchanged:
@@ -74,16 +91,59 @@ def objections_to_a_replacement(
         text = "statekit cannot read this state whole, so it cannot tell what would be forgotten"
         problem = Diagnostic(text, "`statekit validate` says why.", code="forgets-objects")
         yield Objection(problem, Allow.FORGET)
+    yield from _over_foreign_writes(replacement, transfer.returning)
     if forgotten:
         names = some(forgotten, MOST_NAMED)
         text = f"this would forget {plural(len(forgotten), 'live object')}: {names}"
         hint = STILL_EXIST
-        if replacement.entry.source and not live.readable_state:
+        if replacement.new.is_opaque:
+            text = f"statekit cannot read the new content, so it cannot tell if that has {names}"
+        elif replacement.entry.source and not live.readable_state:
             text = f"the restored content lacks {names}, which the state last held"
             hint = "`statekit log` shows its later contents."
         yield Objection(
             naming(Diagnostic(text, hint, code="forgets-objects"), forgotten), Allow.FORGET
         )
+
+
+def _over_foreign_writes(
+    replacement: Replacement, returning: Sequence[Tracked]
+) -> Iterator[Objection]:
+    """The default store is one person's. A colleague's move between states is not in it, and so
+    the check of partners cannot find an object that has gone that way."""
+    live, source = replacement.old, replacement.entry.source
+    is_shared = live.history.store.is_default and not live.backend.is_local_file
+    if not (is_shared and returning and source and live.sound_state) or source.copied_from:
+        return
+    content = live.summary.content
+    for event in live.history.newest_first([RecordKind.COMMIT]):
+        if content != source.summary.content and event.outcome == RunOutcome.WRITTEN:
+            if event.result.content != content:
+                break
+            content = event.write.before.content
+    if content == source.summary.content:
+        return
+    addresses = [each.address for each in returning]
+    problem = Diagnostic(
+        f"this would bring back {some(addresses, MOST_NAMED)}, over writes that this store did not "
+        "make",
+        "Someone may have moved them to another state, and two states would then manage them. "
+        f"To look for them: {_search_for(replacement, returning)}",
+        code="foreign-writes",
+    )
+    yield Objection(naming(problem, addresses), Allow.FORCE)
+
+
+def _search_for(replacement: Replacement, objects: Sequence[Tracked]) -> str:
+    backend, state = replacement.old.backend, replacement.new.state
+    secrets, prefix = Secrets.of(state), backend.kind.prefix_around(backend)
+    options = "".join(backend.full_location.partition("?")[1:])
+    words = ["statekit", "list", *([prefix + options] if prefix else ["FOLDER", "--recursive"])]
+    found = [main_object(state, state[each.address]).id for each in objects[:MOST_NAMED]]
+    ids = [each for each in found if each and each not in PLACEHOLDER_IDS]
+    flags = [word for each in ids if not secrets.is_revealed_by(each) for word in ("--id", each)]
+    types = sorted({f"--match=**.{each.address.resource.type}.*" for each in objects})
+    return shlex.join([*words, *(flags or types)])
 
 
 def _other_lineage(replacement: Replacement) -> Iterator[Objection]:

@@ -21,12 +21,14 @@ from statekit.write.fleet import Fleet, Schedule
 from statekit.write.locks import Locks
 from statekit.write.objections import objections_to, refuse, with_readers_checked
 from statekit.write.partners import PartnerSearch
+from statekit.write.plaintext import key_to_match
 from statekit.write.plan import Plan, PlannedWrite, Review
 from statekit.write.proposal import Group, Job
 from statekit.write.readers import Readings
 from statekit.write.reading import read, require_locks, require_unchanged, require_writable
 from statekit.write.resuming import continuing_a_partly_done_run
 from statekit.write.spool import Spool
+from statekit.write.way_back import require_a_way_back, undo_by_versions
 
 
 def execute(run: Run, job: Job) -> Result:
@@ -63,12 +65,15 @@ def _plan(run: Run, job: Job, fleet: Fleet, group: Group, before: list[CurrentSt
         proposals = job.propose(before, verifier)
         transfers = conserve(proposals)
         writes = [
-            PlannedWrite.of(proposal, transfers[proposal.identity])
+            PlannedWrite.of(
+                proposal, transfers[proposal.identity], key_to_match(proposal, proposals)
+            )
             for proposal in destinations_first(proposals, transfers)
         ]
         objections = objections_to(proposals, transfers)
         doubles = PartnerSearch(run, fleet.backends).objections(before, writes)
         warnings = refuse([*objections, *doubles], run.options, group)
+        require_a_way_back(run, group, writes)
         proofs = verifier.verify(proposals)
         reviews = {
             each.identity: Review.of(
@@ -91,7 +96,7 @@ def _write(
     also_written: Collection[str] = (),
 ) -> Outcome:
     """One transaction. A group that comes without a plan is planned once it is locked."""
-    locks = Locks(run, group.backends)
+    locks = Locks(run, group.backends, group.moves, group.thaws)
     try:
         require_writable(run, group)
         with locks:
@@ -103,6 +108,7 @@ def _write(
             require_unchanged(plan, before)
             _require_no_doubles(run, fleet, plan, before, also_written)
             outcome = commit(run, locks, plan, before)
+            outcome.undo = [*undo_by_versions(run, plan)] if run.store.is_throwaway else ()
     except DeclinedError:
         raise
     except StatekitError as error:
@@ -111,7 +117,7 @@ def _write(
         locks.release()  # A signal may have landed just as the block was about to do this.
     if locks.left_behind:
         outcome.states[0].findings += locks.left_behind
-        return Outcome(outcome.states, PartlyDoneError.exit_code)
+        return replace(outcome, exit_code=PartlyDoneError.exit_code)
     return outcome
 
 
@@ -168,4 +174,6 @@ def _report(run: Run, outcomes: Sequence[Outcome]) -> Result:
     result = combine(outcomes, run.notes, is_partial=wrote or went_on)
     result.verdict = weakest_verdict(result.states)
     result.run = run.id if wrote else None
+    if wrote and run.store.is_throwaway:
+        result.details["undo"] = [command for outcome in outcomes for command in outcome.undo]
     return result

@@ -41,11 +41,11 @@ def test_a_customers_key_is_needed_and_kept(sk, google):
 
 def test_a_write_keeps_the_kms_key_and_the_metadata(sk, google, place):
     fields = {
-        "kmsKeyName": "projects/p/cryptoKeys/k/cryptoKeyVersions/1",
+        "kmsKeyName": "projects/p/locations/us/keyRings/r/cryptoKeys/k/cryptoKeyVersions/1",
         "metadata": {"owner": "shop"},
     }
     place.put(BEFORE, **fields)
-    sk(*APPLY, place.location)
+    sk(*APPLY, place.location, env={"STATEKIT_STORE": None})
     assert place.get() != BEFORE
     assert fields.items() <= google.find(place.name).items()
 

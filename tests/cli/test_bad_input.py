@@ -1,6 +1,7 @@
 """Each gives the cause, the place and the next step, and leaves the state alone."""
 
 import json
+import re
 import resource as limits
 
 import pytest
@@ -36,14 +37,16 @@ def test_what_is_not_a_valid_state_is_named_and_still_backed_up(sk, data, messag
     said = sk.refuses(*MOVE)
     assert message in said
     assert "terraform.tfstate" in said
-    sk("pull", f"snapshot:{sk.one('backup')['snapshot']}", "-o", "copy")
+    is_whole = message == "STATEKIT_PASSPHRASE" or bool(re.search(rb'"version": ?[0-25-9]', data))
+    stored = sk.one("backup", code=0 if is_whole else 4)
+    sk("pull", f"snapshot:{stored['snapshot']}", "-o", "copy")
     assert (sk.folder / "copy").read_bytes() == data
 
 
 def test_show_json_output_is_never_restored(sk, sample):
     sk.write("shown.json", '{"format_version": "1.0"}')
     assert "show -json" in sk.refuses("copy", "shown.json", ".", "--force", "--yes")
-    snapshot = sk.one("backup", "shown.json")["snapshot"]
+    snapshot = sk.one("backup", "shown.json", code=4)["snapshot"]
     assert "show -json" in sk.refuses("rollback", snapshot, "-s", ".", "--force", "--yes")
 
 

@@ -30,7 +30,7 @@ def die_at(remaining, signals=("SIGKILL",), is_remote=False):
                 os.kill(os.getpid(), signal.Signals[name])
 
     def unlink(real, path):
-        if os.path.basename(path).endswith(("json", "info", "zst")):
+        if os.path.basename(path).endswith(("json", "info", "zst", "fernet", "backup")):
             step()
 
     def pwrite(real, file, data, at):

@@ -44,6 +44,7 @@ class Gcs:
     def __init__(self):
         self.versions = []  # The fields of each object that was ever written, oldest first.
         self.contents = {}  # By generation.
+        self.soft_deleted = None  # A list, if the bucket has that policy.
         self._generations, self._guard = itertools.count(1_700_000_000_000_001), threading.RLock()
 
     def find(self, name, generation=None):
@@ -93,7 +94,7 @@ class Gcs:
         if path == _OBJECTS:
             return self._list(query)
         if path == _OBJECTS.removesuffix("/o"):
-            return _json({"name": BUCKET, "versioning": {"enabled": True}})
+            return _json({"name": BUCKET, "location": "US", "versioning": {"enabled": True}})
         start = next((s for s in (f"{_OBJECTS}/", f"/{BUCKET}/") if path.startswith(s)), None)
         if start is None:
             return _error(404, "The specified bucket does not exist.")
@@ -102,6 +103,11 @@ class Gcs:
             return _error(404, f"No such object: {BUCKET}/{name}")
         if query.get("ifGenerationMatch", found["generation"]) != found["generation"]:
             return _error(412, "At least one of the preconditions did not hold.")
+        if request.command == "DELETE" and "generation" in query:
+            self.versions.remove(found)
+            if self.soft_deleted is not None:
+                self.soft_deleted.append({**found, "hardDeleteTime": "2999-01-01T00:00:00Z"})
+            return 204, b""
         if request.command == "DELETE":
             self.delete(name)
             return 204, b""
@@ -145,6 +151,8 @@ class Gcs:
         if "/cryptoKeyVersions/" in query.get("kmsKeyName", ""):
             return _error(400, "A key's version cannot be chosen.")
         if "kmsKeyName" in query:
+            if "/locations/us/" not in query["kmsKeyName"]:
+                return _error(400, "The key is not in the location of the bucket.")
             fields["kmsKeyName"] = f"{query['kmsKeyName']}/cryptoKeyVersions/1"
         if "x-goog-api-client" in request.headers:  # Only Go's client checks it, and it is slow.
             fields["crc32c"] = _crc32c(data)
@@ -152,11 +160,16 @@ class Gcs:
 
     def _list(self, query):
         prefix = query.get("prefix", "")
+        is_soft = query.get("softDeleted") == "true"
+        if is_soft and (self.soft_deleted is None or "versions" in query):
+            return _error(400, "A soft delete policy is required, and excludes `versions`.")
         items = [
             fields
-            for fields in sorted(self.versions, key=lambda fields: fields["name"])
+            for fields in sorted(
+                self.soft_deleted if is_soft else self.versions, key=lambda fields: fields["name"]
+            )
             if fields["name"].startswith(prefix)
-            if query.get("versions") == "true" or "timeDeleted" not in fields
+            if is_soft or query.get("versions") == "true" or "timeDeleted" not in fields
             if not query.get("delimiter") or query["delimiter"] not in fields["name"][len(prefix) :]
         ]
         start = int(query.get("pageToken") or 0)

@@ -66,6 +66,11 @@ class GitLab:
                 return _json(403, {"message": "403 Forbidden"})
             if request.command == "GET":
                 return self._read(self.states.get(name), route[3])
+            if "versions" in (route[3] or ""):
+                versions = self.states.get(name, Stored()).versions
+                is_deletion = request.command == "DELETE"
+                found = is_deletion and versions.pop(int(route[3].rpartition("/")[2]), None)
+                return 204 if found else 404, b""
             state = self.states.setdefault(name, Stored())  # Any other request creates it.
             if not route[3]:
                 return self._write(state, request.body, lock_id)

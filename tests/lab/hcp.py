@@ -24,6 +24,7 @@ class Version:
     lineage: str | None
     data: bytes | None  # None while its upload is pending.
     is_intermediate: bool = False
+    status: str = "finalized"
     outputs: dict | None = None  # As they were sent beside the state.
     created: str = field(default_factory=lambda: f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%S.000Z}")
 
@@ -71,6 +72,7 @@ class Hcp:
         self.workspaces, self.versions = {}, {}
         self.shown_reason = lambda reason: {"locked-reason": reason}
         self.shows_account = True
+        self.is_enterprise = False  # Only Terraform Enterprise deletes a version's content.
         self._numbers, self._guard = itertools.count(1), threading.RLock()
 
     def add_version(self, workspace, serial, lineage, data):
@@ -122,6 +124,7 @@ class _Call:
             "POST workspaces/ws-(?P<name>[^/]+)/actions/(?P<action>.+)": self.act,
             "GET account/details": self.account,
             "GET state-versions": self.history,
+            "POST state-versions/(?P<id>[^/]+)/actions/(?P<how>.+)_delete_backing_data": self.erase,
             "GET state-versions/(?P<id>[^/]+)(?P<content>/hosted_state)?": self.version,
         }
         for pattern, method in routes.items():
@@ -185,6 +188,8 @@ class _Call:
             signed = f"{self.url}/signed/{version.id}"
             attributes |= {"status": "pending", "hosted-state-upload-url": signed}
             attributes["hosted-json-state-upload-url"] = f"{signed}/json"
+        elif version.status != "finalized":
+            attributes["status"] = version.status
         else:
             url = f"{self.url}/api/v2/state-versions/{version.id}/hosted_state"
             attributes |= {"status": "finalized", "hosted-state-download-url": url}
@@ -201,6 +206,18 @@ class _Call:
         if wants_content:
             return 302, b"", {"Location": f"{self.url}/signed/{name}?signature=LEAK"}
         return _reply(200, {"data": self._version(self.server.versions[name])})
+
+    def erase(self, name, how):
+        version = self.server.versions.get(name)
+        if not (version and self.server.is_enterprise and self.token == ADMIN):
+            return None
+        is_current = any(each.newest is version for each in self.server.workspaces.values())
+        needed = {"soft": "finalized", "permanently": "backing_data_soft_deleted"}[how]
+        if is_current or version.status != needed:
+            return _error(400, "the version cannot be deleted in this state")
+        version.status = f"backing_data_{how}_deleted"
+        version.data = b"" if how == "permanently" else version.data
+        return _reply(200, {"data": self._version(version)})
 
     def history(self):
         workspace = self.server.workspaces.get(self.query.get("filter[workspace][name]"))

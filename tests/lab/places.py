@@ -86,6 +86,24 @@ class Bucket:
     def place(self, key="app/terraform.tfstate", table=True, lock_file=True):
         return S3Place(self, key, self.table if table else None, lock_file)
 
+    def versions(self, prefix=""):
+        """The content of every version, current or not."""
+        found = self.s3.list_object_versions(Bucket=self.name, Prefix=prefix).get("Versions", ())
+        at = ({"Bucket": self.name, "Key": v["Key"], "VersionId": v["VersionId"]} for v in found)
+        return [self.s3.get_object(**each)["Body"].read() for each in at]
+
+    def lose(self):
+        def everything():
+            found = self.s3.list_object_versions(Bucket=self.name)
+            return [*found.get("Versions", ()), *found.get("DeleteMarkers", ())]
+
+        while left := everything():
+            for each in left:
+                self.s3.delete_object(
+                    Bucket=self.name, Key=each["Key"], VersionId=each["VersionId"]
+                )
+        self.s3.delete_bucket(Bucket=self.name)
+
     def keys(self, prefix=""):
         pages = self.s3.get_paginator("list_objects_v2").paginate(Bucket=self.name, Prefix=prefix)
         return [item["Key"] for page in pages for item in page.get("Contents", ())]

@@ -33,7 +33,7 @@ CASES = {
 
 def test_each_is_listed_and_can_be_copied(sk):
     listed = {found["name"] for found in sk.json("playbooks")["playbooks"]}
-    assert listed == {*CASES, "single-to-for-each-by-import"}
+    assert listed == {*CASES, "single-to-for-each-by-import", "unset-attribute"}
     assert sk("playbooks", "into-module").stdout.startswith("# A resource")
     assert "Did you mean into-module?" in sk.refuses("plan", "in-to-module")
 

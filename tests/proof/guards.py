@@ -81,8 +81,8 @@ GUARDS = [
     ("if _may_hide_a_loss(replacement):", "if False:", "not_forgotten_in_silence"),
     ("draft.typed_secrets.append(scope.where)", "pass", "playbook_spells_out"),
     # The write.
-    ("self._read_back(digest, data)", "pass", "does_not_give_the_snapshot_back"),
-    ("if packed is None or found.hexdigest() != digest:", "if False:", "damaged_snapshot_is_found"),
+    ("if not self.holds(digest, data, protection):", "if False:", "does_not_give_the_snapshot_back"),
+    ("if found.hexdigest() == digest:", "if True:", "damaged_snapshot_is_found"),
     ("blobs), uninterrupted():", "blobs):", "signal_at_any_step and SIGTERM"),
     ("if held and number != signal.SIGHUP:", "if held:", "signal_at_any_step and SIGHUP"),
     ('raise StatekitError("what was read back is not what was written")', "pass", "accepts_and_drops"),
@@ -158,8 +158,28 @@ GUARDS = [
     # Prune.
     ("if marker.process.is_alive() is not False\n", "if False\n", "prune_spares_the_blobs"),
     ("while any(set(p.blobs) & blobs.keys() for p in self._running_prunes()):", "while False:", "prune_is_about_to_delete"),
-    ("if digest not in needed and time.monotonic() < deadline:", "if True:", "prune_is_about_to_delete"),
+    ("if name.digest not in needed and time.monotonic() < deadline:", "if True:", "prune_is_about_to_delete"),
     ('is_tagged or event.outcome == RunOutcome.UNFINISHED)', "is_tagged)", "survives_a_prune"),
+    # Backups, keys and purge.
+    ("            if e.name.stamp > last_seen\n", "", "partner_once_borrowed"),
+    ("elif not (allow_plaintext or self._by_the_service(key)):", "elif False:", "would_hold_it_in_clear_is_refused"),
+    ("if needed and self._keyring.default() is None:", "if False:", "lost_key_is_named"),
+    ("if key.region == self._region else None", "if True else None", "store_in_another_region"),
+    ("            regain_key(current)\n", "            pass\n", "comes_back_under_its_key"),
+    ("is_protected = newest.event.write.protection == protection.name", "is_protected = True", "from_before_the_key"),
+    ("if run.store.is_throwaway and not _keeps_versions(write.backend):", "if False:", "no_write_without_versions"),
+    ("yield from _over_foreign_writes(replacement, transfer.returning)", "pass", "over_a_colleagues_write"),
+    ("    _refuse_doubles(every)\n", "", "hold_one_object_twice"),
+    ("if last and last.write.moved_to and not good.content.objects():", "if False:", "restore_leaves_the_old_place_out"),
+    ("and not self._became_a_freeze(identity):", ":", "move_that_is_killed"),
+    ("locks.freeze_old_places(self.case.run)", "pass", "move_that_is_killed"),
+    ("    if found.is_still_live:\n        return report.refusal()\n", "", "live_secret_is_refused"),
+    ("if backups.exit_code:", "if False:", "unless_the_clean_state_could_be_backed_up"),
+    ("obstacle = None if _is_as_new(live.last_good, verdict.summary) else _LAST_GOOD", "pass", "last_good_copy_of_a_missing_state"),
+    ("if any(each.last_good and each.last_good.sha256 == blob.digest for each in found.states):", "if False:", "last_good_copy_of_a_missing_state"),
+    ('which was not named" if others else None', 'which was not named" if False else None', "snapshot_of_another_state_is_named"),
+    ('if version == "null" and not S3Versions(bucket, key).are_enabled():', "if False:", "version_null"),
+    ('if not item["IsLatest"]:', "if True:", "versions_of_a_stores_bucket or unencrypted_keeps"),
 ]  # fmt: skip
 
 

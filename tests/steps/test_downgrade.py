@@ -40,7 +40,7 @@ def test_what_each_release_cannot_parse_goes(sk, to, stamp, checks, needs, provi
     assert "already applied" in sk("downgrade", "--to", to, "--yes").stdout
     assert "it downgraded" in sk.refuses("revert", done["run"], "--yes")
     (record,) = sk.store.glob("records/*/*.commit.json")  # Release 0.1 must ask to be upgraded.
-    assert json.loads(record.read_text())["format_version"] == 2
+    assert json.loads(record.read_text())["format_version"] == 3
     sk("rollback", "--yes")
     assert same_but_for_serial(path.read_bytes(), MODERN)
 

@@ -48,14 +48,14 @@ def test_a_revert_of_a_revert_puts_the_playbook_back_in_effect(sk, estate, swapp
         run = estate.run("revert", run)
         assert is_pending() == expected
     assert outcomes(sk) == ["written", "undone", "written", "undone", "written", "stored"]
-    assert set(formats(sk)) == {2}  # Release 0.1 would swap again, and so must refuse them.
+    assert set(formats(sk)) == {3}  # Release 0.1 would swap again, and so must refuse them.
 
 
 def test_a_copy_has_the_playbooks_of_its_source(sk, estate, swapping):
     snapshot = sk.one("backup", "a.tfstate")["snapshot"]
     estate.run(*APPLY)
     estate.run("copy", "a.tfstate", "b.tfstate")
-    assert (is_pending("b.tfstate"), formats(sk)) == (False, [2, 2])
+    assert (is_pending("b.tfstate"), formats(sk)) == (False, [3, 3])
     replaced = estate.run("copy", f"snapshot:{snapshot}", "b.tfstate", "--force")
     assert is_pending("b.tfstate")
     estate.run("rollback", replaced)

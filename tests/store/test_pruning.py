@@ -1,8 +1,12 @@
 """Prune never leaves a state without a way back, and `verify` never blames a sound snapshot."""
 
+import errno
+import os
+
 import pytest
 
 from lab.states import BEFORE, REKEY_PLAYBOOK, with_serial
+from statekit import Client, StatekitError
 
 APPLY = ("apply", REKEY_PLAYBOOK, "--yes")
 PRUNE = ("snapshots", "prune", "--keep-last", "1", "--yes")
@@ -12,16 +16,17 @@ def snapshots(sk):
     return [row["id"] for row in sk.one("snapshots", "list", ".")["snapshots"]]
 
 
-def back_up(sk, data):
+def back_up(sk, data, code=0):
     sk.write("terraform.tfstate", data)
-    return sk.one("backup")["snapshot"]
+    return sk.one("backup", code=code)["snapshot"]
 
 
 @pytest.mark.parametrize(
     "garbage", [b"garbage", b"", BEFORE[:900], b'{"serial": 9, "lineage": "l"}']
 )
 def test_the_newest_sound_snapshot_stays(sk, garbage):
-    taken = [back_up(sk, data) for data in (with_serial(BEFORE, 1), BEFORE, b"[", garbage)]
+    taken = [back_up(sk, data) for data in (with_serial(BEFORE, 1), BEFORE)]
+    taken += [back_up(sk, data, code=4) for data in (b"[", garbage)]
     sk(*PRUNE)
     assert snapshots(sk) == [taken[3], taken[1]]
 
@@ -107,3 +112,34 @@ def test_deleting_a_snapshot_keeps_the_record_that_its_playbook_was_applied(sk, 
     sk("snapshots", "delete", sk.one(*APPLY)["snapshot"], "--yes")
     assert "ran on this state" in sk(*APPLY).stdout
     assert "was deleted" in sk.refuses("rollback", "--yes")
+
+
+def test_delete_says_where_the_same_content_remains(sk, estate):
+    estate.create(a="x y")
+    first = estate.forget("a", "x")
+    snapshot = sk.one("rm", "t.y", "-s", "a.tfstate", "--yes")["snapshot"]
+    said = sk("snapshots", "delete", snapshot, "--yes").stderr
+    assert f"the same content remains in what run {first} wrote" in said
+
+
+def test_prune_frees_space_on_a_full_disk(sk, estate, monkeypatch):
+    estate.create(a="w x y z")
+    for name in "wxyz":
+        estate.forget("a", name)
+
+    def files():
+        return sum(path.is_file() for path in sk.store.rglob("*"))
+
+    room, real = files(), os.fsync
+
+    def sync_if_there_is_room(descriptor):
+        if files() > room:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        real(descriptor)
+
+    monkeypatch.setattr(os, "fsync", sync_if_there_is_room)
+    with pytest.raises(StatekitError, match="No space left"):
+        Client().backup("a.tfstate")
+    Client().snapshots_prune(keep_last=1)
+    assert len(list(sk.store.glob("blobs/*"))) == 2
+    sk("snapshots", "verify")

@@ -4,6 +4,7 @@ import json
 import os
 import pty
 import re
+from pathlib import Path
 
 import pytest
 
@@ -54,18 +55,23 @@ def test_a_write_that_comes_between_is_not_overwritten(sk, tf):
     assert pulled(tf) == theirs
 
 
-def test_a_state_that_opentofu_encrypts_is_verified_and_its_plain_snapshot_is_warned_of(
+def test_a_state_that_opentofu_encrypts_is_verified_and_its_snapshots_are_never_in_clear(
     sk, postgres_url
 ):
     tf = PostgresPlace(sk, postgres_url, "tofu").tf
     text = (tf.configure("tofu-encrypted").path / "main.tf").read_text()
     quick = 'iterations = 200000\nhash_function = "sha256"\npassphrase'  # The least it takes.
     tf.write(text := re.sub(r"passphrase(?= +=)", quick, text)).init().apply()
-    assert "snapshots are plain text" in sk("backup").stderr
+    assert "encrypted by OpenTofu, and the store" in sk.refuses("backup")
+    sk.env["STATEKIT_STORE"] = None
+    snapshot = sk.one("backup")["snapshot"]
+    assert "--allow-plaintext" in sk.refuses("copy", f"snapshot:{snapshot}", "x.tfstate", "--yes")
     tf.write(text.replace('"note"', '"memo"'))
     move = ("mv", "terraform_data.note", "terraform_data.memo", "--allow-unlocked", "--yes")
     assert sk.one(*move, "--verify")["verdict"] == "verified"
     assert tf.plan() == 0
+    blobs = Path(sk.env["HOME"]).glob(".local/state/statekit/blobs/*")
+    assert {blob.suffix for blob in blobs} == {".fernet"}
 
 
 def test_a_search_finds_the_one_workspace_that_a_unit_always_selects(sk, bucket, postgres_url):

@@ -166,6 +166,20 @@ def give_id(sk, estate, name, address, identifier, *flags):
     return estate.run("apply", playbook, "--again", *estate.flags(name), *flags)
 
 
+def test_an_id_that_a_partner_once_borrowed_does_not_hinder_an_undo(sk, estate):
+    estate.create(a="x y moved", b="z")
+    estate.move("moved", "a", "b")
+
+    def set_id(name, address, value):
+        book = sk.playbook(f"set: {{address: t.{address}, attributes: {{id: {value}}}}}")
+        return estate.run("apply", book, "--again", "--no-verify", *estate.flags(name))
+
+    set_id("b", "z", "x")
+    set_id("b", "z", "z")
+    estate.run("rollback", set_id("a", "x", "y"))
+    assert estate.holds("a", "b") == ["x y", "moved z"]
+
+
 def test_taking_a_partners_id_can_be_undone_and_leaves_no_trace(sk, estate):
     estate.create(a="x y", b="z")
     estate.move("y", "a", "b")

@@ -135,6 +135,11 @@ class AzureKind(ServiceKind):
                 name.removeprefix(options["name"]), self._open({**options, "name": name}), peek
             )
 
+    def block_for(self, backend: Backend) -> tuple[str, dict[str, Any]]:
+        kind, settings = super().block_for(backend)
+        key = settings["name"].removesuffix(WORKSPACE_MARK + backend.workspace)
+        return kind, settings | {"key": key, "name": None}
+
     def open_storage(self, text: str) -> Storage:
         from statekit.backends.azure.storage import AzureStorage
 

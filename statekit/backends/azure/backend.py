@@ -10,15 +10,18 @@ from azure.storage.blob import BlobProperties
 from statekit.backends.azure import OPTIONS, WORKSPACE_MARK, AzureKind
 from statekit.backends.azure.container import ABSENT, Container
 from statekit.backends.azure.lease import EXISTS, JSON, NOT_OUR_LEASE, Lease
-from statekit.backends.azure.versions import AzureVersions
+from statekit.backends.azure.versions import AzureVersions, old_copies
 from statekit.backends.base import (
     DeniedError,
     ServiceBackend,
     lock_was_broken,
     written_without_the_lock,
 )
+from statekit.backends.keys import StateKey
 from statekit.backends.kind import Settings
 from statekit.backends.lock import Lock, LockInfo
+from statekit.backends.old_copies import OldCopy
+from statekit.backends.urls import with_options
 from statekit.errors import StatekitError, warning
 
 _TAGS_LOST = warning(
@@ -45,14 +48,31 @@ class AzureBackend(ServiceBackend):
     def native_identity(self) -> str:
         return f"azurerm:{self.container.host}/{self.container.name}/{self.name}"
 
+    @property
+    def full_location(self) -> str:
+        in_its_path = "storage_account_name", "container_name", "name", "key"
+        return with_options(self.location, self.reference()["options"], *in_its_path)
+
     def reference(self) -> dict[str, Any]:
         return {"kind": "azurerm", "options": OPTIONS.to_store(self.given)}
 
     def read(self) -> bytes | None:
         found = self.container.get(self.name)
         self._seen = found.properties if found else None
-        self.has_own_encryption_key = bool(self._seen and self._seen.encryption_scope)
+        self.encryption_key = self.container.key_of(self._seen)
         return (found.data or None) if found else None
+
+    def old_copies(self) -> list[OldCopy]:
+        return [each for each in old_copies(self.container, self.name) if each.name == self.name]
+
+    def has_a_default_key(self) -> bool:
+        return self.container.has_a_default_key
+
+    def take_key(self, key: StateKey) -> bool:
+        if more := self.container.options_for(key):
+            self.given, self.encryption_key = {**self.given, **more}, key
+            self.container.options |= more
+        return bool(more)
 
     def write(self, data: bytes, lock: Lock | None) -> None:
         old, call = self._seen, self.container.call

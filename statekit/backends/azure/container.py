@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -12,7 +13,8 @@ from statekit.backends.azure import OPTIONS
 from statekit.backends.azure.cloud import cloud_of
 from statekit.backends.azure.credentials import access_to
 from statekit.backends.azure.errors import AzureRefusalError, attempt
-from statekit.backends.base import MAX_STATE_BYTES, check_size
+from statekit.backends.base import MAX_STATE_BYTES, DeniedError, check_size
+from statekit.backends.keys import StateKey
 from statekit.backends.kind import Settings
 from statekit.backends.session import session_for
 from statekit.errors import StatekitError
@@ -20,6 +22,7 @@ from statekit.errors import StatekitError
 ABSENT = "BlobNotFound"
 API_VERSION = "2023-11-03"  # Terraform's. The library asks for its newest, which a server may lack.
 _HEAD_BYTES = 1024
+NO_SCOPE = "$account-encryption-key"
 
 
 class Stored(NamedTuple):
@@ -81,6 +84,11 @@ class Container:
 
         return self.call(name, download, unless=[ABSENT]) or None
 
+    def delete_old(self, name: str, snapshot: str | None, version_id: str | None = None) -> None:
+        assert snapshot or version_id  # With neither, it would be the blob itself.
+        old = self._client.get_blob_client(name, snapshot)
+        self.call(name, lambda _: old.delete_blob(version_id=version_id), unless=[ABSENT])
+
     def first_bytes(self, name: str) -> bytes:
         found = None if name.endswith(".backup") else self.get(name, offset=0, length=_HEAD_BYTES)
         return found.data if found else b""
@@ -89,6 +97,22 @@ class Container:
         """A write inherits no encryption scope, so the blob's own is sent again."""
         scope = self.options.get("encryption_scope") or (old and old.encryption_scope)
         return {"encryption_scope": scope} if scope else {}
+
+    def key_of(self, old: BlobProperties | None) -> StateKey | None:
+        """That of the blob, or else the one that it would be written under."""
+        name = self.scope_of(old).get("encryption_scope", NO_SCOPE)
+        return None if name == NO_SCOPE else StateKey(f"azurerm:{self.host}", name)
+
+    def options_for(self, key: StateKey) -> dict[str, Any] | None:
+        """Those that write under that key. A scope belongs to one account."""
+        return {"encryption_scope": key.name} if key.service == f"azurerm:{self.host}" else None
+
+    @cached_property
+    def has_a_default_key(self) -> bool:
+        with suppress(AzureRefusalError, DeniedError):
+            scope = attempt(self._client.get_container_properties).encryption_scope
+            return bool(scope and scope.default_encryption_scope != NO_SCOPE)
+        return False
 
     def blobs(self, prefix: str, *include: str) -> list[BlobProperties]:
         return attempt(lambda: list(self._client.list_blobs(prefix or None, list(include) or None)))

@@ -6,7 +6,10 @@ from azure.storage.blob import ContentSettings
 
 from statekit.backends.azure.container import ABSENT, Container
 from statekit.backends.azure.lease import EXISTS
+from statekit.backends.azure.versions import content_of, old_copies
+from statekit.backends.keys import StateKey
 from statekit.backends.kind import Settings
+from statekit.backends.old_copies import Content, OldCopy
 from statekit.backends.storage import PrefixStorage
 
 
@@ -14,7 +17,13 @@ class AzureStorage(PrefixStorage):
     def __init__(self, options: Settings) -> None:
         self.container = container = Container(options)
         super().__init__(f"azurerm://{container.account}/{container.name}/", options["name"])
-        self.has_own_encryption_key = bool(container.scope_of(None))
+
+    def has_a_key(self) -> bool:
+        return bool(self.container.key_of(None)) or self.container.has_a_default_key
+
+    def under_key(self, key: StateKey) -> "AzureStorage | None":
+        more = self.container.options_for(key)
+        return AzureStorage({**self.container.options, **more}) if more else None
 
     def _upload(self, key: str, data: bytes, *, overwrite: bool) -> bool:
         arguments = {
@@ -33,12 +42,16 @@ class AzureStorage(PrefixStorage):
         self._upload(key, data, overwrite=True)
 
     def _put_new(self, key: str, data: bytes) -> bool:
-        # A retry may meet its own first attempt.
-        return self._upload(key, data, overwrite=False) or self._get(key) == data
+        if self._upload(key, data, overwrite=False):
+            return True
+        found = self._get(key)  # A retry may meet its own first attempt.
+        return found is not None and found.data == data
 
-    def _get(self, key: str) -> bytes | None:
-        found = self.container.get(key)
-        return found.data if found else None
+    def _get(self, key: str) -> Content | None:
+        return content_of(self.container.get(key))
+
+    def _old_copies(self, prefix: str) -> Iterator[OldCopy]:
+        return old_copies(self.container, prefix)
 
     def _delete(self, key: str) -> None:
         self.container.call(key, lambda blob: blob.delete_blob("include"), unless=[ABSENT])

@@ -1,15 +1,16 @@
 """The earlier contents of a blob: its versions, and the snapshots that `snapshot = true` takes."""
 
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import groupby
 from typing import Any
 
 from azure.storage.blob import BlobProperties
 
-from statekit.backends.azure.container import Container
+from statekit.backends.azure.container import NO_SCOPE, Container, Stored
 from statekit.backends.azure.errors import AzureRefusalError
 from statekit.backends.lock import timestamp
+from statekit.backends.old_copies import Content, OldCopy
 from statekit.backends.versions import KeptVersion, NoSuchVersionError
 from statekit.errors import StatekitError
 
@@ -58,11 +59,37 @@ class AzureVersions:
         if blob is None:
             raise NoSuchVersionError(version)
         part: dict[str, Any] = {"offset": 0, "length": first_bytes} if first_bytes else {}
-        part |= {"version_id": blob.version_id} if blob.version_id and not blob.snapshot else {}
-        found = self.container.get(self.name, blob.snapshot, **part)
+        found = self.container.get(self.name, blob.snapshot, **part, **_version_of(blob))
         if found is None:
             raise NoSuchVersionError(version)
         return found.data
+
+
+def old_copies(container: Container, prefix: str) -> Iterator[OldCopy]:
+    def read(blob: BlobProperties) -> Content | None:
+        return content_of(container.get(blob.name, blob.snapshot, **_version_of(blob)))
+
+    try:
+        blobs = container.blobs(prefix, "snapshots", "versions", "deleted")
+    except AzureRefusalError:  # An account with a hierarchical namespace has no versions.
+        blobs = container.blobs(prefix, "snapshots", "deleted")
+    for blob in sorted((blob for blob in blobs if blob.size), key=_id, reverse=True):
+        if blob.deleted:
+            yield OldCopy.soft_deleted(blob.name, _id(blob), None)
+        elif not _is_current(blob):
+            delete = partial(container.delete_old, blob.name, blob.snapshot, **_version_of(blob))
+            time = timestamp(blob.last_modified)
+            yield OldCopy(blob.name, _id(blob), time, partial(read, blob), delete)
+
+
+def content_of(found: Stored | None) -> Content | None:
+    if found is None:
+        return None
+    return Content(found.data, found.properties.encryption_scope not in (None, NO_SCOPE))
+
+
+def _version_of(blob: BlobProperties) -> dict[str, Any]:
+    return {"version_id": blob.version_id} if blob.version_id and not blob.snapshot else {}
 
 
 def _id(blob: BlobProperties) -> str:

@@ -101,6 +101,10 @@ class GcsKind(ServiceKind):
                     name.removeprefix(options["name"]), self._open({**options, "name": name})
                 )
 
+    def block_for(self, backend: Backend) -> tuple[str, dict[str, Any]]:
+        kind, settings = super().block_for(backend)
+        return kind, settings | {"prefix": posixpath.dirname(settings["name"]), "name": None}
+
     def open_storage(self, text: str) -> Storage:
         from statekit.backends.gcs.storage import GcsStorage
 

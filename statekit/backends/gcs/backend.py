@@ -8,9 +8,12 @@ from msgspec.structs import replace
 from statekit.backends.base import ServiceBackend, lock_was_broken, written_without_the_lock
 from statekit.backends.gcs import LOCK, OPTIONS, STATE, GcsKind
 from statekit.backends.gcs.bucket import Bucket
-from statekit.backends.gcs.versions import GcsVersions
+from statekit.backends.gcs.versions import GcsVersions, old_copies
+from statekit.backends.keys import StateKey
 from statekit.backends.kind import Settings
 from statekit.backends.lock import Lock, LockInfo
+from statekit.backends.old_copies import OldCopy
+from statekit.backends.urls import with_options
 from statekit.errors import StatekitError
 
 
@@ -33,14 +36,30 @@ class GcsBackend(ServiceBackend):
     def native_identity(self) -> str:
         return f"gs:{self.bucket.custom_host}/{self.bucket.name}/{self.name}"
 
+    @property
+    def full_location(self) -> str:
+        return with_options(self.location, self.reference()["options"], "bucket", "name", "prefix")
+
     def reference(self) -> dict[str, Any]:
         return {"kind": "gcs", "options": OPTIONS.to_store(self.given)}
 
     def read(self) -> bytes | None:
         found = self.bucket.get(self.name)
         self._seen = found.fields if found else {}
-        self.has_own_encryption_key = bool(self._seen.keys() & {"kmsKeyName", "customerEncryption"})
+        self.encryption_key = self.bucket.key_of(self._seen)
         return (found.data or None) if found else None
+
+    def old_copies(self) -> list[OldCopy]:
+        return [each for each in old_copies(self.bucket, self.name) if each.name == self.name]
+
+    def has_a_default_key(self) -> bool:
+        return self.bucket.has_a_default_key()
+
+    def take_key(self, key: StateKey) -> bool:
+        if more := self.bucket.options_for(key):
+            self.given, self.encryption_key = {**self.given, **more}, key
+            self.bucket.options |= more
+        return bool(more)
 
     def write(self, data: bytes, lock: Lock | None) -> None:
         if lock and not ((holder := self.lock_holder()) and holder.id == lock.id):

@@ -6,6 +6,8 @@ import hashlib
 import json
 import uuid
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from functools import cached_property
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
@@ -16,6 +18,7 @@ from statekit.backends.gcs import OPTIONS
 from statekit.backends.gcs.credentials import ADVICE, authorization
 from statekit.backends.http.client import Reply
 from statekit.backends.http.service import ServiceClient
+from statekit.backends.keys import StateKey
 from statekit.backends.kind import Settings
 from statekit.backends.options import file_or_text
 from statekit.errors import StatekitError
@@ -28,6 +31,7 @@ _KEPT = (
     *("metadata", "contentType", "cacheControl"),
     *("contentDisposition", "contentLanguage", "customTime"),
 )
+_KEY_HASH = "x-goog-encryption-key-sha256"
 _KEY_ADVICE = "Set GOOGLE_ENCRYPTION_KEY, or `encryption_key`, to the key that Terraform uses."
 
 
@@ -116,6 +120,15 @@ class Bucket:
         url = self._url(name, ifGenerationMatch=generation)
         return self._request("DELETE", url, 404, 412).status < 400
 
+    def delete_generation(self, name: str, generation: str) -> None:
+        self._request("DELETE", self._url(name, generation=generation), 404)
+
+    def soft_deleted(self, prefix: str) -> Iterator[dict[str, Any]]:
+        """A bucket that has no such policy refuses to list them."""
+        probe = self._url("", prefix=prefix, softDeleted="true", maxResults=1)
+        if self._request("GET", probe, 400).status != 400:
+            yield from self.objects(prefix, softDeleted="true")
+
     def objects(self, prefix: str, **query: Any) -> Iterator[dict[str, Any]]:
         token = None
         while True:
@@ -126,8 +139,39 @@ class Bucket:
                 return
 
     def keeps_versions(self) -> bool:
-        reply = self._request("GET", self._joined(self._path))
-        return bool(self.client.decoded(reply).get("versioning", {}).get("enabled"))
+        return bool(self._settings.get("versioning", {}).get("enabled"))
+
+    def has_a_default_key(self) -> bool:
+        with suppress(DeniedError):
+            return "defaultKmsKeyName" in self._settings.get("encryption", {})
+        return False
+
+    def key_of(self, fields: Mapping[str, Any]) -> StateKey | None:
+        """That of an object with those fields, or else the one that it would be written under."""
+        service = f"gs:{self.custom_host}"
+        if name := fields.get("kmsKeyName") or self.options.get("kms_encryption_key"):
+            region = name.partition("/locations/")[2].partition("/")[0]
+            return StateKey(service, name.partition("/cryptoKeyVersions/")[0], region)
+        own = None if fields else self._key_headers().get(_KEY_HASH)
+        name = fields.get("customerEncryption", {}).get("keySha256", own)
+        return StateKey(service, name, is_customers=True) if name else None
+
+    def options_for(self, key: StateKey) -> dict[str, Any] | None:
+        """Those that write under that key, if it can be used in this bucket."""
+        if key.service != f"gs:{self.custom_host}":
+            return None
+        if key.is_customers:
+            is_at_hand = key.name == self._key_headers().get(_KEY_HASH)
+            return {"encryption_key": self.options["encryption_key"]} if is_at_hand else None
+        with suppress(DeniedError):  # Then the upload is refused, if the key is of another region.
+            location = self._settings.get("location", "").lower()
+            if key.region != {"eu": "europe"}.get(location, location):
+                return None
+        return {"kms_encryption_key": key.name}
+
+    @cached_property
+    def _settings(self) -> dict[str, Any]:
+        return self.client.decoded(self._request("GET", self._joined(self._path)))
 
     def _joined(self, path: str) -> httpx.URL:
         return self.client.url(f"{str(self.endpoint).rstrip('/')}/{path}")
@@ -169,7 +213,7 @@ class Bucket:
     def _key_headers_for(self, fields: Mapping[str, Any]) -> dict[str, str]:
         wanted = fields.get("customerEncryption", {}).get("keySha256")
         headers = self._key_headers() if wanted else {}
-        if wanted and headers.get("x-goog-encryption-key-sha256") != wanted:
+        if wanted and headers.get(_KEY_HASH) != wanted:
             which = "another key than the one given" if headers else "a key that is not set"
             raise DeniedError(
                 f"the object is encrypted with a customer's key, {which}", _KEY_ADVICE
@@ -188,7 +232,7 @@ class Bucket:
         return {
             "x-goog-encryption-algorithm": "AES256",
             "x-goog-encryption-key": base64.b64encode(key).decode(),
-            "x-goog-encryption-key-sha256": base64.b64encode(hashlib.sha256(key).digest()).decode(),
+            _KEY_HASH: base64.b64encode(hashlib.sha256(key).digest()).decode(),
         }
 
 

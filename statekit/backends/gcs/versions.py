@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 from datetime import datetime
+from functools import partial
 
-from statekit.backends.gcs.bucket import Bucket
+from statekit.backends.gcs.bucket import Bucket, Stored
 from statekit.backends.lock import timestamp
+from statekit.backends.old_copies import Content, OldCopy
 from statekit.backends.versions import KeptVersion, NoSuchVersionError
 from statekit.errors import StatekitError
 
@@ -39,6 +41,25 @@ class GcsVersions:
         if found is None:
             raise NoSuchVersionError(version)
         return found.data
+
+
+def old_copies(bucket: Bucket, prefix: str) -> Iterator[OldCopy]:
+    def read(name: str, generation: str) -> Content | None:
+        return content_of(bucket.get(name, generation))
+
+    listed = bucket.objects(prefix, versions="true")
+    for item in reversed([item for item in listed if "timeDeleted" in item]):
+        at, time = (item["name"], str(item["generation"])), _time(item["timeCreated"])
+        yield OldCopy(*at, time, partial(read, *at), partial(bucket.delete_generation, *at))
+    for item in bucket.soft_deleted(prefix):
+        until = _time(item["hardDeleteTime"])
+        yield OldCopy.soft_deleted(item["name"], str(item["generation"]), until)
+
+
+def content_of(found: Stored | None) -> Content | None:
+    if found is None:
+        return None
+    return Content(found.data, bool(found.fields.keys() & {"kmsKeyName", "customerEncryption"}))
 
 
 def _time(text: str) -> str:

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 from statekit.backends.base import Backend
 from statekit.backends.gitlab.addresses import address_of, parts_of
@@ -49,6 +49,12 @@ class GitLabKind(HttpKind):
         if not self.is_prefix(prefix):
             return super().open_beneath(prefix, name)
         return self._open_url(prefix.partition("?")[0] + quote(name, safe=""))
+
+    def name_in(self, rest: str) -> str:
+        return unquote(rest)
+
+    def prefix_around(self, backend: Backend) -> str:
+        return f"{backend.location.rpartition('/')[0]}/"
 
     def name_at_any_host(self, backend: Backend) -> str:
         return backend.location.rpartition("/")[2]  # A project goes by its number or by its path.

@@ -16,6 +16,7 @@ from statekit.backends.gitlab.versions import GitLabVersions
 from statekit.backends.http.backend import HttpBackend, basic_auth, parse_url
 from statekit.backends.http.client import HttpClient, unexpected
 from statekit.backends.lock import Lock, LockInfo
+from statekit.backends.old_copies import OldCopy
 from statekit.backends.urls import without_secrets
 from statekit.errors import StatekitError
 
@@ -29,6 +30,7 @@ _LOCK = """query($project: ID!, $name: String!) { project(fullPath: $project) {
 
 class GitLabBackend(HttpBackend):
     kind = GitLabKind()
+    versions: GitLabVersions
 
     def __init__(self, options: Mapping[str, Any]) -> None:
         given = parse_url(options["address"])
@@ -89,6 +91,9 @@ class GitLabBackend(HttpBackend):
         if reply.status not in (200, 204, 404):
             raise unexpected(reply, "GET")
         return None if reply.status == 404 else reply.body
+
+    def old_copies(self) -> Iterator[OldCopy]:
+        return self.versions.old_copies()
 
     def _parse_holder(self, body: bytes) -> LockInfo:
         return replace(LockInfo.parse(body), operation="", info="")  # Those echo the caller's.

@@ -2,12 +2,17 @@
 
 import json
 from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import islice
 
 import httpx
 
 from statekit.backends.http.client import HttpClient, unexpected
+from statekit.backends.old_copies import Content, OldCopy
 from statekit.backends.versions import KeptVersion, NoSuchVersionError
 from statekit.errors import StatekitError
+
+MOST_SERIALS = 10_000
 
 
 class GitLabVersions:
@@ -41,6 +46,25 @@ class GitLabVersions:
         if found is None:
             raise NoSuchVersionError(version)
         return found
+
+    def old_copies(self) -> Iterator[OldCopy]:
+        """One for each serial below the current one, whether it has a version or not."""
+
+        def read(serial: str) -> Content | None:
+            data = self._fetch(serial)
+            return None if data is None else Content(data)
+
+        def delete(serial: str) -> None:
+            reply = self.client.request("DELETE", httpx.URL(f"{self.url}/versions/{serial}"))
+            if reply.status not in (204, 404):
+                raise unexpected(reply, "DELETE")
+
+        for number, (serial, *_) in enumerate(islice(self.newest_first(), 1, None)):
+            if number == MOST_SERIALS:
+                raise StatekitError(
+                    f"GitLab lists no versions, and those below {serial} were not tried"
+                )
+            yield OldCopy(self.name, serial, None, partial(read, serial), partial(delete, serial))
 
     def _fetch(self, serial: str) -> bytes | None:
         reply = self.client.request("GET", httpx.URL(f"{self.url}/versions/{serial}"))

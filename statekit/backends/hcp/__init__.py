@@ -84,6 +84,11 @@ class HcpKind(ServiceKind):
         names = _api(options).workspace_names()
         return sorted(name.removeprefix(prefix) for name in names if name.startswith(prefix))
 
+    def block_for(self, backend: Backend) -> tuple[str, dict[str, Any]]:
+        options = backend.reference()["options"]
+        settings = {name: options[name] for name in ("hostname", "organization")}
+        return self.backend_type, settings | {"workspaces": {"name": options["name"]}}
+
     def list_states(self, prefix: str) -> Iterator[Listed]:
         options = self._parse(prefix)
         for name in sorted(_api(options).workspace_names()):

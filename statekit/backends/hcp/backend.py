@@ -1,6 +1,7 @@
 """A workspace's state. statekit never creates a workspace, and never starts a run."""
 
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 from urllib.parse import quote
@@ -20,6 +21,7 @@ from statekit.backends.hcp.payload import attributes_of, head_of
 from statekit.backends.hcp.versions import HcpVersions, cannot_read
 from statekit.backends.kind import BackendConfig, Settings
 from statekit.backends.lock import Lock, LockInfo
+from statekit.backends.old_copies import OldCopy
 from statekit.errors import Diagnostic, LockedError, StatekitError, warning
 
 _RECORD_START = re.compile(r'\{"ID":"([\w-]+)"')
@@ -49,6 +51,9 @@ class HcpBackend(ServiceBackend):
 
     def reference(self) -> dict[str, Any]:
         return {"kind": "remote", "options": OPTIONS.to_store(self.given)}
+
+    def old_copies(self) -> Iterator[OldCopy]:
+        return self.versions.old_copies()
 
     def _workspace(self) -> Record:
         reply = self.api.request(

@@ -2,9 +2,13 @@
 
 from collections.abc import Iterator
 from datetime import datetime
+from functools import partial
+from itertools import islice
 
+from statekit.backends.base import DeniedError
 from statekit.backends.hcp.api import Api, Record, too_low
 from statekit.backends.lock import timestamp
+from statekit.backends.old_copies import Content, OldCopy
 from statekit.backends.versions import ArchivedError, KeptVersion, NoSuchVersionError
 
 _WITHOUT_CONTENT = ("pending", "discarded")
@@ -47,6 +51,27 @@ class HcpVersions:
         ):
             raise NoSuchVersionError(version)
         return self.download(self._listed[version])
+
+    def old_copies(self) -> Iterator[OldCopy]:
+        def read(record: Record) -> Content:
+            return Content(self.download(record))
+
+        for record in islice(self.records(), 1, None):
+            found, version = record["attributes"], record["id"]
+            if found.get("status") == "backing_data_soft_deleted":
+                yield OldCopy.soft_deleted(self.workspace, version, None)
+            elif "deleted" not in found.get("status", ""):
+                time = timestamp(datetime.fromisoformat(found["created-at"]))
+                delete = partial(self._delete, version)
+                yield OldCopy(self.workspace, version, time, partial(read, record), delete)
+
+    def _delete(self, version: str) -> None:
+        for action in ("soft_delete_backing_data", "permanently_delete_backing_data"):
+            path = f"state-versions/{version}/actions/{action}"
+            if self.api.request("POST", path, 400, 403, 404, 422).status >= 400:
+                raise DeniedError(
+                    "only Terraform Enterprise can delete a version, with an owner's token"
+                )
 
     def download(self, record: Record) -> bytes:
         if "deleted" in record["attributes"].get("status", ""):

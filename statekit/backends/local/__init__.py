@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 from statekit.backends.base import Backend
 from statekit.backends.kind import BackendConfig, Kind, Settings
@@ -61,6 +62,9 @@ class LocalKind(Kind):
                 f"the name {name} leads out of the folder", "Leave it out with --exclude."
             )
         return self.open_location(os.path.join(prefix, name))
+
+    def block_for(self, backend: Backend) -> tuple[str, dict[str, Any]]:
+        return self.backend_type, {"path": backend.identity}
 
     def open_storage(self, text: str) -> Storage:
         from statekit.backends.local.storage import FolderStorage

@@ -15,7 +15,9 @@ from msgspec.structs import replace
 
 from statekit.backends.base import MAX_STATE_BYTES, Backend, ConflictError, check_size
 from statekit.backends.local import LocalKind
+from statekit.backends.local.old_files import backups_of
 from statekit.backends.lock import Lock, LockInfo
+from statekit.backends.old_copies import OldCopy
 from statekit.errors import StatekitError
 
 TORN_MARK = b"!"  # Every Terraform refuses a file that begins with it.
@@ -47,6 +49,10 @@ class LocalBackend(Backend):
         if not self.path.is_file() and os.path.exists(self.location):
             raise StatekitError("this is not a regular file", "Save the state to a file first.")
         return {"kind": "local", "path": str(self.path)}
+
+    def old_copies(self) -> list[OldCopy]:
+        with _translated("read"):
+            return backups_of(Path(self.location))
 
     def check_writable(self) -> None:
         super().check_writable()

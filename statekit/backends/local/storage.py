@@ -3,16 +3,21 @@
 import errno
 import os
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from statekit.backends.keys import StateKey
+from statekit.backends.local.old_files import old_file
+from statekit.backends.old_copies import Content, OldCopy
+from statekit.backends.storage import FullError
 from statekit.errors import StatekitError
+
+_LONGEST_WRITE_SECONDS = 60
 
 
 class FolderStorage:
-    has_own_encryption_key = False
-
     def __init__(self, root: Path) -> None:
         self.root = root.absolute()
         self.location = str(self.root)
@@ -66,6 +71,24 @@ class FolderStorage:
                 if not name.startswith(".")
             )
 
+    def content(self, name: str) -> Content | None:
+        data = self.get(name)
+        return None if data is None else Content(data)
+
+    def old_copies(self, start: str) -> list[OldCopy]:
+        """The drafts that killed processes left behind."""
+        return [
+            old_file(draft)._replace(name=start + draft.name)
+            for draft in (self.root / start).glob(".*")
+            if time.time() - draft.stat().st_mtime > _LONGEST_WRITE_SECONDS
+        ]
+
+    def has_a_key(self) -> bool:
+        return False
+
+    def under_key(self, key: StateKey) -> None:
+        return None
+
     @contextmanager
     def _translated(self, verb: str) -> Iterator[None]:
         try:
@@ -77,7 +100,7 @@ class FolderStorage:
                 if full
                 else "Check it"
             )
-            raise StatekitError(
+            raise (FullError if full else StatekitError)(
                 f"cannot {verb} the store {self.location}: {error.strerror}",
                 f"{remedy}, or name another with --store.",
             ) from error

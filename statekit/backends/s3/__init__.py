@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Iterator
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from statekit.backends.base import Backend, DeniedError
 from statekit.backends.kind import BackendConfig, Kind, Listed, Settings
@@ -94,6 +94,20 @@ class S3Kind(Kind):
             return super().open_beneath(prefix, name)
         options, _ = parse_url(prefix)
         return _open({**options, "key": options.get("key", "") + name})
+
+    def prefix_around(self, backend: Backend) -> str:
+        return "/".join(backend.location.split("/")[:3]) + "/"
+
+    def block_for(self, backend: Backend) -> tuple[str, dict[str, Any]]:
+        options = backend.reference()["options"]
+        settings: dict[str, Any] = {"bucket": options["bucket"], "key": object_key(options)}
+        for name, value in options.items():
+            group, _, inner = name.partition(".")
+            if inner:
+                settings.setdefault(group, {})[inner] = value
+            elif name not in ("key", "workspace", "workspace_key_prefix"):
+                settings[name] = value
+        return self.backend_type, settings | ({"encrypt": True} if "kms_key_id" in options else {})
 
     def open_storage(self, text: str) -> Storage:
         from statekit.backends.s3.storage import S3Storage

@@ -4,8 +4,10 @@ from functools import cached_property
 from typing import Any
 
 from statekit.backends.base import Backend, LockOptions, lock_was_broken, written_without_the_lock
+from statekit.backends.keys import StateKey
 from statekit.backends.kind import BackendConfig
 from statekit.backends.lock import Lock, LockInfo
+from statekit.backends.old_copies import OldCopy
 from statekit.backends.s3 import S3Kind
 from statekit.backends.s3.bucket import CONFLICTS, Bucket, Stored, rejects_condition
 from statekit.backends.s3.configured import to_store
@@ -13,7 +15,8 @@ from statekit.backends.s3.errors import AwsError
 from statekit.backends.s3.locks import S3Locks
 from statekit.backends.s3.options import SECRETS, Options, normalise, object_key, workspace_of
 from statekit.backends.s3.table import Table, TableDigest
-from statekit.backends.s3.versions import S3Versions
+from statekit.backends.s3.versions import S3Versions, old_copies
+from statekit.backends.urls import with_options
 from statekit.errors import StatekitError, warning
 
 _LOCK_OPTIONS = ("dynamodb_table", "use_lockfile")
@@ -51,6 +54,12 @@ class S3Backend(Backend):
     def identity(self) -> str:
         return f"s3:{self.bucket.custom_endpoint() or ''}/{self.path}"
 
+    @property
+    def full_location(self) -> str:
+        return with_options(
+            self.location, self.reference()["options"], "bucket", "key", "workspace"
+        )
+
     def reference(self) -> dict[str, Any]:
         options = {name: value for name, value in self.options.items() if name not in SECRETS}
         for service in ("s3", "dynamodb") if self.table else ("s3",):
@@ -78,13 +87,20 @@ class S3Backend(Backend):
     def read(self) -> bytes | None:
         found = self.bucket.get(self.key)
         self._seen = found and found._replace(data=b"")
-        if found is None:
-            return None
-        kind = found.headers.get("ServerSideEncryption", "")
-        self.has_own_encryption_key = (
-            kind.startswith("aws:kms") or "SSECustomerAlgorithm" in found.headers
-        )
-        return found.data or None
+        self.encryption_key = self.bucket.key_of(found.headers if found else {})
+        return (found.data or None) if found else None
+
+    def old_copies(self) -> list[OldCopy]:
+        return [each for each in old_copies(self.bucket, self.key) if each.name == self.key]
+
+    def has_a_default_key(self) -> bool:
+        return self.bucket.has_a_default_key
+
+    def take_key(self, key: StateKey) -> bool:
+        if more := self.bucket.options_for(key):
+            self.options = self.bucket.options = {**self.options, **more}
+            self.encryption_key = key
+        return bool(more)
 
     def write(self, data: bytes, lock: Lock | None) -> None:
         self.locks.refuse_unnamed_file(lock.id if lock else None)

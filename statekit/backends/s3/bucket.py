@@ -4,12 +4,15 @@ import base64
 import binascii
 import hashlib
 from collections.abc import Iterator
+from contextlib import suppress
+from functools import cached_property
 from typing import Any, NamedTuple
 from urllib.parse import urlencode, urlsplit
 
 from botocore.exceptions import BotoCoreError
 
 from statekit.backends.base import check_size
+from statekit.backends.keys import StateKey
 from statekit.backends.s3.aws import ATTEMPTS, Aws
 from statekit.backends.s3.errors import AwsError
 from statekit.backends.s3.options import Options
@@ -111,6 +114,51 @@ class Bucket:
 
     def tagging(self, option: str) -> dict[str, str]:
         return {"Tagging": urlencode(self.options[option])} if option in self.options else {}
+
+    def key_of(self, headers: dict[str, Any]) -> StateKey | None:
+        """That of an object with those headers, or else the one that it would be written under."""
+        found = {**self._encryption(headers), **headers}
+        if "SSECustomerAlgorithm" in found:
+            name = headers.get("SSECustomerKeyMD5") or self._hash_of_customer_key()
+            return StateKey(self._service, name, is_customers=True)
+        if "SSEKMSKeyId" not in found and "aws:kms" not in found.get("ServerSideEncryption", ""):
+            return None
+        name = found.get("SSEKMSKeyId") or "alias/aws/s3"
+        region = name.split(":")[3] if name.count(":") >= 5 else self._region
+        return StateKey(self._service, name, region)
+
+    def options_for(self, key: StateKey) -> dict[str, Any] | None:
+        """Those that write under that key, if it can be used in this bucket."""
+        if key.service != self._service:
+            return None
+        if key.is_customers:
+            return {"encrypt": True} if key.name == self._hash_of_customer_key() else None
+        return {"kms_key_id": key.name} if key.region == self._region else None
+
+    @cached_property
+    def has_a_default_key(self) -> bool:
+        with suppress(AwsError):
+            rules = self.call("get_bucket_encryption")["ServerSideEncryptionConfiguration"]["Rules"]
+            defaults = [rule.get("ApplyServerSideEncryptionByDefault", {}) for rule in rules]
+            is_kms = any("aws:kms" in each.get("SSEAlgorithm", "") for each in defaults)
+            return is_kms and not self.options.get("encrypt")  # That asks for S3's own key.
+        return False
+
+    @property
+    def _service(self) -> str:
+        return f"s3:{self.custom_endpoint() or ''}"
+
+    @cached_property
+    def _region(self) -> str:
+        """The client's may be another, since it follows redirections."""
+        with suppress(AwsError, KeyError):
+            headers = self.call("head_bucket")["ResponseMetadata"]["HTTPHeaders"]
+            return str(headers["x-amz-bucket-region"])
+        return str(self.aws.client("s3").meta.region_name)
+
+    def _hash_of_customer_key(self) -> str:
+        key = self._customer_key().get("SSECustomerKey", b"")
+        return base64.b64encode(hashlib.md5(key, usedforsecurity=False).digest()).decode()
 
     def _encryption(self, old: dict[str, Any]) -> dict[str, Any]:
         options, kind = self.options, old.get("ServerSideEncryption", "")

@@ -2,8 +2,11 @@
 
 from collections.abc import Iterator
 
+from statekit.backends.keys import StateKey
+from statekit.backends.old_copies import Content, OldCopy
 from statekit.backends.s3.bucket import Bucket
 from statekit.backends.s3.options import Options
+from statekit.backends.s3.versions import content_of, old_copies
 from statekit.backends.storage import PrefixStorage
 
 
@@ -11,7 +14,13 @@ class S3Storage(PrefixStorage):
     def __init__(self, options: Options) -> None:
         self.bucket = Bucket(options)
         super().__init__(f"s3://{self.bucket.name}/", options.get("key", ""))
-        self.has_own_encryption_key = "kms_key_id" in options
+
+    def has_a_key(self) -> bool:
+        return bool(self.bucket.key_of({})) or self.bucket.has_a_default_key
+
+    def under_key(self, key: StateKey) -> "S3Storage | None":
+        more = self.bucket.options_for(key)
+        return S3Storage({**self.bucket.options, **more}) if more else None
 
     def _put(self, key: str, data: bytes) -> None:
         self.bucket.put(key, data, ContentType=self._content_type(key))
@@ -19,9 +28,11 @@ class S3Storage(PrefixStorage):
     def _put_new(self, key: str, data: bytes) -> bool:
         return self.bucket.put_new(key, data)
 
-    def _get(self, key: str) -> bytes | None:
-        found = self.bucket.get(key)
-        return found.data if found else None
+    def _get(self, key: str) -> Content | None:
+        return content_of(self.bucket.get(key))
+
+    def _old_copies(self, prefix: str) -> Iterator[OldCopy]:
+        return old_copies(self.bucket, prefix)
 
     def _delete(self, key: str) -> None:
         self.bucket.delete(key)

@@ -1,14 +1,17 @@
 """The versions that a bucket keeps of one object."""
 
 from collections.abc import Iterator
+from functools import partial
 from heapq import merge
 from typing import Any
 
 from statekit.backends.base import DeniedError
 from statekit.backends.lock import timestamp
-from statekit.backends.s3.bucket import Bucket
+from statekit.backends.old_copies import Content, OldCopy
+from statekit.backends.s3.bucket import Bucket, Stored
 from statekit.backends.s3.errors import AwsError
 from statekit.backends.versions import ArchivedError, KeptVersion, NoSuchVersionError
+from statekit.errors import StatekitError
 
 
 class S3Versions:
@@ -45,6 +48,43 @@ class S3Versions:
         if found is None:
             raise NoSuchVersionError(version)
         return found.data
+
+
+def old_copies(bucket: Bucket, prefix: str) -> Iterator[OldCopy]:
+    def read(key: str, version: str) -> Content | None:
+        try:
+            return content_of(bucket.get(key, VersionId=version))
+        except AwsError as error:
+            raise _explained(error, "reading the version", "s3:GetObjectVersion") from None
+
+    def delete(key: str, version: str) -> None:
+        # Unless versioning is on, the next write takes this very ID, and would be deleted instead.
+        if version == "null" and not S3Versions(bucket, key).are_enabled():
+            raise StatekitError("it is the version `null`, and the bucket's versioning is not on")
+        try:
+            bucket.call("delete_object", Key=key, VersionId=version)
+        except AwsError as error:
+            if error.code not in ("AccessDenied", "403"):
+                raise
+            raise DeniedError(
+                "deleting it is denied, by Object Lock or for want of s3:DeleteObjectVersion"
+            ) from None
+
+    try:
+        pages = list(bucket.pages("list_object_versions", Prefix=prefix))
+    except AwsError as error:
+        raise _explained(error, "listing the versions", "s3:ListBucketVersions") from None
+    for item in (item for page in pages for item in page.get("Versions", ())):
+        if not item["IsLatest"]:
+            at, time = (item["Key"], item["VersionId"]), timestamp(item["LastModified"])
+            yield OldCopy(*at, time, partial(read, *at), partial(delete, *at))
+
+
+def content_of(found: Stored | None) -> Content | None:
+    if found is None:
+        return None
+    is_kms = "aws:kms" in found.headers.get("ServerSideEncryption", "")
+    return Content(found.data, is_kms or "SSECustomerAlgorithm" in found.headers)
 
 
 def _order(item: dict[str, Any]) -> tuple[bool, Any]:

@@ -39,7 +39,7 @@ def settle_unproved_command(draft: Draft, live: CurrentState, batch: str) -> Non
     event = history.commit_of(live.in_effect.newest_run) if draft.unproved else None
     if event and event.record.batch == batch and is_partly_done(history.store, event.record):
         found = (
-            None if event.is_pruned else history.store.read_blob(event.write.before.sha256 or "")
+            None if event.is_pruned else history.store.blobs.read(event.write.before.sha256 or "")
         )
         state = StoredState(live.backend, found).sound_state
         if state and all(step.had_work_in(state) for step in draft.unproved):

@@ -69,7 +69,7 @@ class ObjectFinder:
     @cached_property
     def _state_left(self) -> State | None:
         with suppress(StatekitError):
-            data = self.store.read_blob(self.event.result.sha256 or "")
+            data = self.store.blobs.read(self.event.result.sha256 or "")
             return StoredState(self.live.backend, data).state
         return None
 

@@ -8,18 +8,35 @@ from functools import partial
 
 from msgspec import structs
 
+from statekit.backends.base import Backend
 from statekit.backends.readonly import Earlier, at_version
+from statekit.commands.freeze import end_freeze
 from statekit.commands.rollback.moved_objects import joined_by_moved_objects
 from statekit.commands.rollback.refusals import judge_undo
-from statekit.commands.rollback.restore_points import PointFinder, RestorePoint, content_of
-from statekit.errors import Diagnostic, StatekitError, located, note, plural, some
-from statekit.locate.targets import Selection, Target
+from statekit.commands.rollback.restore_points import (
+    PointFinder,
+    RestorePoint,
+    content_of,
+    last_good_instead,
+)
+from statekit.errors import (
+    Diagnostic,
+    PartlyDoneError,
+    StatekitError,
+    located,
+    note,
+    plural,
+    some,
+    warning,
+)
+from statekit.locate.targets import Among, Selection, Target
 from statekit.results import Result
 from statekit.state.identity import Identity
 from statekit.store.events import Event
 from statekit.store.history import StateHistory
 from statekit.store.store import Store
 from statekit.store.stored_state import CurrentState, StoredState
+from statekit.store.timeline.recorded import in_effect_for
 from statekit.verify.verifier import Verifier
 from statekit.write.context import Allow, Run
 from statekit.write.proposal import (
@@ -49,18 +66,48 @@ def rollback(
         groups = [[RestorePoint(Target(earlier.current), earlier=earlier)]]
     else:
         from_store = (identifier is not None or tag is not None) and not selection.is_given
-        targets = None if from_store else services.targets(selection, run.notes)
+        targets = (
+            None if from_store else services.targets(selection, run.notes, Among.BOTH_IF_POSSIBLE)
+        )
         groups = PointFinder(services.locator, services.workers, targets, run.notes).find(
             identifier, tag
         )
     if len(groups) > 1 and not groups[0][0].undoes:
         groups = joined_by_moved_objects(services.store, services.workers, groups)
     points = {point.target.backend.identity: point for group in groups for point in group}
+    frozen = {identity for identity, point in points.items() if _is_frozen_by_it(run.store, point)}
     job = Job(
-        [Group([point.target for point in group], points, overwrites=True) for group in groups],
+        [
+            Group([point.target for point in group], points, overwrites=True, thaws=frozen)
+            for group in groups
+        ],
         partial(_propose, run, points),
     )
-    return execute(run, job)
+    result = execute(run, job)
+    if not run.options.dry_run:
+        _thaw(run.store, [points[identity].target.backend for identity in frozen], result)
+    return result
+
+
+def _is_frozen_by_it(store: Store, point: RestorePoint) -> bool:
+    moves = {event.record.run for event in point.undoes if event.write.moved_to}
+    freeze = store.freezes.get(point.target.backend.identity) if moves else None
+    return bool(freeze and freeze.run in moves)
+
+
+def _thaw(store: Store, backends: list[Backend], result: Result) -> None:
+    """The places that `copy --move` froze, once they have their states again."""
+    done = {s.location: s for s in result.states if s.status in ("changed", "unchanged")}
+    for backend in (backend for backend in backends if backend.location in done):
+        findings = done[backend.location].findings
+        try:
+            if freeze := store.freezes.get(backend.identity):
+                end_freeze(store, backend, freeze)
+            findings.append(note("it is no longer frozen"))
+        except StatekitError as error:
+            text = f"it is still frozen: {error.diagnostics[0].message}"
+            findings.append(Diagnostic(text, "Run `statekit unfreeze` on it."))
+            result.exit_code = PartlyDoneError.exit_code
 
 
 def _earlier_content(
@@ -132,15 +179,26 @@ def _already_undone(point: RestorePoint, live: CurrentState) -> Unchanged:
 def _going_back(
     run: Run, point: RestorePoint, live: CurrentState, group: dict[str, CurrentState]
 ) -> Replacement | Unchanged:
-    content = content_of(run.store, point)
-    with located(point.earlier.location if point.earlier else "the snapshot"):
-        serial = content.state.serial
+    instead = last_good_instead(run.store, point)
+    content = instead.content if instead else content_of(run.store, point)
+    if not content.is_opaque:
+        with located(point.earlier.location if point.earlier else "the snapshot"):
+            _ = content.state
     _refuse_a_second_owner(point, live)
     source = _source(run.store, point, content, live)
+    findings = []
+    if instead:
+        time = instead.recorded.event.record.time
+        text = f"the backup's copy is damaged, so the last good one is used, of {time}"
+        findings.append(warning(text))
+        source = structs.replace(source, in_effect=in_effect_for(run.store, instead.recorded))
     proposal = propose_replacement(live, content, source, run.options.values)
     if isinstance(proposal, Unchanged):
-        return proposal
-    findings = [note(_what_it_does(point, serial, live)), *_moves_back(point, group)]
+        return structs.replace(proposal, findings=[*findings, *proposal.findings])
+    findings += [
+        note(_what_it_does(point, content.summary.serial, live)),
+        *_moves_back(point, group),
+    ]
     kept = {each.name for each in source.in_effect.playbooks}
     if gone := {each.name for each in live.in_effect.playbooks} - kept:
         findings.append(note(f"these playbooks no longer count as applied: {some(sorted(gone))}"))
@@ -148,7 +206,11 @@ def _going_back(
     return structs.replace(
         proposal,
         findings=findings,
-        objections=[*_later_run(last, live), *_never_had_the_run(point.undoes_elsewhere, live)],
+        objections=[
+            *proposal.objections,
+            *_later_run(last, live),
+            *_never_had_the_run(point.undoes_elsewhere, live),
+        ],
         may_change_lineage=last is not None and live.summary.lineage == last.result.lineage,
         brought_in=partial(_brought_in, run.store, point),
     )
@@ -183,7 +245,7 @@ def _later_run(undone: Event | None, live: CurrentState) -> Iterator[Objection]:
         yield Objection(Diagnostic(text, hint, code="later-run"), Allow.FORCE)
 
 
-def _what_it_does(point: RestorePoint, serial: int, live: CurrentState) -> str:
+def _what_it_does(point: RestorePoint, serial: int | None, live: CurrentState) -> str:
     runs = some(f"{event.record.run} ({event.record.command})" for event in point.undoes)
     text = f"this undoes run {runs}" if runs else f"this puts back the state of serial {serial}"
     return text if live.sound_state else f"{text}, over a state that is missing or damaged"
@@ -217,9 +279,11 @@ def _brought_in(store: Store, point: RestorePoint) -> Counter[Identity]:
     """From the bytes that the runs found and left, whatever the state holds today."""
     counts: Counter[Identity] = Counter()
     backend = point.target.backend
-    for event in (event for event in point.undoes if not event.is_pruned):
+    for event in (
+        event for event in point.undoes if not (event.is_pruned or event.is_result_pruned)
+    ):
         before, after = event.write.before, event.result
-        found = StoredState(backend, store.read_blob(before.sha256) if before.sha256 else None)
-        left = StoredState(backend, store.read_blob(after.sha256 or ""))
+        found = StoredState(backend, store.blobs.read(before.sha256) if before.sha256 else None)
+        left = StoredState(backend, store.blobs.read(after.sha256 or ""))
         counts.update(found.balance_with(left).counts)
     return +counts

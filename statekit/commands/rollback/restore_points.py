@@ -3,6 +3,7 @@
 from collections import defaultdict
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from statekit.backends.readonly import Earlier
 from statekit.errors import StatekitError, located, plural, warning
@@ -22,6 +23,7 @@ from statekit.store.history import StateHistory
 from statekit.store.records import RecordKind, RecordName, RunOutcome, state_key
 from statekit.store.store import Store
 from statekit.store.stored_state import StoredState
+from statekit.store.timeline import Restorable, StoredTimeline
 from statekit.workers import Workers
 
 
@@ -31,6 +33,7 @@ class RestorePoint(Struct, frozen=True):
     undoes: tuple[Event, ...] = ()  # Oldest first: the writes to take back, if runs are undone.
     earlier: Earlier | None = None  # In place of a snapshot: a kept version, or a serial.
     undoes_elsewhere: Event | None = None  # The run to undo, if it wrote another state than this.
+    is_of_a_backup: bool = False  # Named by its run or its tag, and not by the snapshot's own ID.
 
 
 Points = list[RestorePoint]  # Of the states that go back together.
@@ -48,9 +51,20 @@ def content_of(store: Store, point: RestorePoint) -> StoredState:
         )
     before, after = event.write.before, event.write.after
     if before.size or after is None:
-        return StoredState(backend, store.read_blob(before.sha256 or ""))
-    created = StoredState(backend, store.read_blob(after.sha256 or "")).state
+        return StoredState(backend, store.blobs.read(before.sha256 or ""))
+    created = StoredState(backend, store.blobs.read(after.sha256 or "")).state
     return StoredState(backend, codec.dump(codec.new_state(created, created.lineage)))
+
+
+def last_good_instead(store: Store, point: RestorePoint) -> Restorable | None:
+    """What takes the place of a backup's snapshot, if that is damaged."""
+    if not (point.is_of_a_backup and (event := point.snapshot)) or event.is_pruned:
+        return None
+    timeline = StoredTimeline(StateHistory.of(store, event.write.state.identity))
+    found = timeline.restorable(point.target.backend, lambda e: e.name.stamp <= event.name.stamp)
+    if not next(found).damage:
+        return None
+    return next((each for each in found if not each.damage), None)
 
 
 class PointFinder:
@@ -58,7 +72,7 @@ class PointFinder:
         self, locator: Locator, workers: Workers, targets: list[Target] | None, notes: Notes
     ) -> None:
         self.locator, self.store, self.workers, self.notes = locator, locator.store, workers, notes
-        self.named = {state_key(t.backend.identity): t for t in targets or ()}
+        self.named = {state_key(t.identity): t for t in targets or ()}
         self.is_narrowed = targets is not None
         self.names = self.store.record_names()
 
@@ -75,11 +89,15 @@ class PointFinder:
             events = events_of_run(self.store, self.names, identifier or self._last_run())
         written = [event for event in events if event.outcome == RunOutcome.WRITTEN]
         stored = [
-            event for event in events if event.outcome in (RunOutcome.STORED, RunOutcome.ABANDONED)
+            event
+            for event in events
+            if event.outcome in (RunOutcome.STORED, RunOutcome.ABANDONED) and event.result.sha256
         ]
         if not written and not stored:
             raise StatekitError("that run wrote nothing", "`statekit history` shows what did.")
-        return self._group(written or stored, is_undo=bool(written))
+        groups = self._group(written or stored, is_undo=bool(written))
+        is_backup = not written and stored[0].outcome == RunOutcome.STORED
+        return [[replace(each, is_of_a_backup=is_backup) for each in group] for group in groups]
 
     def _tagged(self, tag: str) -> list[Event]:
         commits = read_events(self.store, self.names, lambda name: name.kind == RecordKind.COMMIT)

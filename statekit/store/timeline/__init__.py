@@ -1,16 +1,18 @@
 """A state's past. Every command that looks back asks a `Timeline`."""
 
-from collections.abc import Generator, Hashable, Iterator
+from collections.abc import Callable, Generator, Hashable, Iterator
 from contextlib import suppress
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 from statekit.backends.base import Backend, versions_of
 from statekit.backends.versions import Download, newest_contents
 from statekit.errors import Diagnostic, StatekitError
 from statekit.files import read_bytes
 from statekit.state.model import State
+from statekit.store.blobs import DamagedSnapshotError
 from statekit.store.events import Event, may_have_snapshot, read_events
 from statekit.store.history import StateHistory
 from statekit.store.records import RUN_RECORD_KINDS, InEffect, RecordKind
@@ -22,6 +24,12 @@ from statekit.store.timeline.serials import SerialSearch
 from statekit.workers import Workers
 
 MOST_READ = 30  # For a check that looks back. Of each kind: runs, backups and kept versions.
+
+
+class Restorable(NamedTuple):
+    recorded: RecordedContent
+    content: StoredState
+    damage: Diagnostic | None  # Of the store's file, or of the state when it was stored.
 
 
 class StoredTimeline:
@@ -51,13 +59,29 @@ class StoredTimeline:
         """What the newest runs and backups found and left, without the one with that hash."""
         seen = {but, None}
         for kind in (RecordKind.COMMIT, RecordKind.BACKUP):
-            names = (name for name in reversed(self.history.names) if name.kind == kind)
-            for event in filter(None, map(self.history.event, islice(names, MOST_READ))):
-                for digest in (event.result.sha256, event.write.before.sha256):
-                    if digest not in seen and not event.is_pruned:
-                        seen.add(digest)
-                        with suppress(StatekitError):  # `snapshots verify` reports a damaged one.
-                            yield self.store.read_blob(digest or "")
+            for each in recorded_contents(islice(self.history.newest_first([kind]), MOST_READ)):
+                if each.summary.sha256 not in seen and not each.is_pruned:
+                    seen.add(each.summary.sha256)
+                    with suppress(StatekitError):  # `snapshots verify` reports a damaged one.
+                        yield self.store.blobs.read(each.summary.sha256 or "")
+
+    def restorable(
+        self, backend: Backend, is_wanted: Callable[[Event], bool] = bool
+    ) -> Iterator[Restorable]:
+        """The contents in the store, newest first, each read as a restore reads it."""
+        for each in recorded_contents(filter(is_wanted, self.history.newest_first())):
+            if not each.is_pruned:
+                try:
+                    content = StoredState(backend, self.store.blobs.read(each.summary.sha256 or ""))
+                    yield Restorable(each, content, content.damage)
+                except DamagedSnapshotError as error:
+                    yield Restorable(each, StoredState(backend, None), error.diagnostics[0])
+
+    def found_gone(self) -> Event | None:
+        """The backup that found no state, if nothing has seen one since."""
+        newest = self.history.newest_event([RecordKind.BACKUP, RecordKind.COMMIT])
+        is_gone = newest and newest.name.kind == RecordKind.BACKUP and not newest.result.sha256
+        return newest if is_gone else None
 
 
 class Timeline(StoredTimeline):
@@ -125,7 +149,8 @@ class Timeline(StoredTimeline):
 
     @cached_property
     def _recorded(self) -> list[RecordedContent]:
-        return list(recorded_contents(self.history))
+        found = recorded_contents(reversed(self.history.events()))
+        return [each for each in found if each.summary.size]
 
     @cached_property
     def _runs(self) -> dict[Hashable, list[Event]]:

@@ -1,11 +1,12 @@
 """The contents of a state that its records tell of: what each run found, and what it left."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from statekit.store.events import Event, may_have_snapshot
 from statekit.store.history import StateHistory
-from statekit.store.records import RunOutcome, StateSummary
+from statekit.store.records import InEffect, RecordKind, RunOutcome, StateSummary
+from statekit.store.store import Store
 
 
 class RecordedContent(NamedTuple):
@@ -19,11 +20,25 @@ class RecordedContent(NamedTuple):
             return f"what run {self.event.record.run} wrote"
         return f"snapshot:{self.event.name.snapshot_id}"
 
+    @property
+    def is_pruned(self) -> bool:
+        return self.event.is_result_pruned if self.was_written else self.event.is_pruned
 
-def recorded_contents(history: StateHistory) -> Iterator[RecordedContent]:
-    """Newest first. The bytes of those whose event is pruned may be gone."""
-    for event in reversed(history.events()):
+
+def recorded_contents(newest_first: Iterable[Event]) -> Iterator[RecordedContent]:
+    """In that order too. The bytes of those that are pruned may be gone."""
+    for event in newest_first:
+        before = event.write.before
         if event.outcome == RunOutcome.WRITTEN:
             yield RecordedContent(event.result, event, was_written=True)
-        if may_have_snapshot(event.name) and event.write.before.size:
-            yield RecordedContent(event.write.before, event, was_written=False)
+        # A write may find an empty placeholder for a new state. A backup finds only a damaged one.
+        is_content = before.sha256 if event.name.kind == RecordKind.BACKUP else before.size
+        if may_have_snapshot(event.name) and is_content:
+            yield RecordedContent(before, event, was_written=False)
+
+
+def in_effect_for(store: Store, content: RecordedContent) -> InEffect:
+    history = StateHistory.of(store, content.event.write.state.identity)
+    if content.was_written:
+        return history.in_effect_for(content.summary)
+    return history.in_effect_for_snapshot(content.event)

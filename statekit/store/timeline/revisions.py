@@ -161,13 +161,13 @@ class Merge:
         return _described(content, records)
 
     def _from_store(self, wanted: Sequence[list[RecordedContent]]) -> Iterator[Revision]:
-        kept = [records for records in wanted if not all(r.event.is_pruned for r in records)]
+        kept = [records for records in wanted if not all(r.is_pruned for r in records)]
         return map(_checked, self.workers.stream(self._read, kept)) if kept else iter(())
 
     def _read(self, records: list[RecordedContent]) -> Revision:
-        digest = next(each.summary.sha256 for each in records if not each.event.is_pruned)
+        digest = next(each.summary.sha256 for each in records if not each.is_pruned)
         try:
-            content = Revision(StoredState(self.backend, self.store.read_blob(digest or "")))
+            content = Revision(StoredState(self.backend, self.store.blobs.read(digest or "")))
         except StatekitError as error:
             content = Revision(StoredState(self.backend, None), problem=error.diagnostics[0])
         return _described(content, records)

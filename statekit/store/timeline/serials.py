@@ -19,7 +19,8 @@ from statekit.backends.versions import (
 )
 from statekit.errors import StatekitError, some
 from statekit.state.text import to_utf8
-from statekit.store.store import DamagedSnapshotError, Store, sha256
+from statekit.store.blobs import DamagedSnapshotError
+from statekit.store.store import Store, sha256
 from statekit.store.timeline.recorded import RecordedContent
 from statekit.workers import Workers
 
@@ -105,8 +106,8 @@ class SerialSearch:
         # A snapshot comes first, since it has an ID.
         for found in sorted(self.recorded, key=lambda each: each.was_written):
             serial, digest = found.summary.serial, found.summary.sha256 or ""
-            if serial is not None and not found.event.is_pruned:
-                yield _Candidate(serial, found.name, partial(self.store.read_blob, digest), digest)
+            if serial is not None and not found.is_pruned:
+                yield _Candidate(serial, found.name, partial(self.store.blobs.read, digest), digest)
             elif serial == self.serial:
                 self.obstacles.append(f"The store had it as {found.name}, which was deleted.")
 
