@@ -1,5 +1,6 @@
 import os
 from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
@@ -39,6 +40,13 @@ def sk(tmp_path, environment, monkeypatch):
     (tmp_path / "work").mkdir()
     monkeypatch.chdir(tmp_path / "work")
     return Shell(tmp_path / "work", environment)
+
+
+@pytest.fixture
+def default_store(sk):
+    """Its folder. Unlike a named one, it makes a key for the snapshots of an encrypted state."""
+    sk.env["STATEKIT_STORE"] = None
+    return Path(sk.env["HOME"], ".local/state/statekit")
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ from statekit.state.identity import PLACEHOLDER_IDS, Tracked
 from statekit.state.objects import main_object
 from statekit.state.text import compact, to_utf8
 from statekit.store.past_secrets import recall_secrets
-from statekit.store.records import RecordKind, RunOutcome, Version
+from statekit.store.records import RecordKind, RunOutcome, StateSummary, Version
 from statekit.store.stored_state import CurrentState, StoredState, last_recorded
 from statekit.store.timeline import Timeline
 from statekit.write.conservation import MOST_NAMED, STILL_EXIST, Transfer, naming
@@ -115,13 +115,7 @@ def _over_foreign_writes(
     is_shared = live.history.store.is_default and not live.backend.is_local_file
     if not (is_shared and returning and source and live.sound_state) or source.copied_from:
         return
-    content = live.summary.content
-    for event in live.history.newest_first([RecordKind.COMMIT]):
-        if content != source.summary.content and event.outcome == RunOutcome.WRITTEN:
-            if event.result.content != content:
-                break
-            content = event.write.before.content
-    if content == source.summary.content:
+    if _has_only_own_writes_since(source.summary, live):
         return
     addresses = [each.address for each in returning]
     problem = Diagnostic(
@@ -132,6 +126,16 @@ def _over_foreign_writes(
         code="foreign-writes",
     )
     yield Objection(naming(problem, addresses), Allow.FORCE)
+
+
+def _has_only_own_writes_since(earlier: StateSummary, live: CurrentState) -> bool:
+    content = live.summary.content
+    for event in live.history.newest_first([RecordKind.COMMIT]):
+        if event.outcome == RunOutcome.WRITTEN:
+            if content == earlier.content or content != event.result.content:
+                break
+            content = event.write.before.content
+    return content == earlier.content
 
 
 def _search_for(replacement: Replacement, objects: Sequence[Tracked]) -> str:

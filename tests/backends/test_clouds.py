@@ -80,6 +80,9 @@ def test_what_was_applied_by_pull_and_push_is_not_pending_and_rolls_back(sk, pla
         release_0_1(sk)(*command)
     else:
         variable, value, option = UNSUPPORTED[kind]
+        if option == "customer_provided_key":
+            assert "would hold it in clear" in sk.refuses(*command, env={variable: value})
+            sk.env["STATEKIT_STORE"] = None
         assert f"cannot follow `{option}`" in sk(*command, env={variable: value}).stderr
     assert sk.addresses(place.location) == ["terraform_data.b"]
     for location in ("app", place.location):
@@ -241,7 +244,7 @@ def test_a_backup_of_a_damaged_state_does_not_settle_whose_history_it_has(sk, go
     dev, tf = pulled_migration(sk, google)
     away, content = tf.path.rename(sk.folder / "away"), dev.get()
     dev.put(b"{")
-    sk("backup", dev.location)
+    sk("backup", dev.location, code=4)
     dev.put(content)
     away.rename(tf.path)
     assert sk.one("history", dev.location)["runs"][-1]["outcome"] == "written"

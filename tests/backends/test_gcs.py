@@ -24,6 +24,7 @@ def place(google):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("default_store")
 def test_a_customers_key_is_needed_and_kept(sk, google):
     place, text = google.place(), 'resource "terraform_data" "%s" {}'
     sk.write("key", f"{KEY}\n")

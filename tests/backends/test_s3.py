@@ -31,6 +31,7 @@ def test_a_state_with_no_lock_needs_allow_unlocked(sk, bucket):
         {"ServerSideEncryption": "aws:kms", "SSEKMSKeyId": "key-1"},
     ],
 )
+@pytest.mark.usefixtures("default_store")
 def test_a_write_keeps_encryption_that_the_location_does_not_mention(sk, bucket, old):
     place = bucket.place()
     place.put(BEFORE, **old)
@@ -39,6 +40,7 @@ def test_a_write_keeps_encryption_that_the_location_does_not_mention(sk, bucket,
     assert ("store without one" in said) == ("SSEKMSKeyId" in old)
 
 
+@pytest.mark.usefixtures("default_store")
 def test_options_reach_the_request(sk, proxied):
     place, proxy = proxied("s3")
     place.put(BEFORE)
@@ -61,7 +63,11 @@ def test_a_real_server_needs_the_customers_key_before_and_after(sk, place_of):
     customer = {"SSECustomerAlgorithm": "AES256", "SSECustomerKey": b"k" * 32}
     place.put(BEFORE, **customer)
     assert "AWS_SSE_CUSTOMER_KEY" in sk.refuses("list", place.location)
-    sk(*REMOVE, place.location, env={"AWS_SSE_CUSTOMER_KEY": base64.b64encode(b"k" * 32).decode()})
+    with_key = {"AWS_SSE_CUSTOMER_KEY": base64.b64encode(b"k" * 32).decode()}
+    sk.env["STATEKIT_STORE"] = f"s3://{place.bucket.name}/store/?use_path_style=true"
+    sk(*REMOVE, place.location, env=with_key)
+    sk("snapshots", "verify", env=with_key)
+    assert "AWS_SSE_CUSTOMER_KEY" in sk.refuses("snapshots", "verify")
     assert serial_of(place.get(place.at | customer)) == serial_of(BEFORE) + 1
     sk.refuses("list", place.location)
 

@@ -70,6 +70,7 @@ def test_a_lock_that_stays_is_reported_with_the_command_that_frees_it(sk, place_
     assert not place.is_locked()
 
 
+@pytest.mark.usefixtures("default_store")
 def test_a_key_without_encrypt_is_ignored_in_a_block_and_used_in_a_url(sk, bucket):
     place, key = bucket.place(), "alias/state"
     block = place.backend_block("1.15").replace("    region", f'    kms_key_id = "{key}"\n region')

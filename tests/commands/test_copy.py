@@ -13,7 +13,7 @@ from lab.states import holding, ids, instance, resource, state
 from lab.terraform import Terraform
 
 RESTORE = ("--from-backup", "--recursive", "--yes")
-SWAP = "rekey: {address: t.pair, keys: {0: 1, 1: 0}}"
+SWAP = "rekey: {address: t.pair, as: count, keys: {0: 1, 1: 0}}"
 ROOT = """
 resource "terraform_data" "app" { input = terraform.workspace }
 output "id" { value = terraform_data.app.id }

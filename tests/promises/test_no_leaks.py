@@ -65,7 +65,7 @@ def test_no_command_leaks(sk, gitlab, bucket, form):
         formats = () if "--format" in arguments else ("--format", form)
         said.append(sk(*arguments, *formats, code=code).text)
 
-    run("backup", ".", remote, "torn", "wrong")
+    run("backup", ".", remote, "torn", "wrong", code=4)
     run("copy", remote, s3, "--yes")
     run(
         "plan",
@@ -142,6 +142,12 @@ def test_no_command_leaks(sk, gitlab, bucket, form):
     for command in ("history", "versions"):
         run(command, remote, s3)
     run("snapshots", "list")
+    run("snapshots", "verify", code=1)
+    run("copy", remote, "restored", "--from-backup", "--yes")
+    run("copy", "restored", s3.replace("app/", "moved/"), "--move", "--yes")
+    secret = sk.write("secret", "LEAK-body-1")
+    run("purge", remote, s3, "--secret-file", secret, "--yes", code=1)
+    run("purge", "--secret-file", secret, "--yes", code=4)
     run("recover")
     run("playbooks")
     run("convert", "tfmigrate", "m.hcl")

@@ -1,5 +1,6 @@
 """`make bench`: statekit beside Terraform, as whole processes. Exits 1 if a target is missed."""
 
+import itertools
 import json
 import shutil
 import statistics
@@ -11,7 +12,7 @@ from lab import programs, servers
 from lab.faults import Proxy
 from lab.places import Bucket
 from lab.shell import QUICKER_TERRAFORM, ROOT, STATEKIT, Shell, sealed_environment
-from lab.states import BEFORE, instance, resource, state
+from lab.states import BEFORE, instance, resource, state, with_serial
 from lab.terraform import Terraform
 from proof.meter import Cost, measure
 
@@ -286,6 +287,37 @@ def fleet(shell):
     print(f", 1/{theirs / ours:.1f}{verdict('backup', theirs >= 10 * ours)}")
 
 
+def encryption(shell):
+    source, backup, keys = generated(shell, 100_000), (STATEKIT, "backup"), (None, "A" * 43 + "=")
+    costs = {key: [] for key in keys}
+    for key in keys * 5:
+        shell.env["STATEKIT_STORE_KEY"] = key
+        costs[key].append(once(shell, source, backup))
+    clear, encrypted = (middle(costs[key]).cpu for key in keys)
+    print(
+        f"\nbackup of 100,000 instances: {clear:.2f} s, and {encrypted:.2f} s encrypted, "
+        f"x{encrypted / clear:.2f}{verdict('encryption', encrypted <= 1.1 * clear)}"
+    )
+
+
+def nightly(shell):
+    with servers.moto() as url, servers.serving(proxy := Proxy(url)) as counted:
+        shell.env["AWS_ENDPOINT_URL"] = url
+        bucket, store = Bucket(url, has_table=False), Bucket(url, has_table=False)
+        for number in range(1_000):
+            bucket.place(f"{number}.tfstate").put(with_serial(BEFORE, number))
+        backup = STATEKIT, "backup", f"s3://{bucket.name}/"
+        shell.env["STATEKIT_STORE"] = f"s3://{store.name}/?endpoint={counted}&use_path_style=true"
+        print("\nRequests to the store for each of 1,000 states in S3:")
+        for key, night in itertools.product((None, "A" * 43 + "="), ("first", "unchanged")):
+            shell.env["STATEKIT_STORE_KEY"] = key
+            proxy.reset()
+            shell.run(*backup)
+            each = len(proxy.requests) / 1_000
+            is_met = verdict("nightly", night == "first" or each <= 4)
+            print(f"  {'encrypted' if key else 'clear':9} {night:9} {each:.3f}{is_met}")
+
+
 def fleet_memory(shell):
     shell.playbook(REKEY)
     print("\nPeak memory of one apply, on states of 1,000 instances with a tenth re-keyed:")
@@ -304,7 +336,7 @@ def fleet_memory(shell):
 if __name__ == "__main__":
     sys.stdout.reconfigure(line_buffering=True)
     one_state = beside_terraform, growth, set_values, large_steps, long_values, long_document
-    for part in (*one_state, fleet_memory, log, fleet):
+    for part in (*one_state, encryption, fleet_memory, log, fleet, nightly):
         if part.__name__ in sys.argv or len(sys.argv) == 1:
             with tempfile.TemporaryDirectory() as scratch:
                 # Terraform is measured as its users run it.

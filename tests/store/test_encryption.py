@@ -31,9 +31,7 @@ def keyed(bucket):
 
 
 @pytest.fixture
-def home(sk):
-    """The default store is in use."""
-    sk.env["STATEKIT_STORE"] = None
+def home(sk, default_store):
     return Path(sk.env["HOME"])
 
 

@@ -60,8 +60,9 @@ def last_good_instead(store: Store, point: RestorePoint) -> Restorable | None:
     """What takes the place of a backup's snapshot, if that is damaged."""
     if not (point.is_of_a_backup and (event := point.snapshot)) or event.is_pruned:
         return None
-    timeline = StoredTimeline(StateHistory.of(store, event.write.state.identity))
-    found = timeline.restorable(point.target.backend, lambda e: e.name.stamp <= event.name.stamp)
+    names = store.record_names(event.write.state.identity)
+    until_then = StateHistory(store, [name for name in names if name.stamp <= event.name.stamp])
+    found = StoredTimeline(until_then).restorable(point.target.backend)
     if not next(found).damage:
         return None
     return next((each for each in found if not each.damage), None)
