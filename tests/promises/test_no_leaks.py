@@ -147,6 +147,7 @@ def test_no_command_leaks(sk, gitlab, bucket, form):
     run("copy", "restored", s3.replace("app/", "moved/"), "--move", "--yes")
     secret = sk.write("secret", "LEAK-body-1")
     run("purge", remote, s3, "--secret-file", secret, "--yes", code=1)
+    sk.write("terraform.tfstate", planted(500))
     run("purge", "--secret-file", secret, "--yes", code=4)
     run("recover")
     run("playbooks")

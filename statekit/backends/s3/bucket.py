@@ -119,8 +119,7 @@ class Bucket:
         """That of an object with those headers, or else the one that it would be written under."""
         found = {**self._encryption(headers), **headers}
         if "SSECustomerAlgorithm" in found:
-            name = headers.get("SSECustomerKeyMD5") or self._hash_of_customer_key()
-            return StateKey(self._service, name, is_customers=True)
+            return StateKey(self._service, self._hash_of_customer_key(), is_customers=True)
         if "SSEKMSKeyId" not in found and "aws:kms" not in found.get("ServerSideEncryption", ""):
             return None
         name = found.get("SSEKMSKeyId") or "alias/aws/s3"

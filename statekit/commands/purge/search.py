@@ -187,7 +187,7 @@ class Search:
                 continue
             places = [live.target.backend.location for live in owners]
             places += [each.event.write.state.location for each in own] + [self._nowhere.location]
-            copy = Copy(places[0], some((e.name for e in own), 3) or str(name), verdict)
+            copy = Copy(places[0], some(sorted(e.name for e in own), 1) or str(name), verdict)
             copy = replace(copy, time=own[0].event.record.time if own else None)
             if name.digest in sound:  # The same content stays, encrypted.
                 yield replace(copy, delete=partial(self._blobs.delete, name))
