@@ -37,7 +37,7 @@ def test_a_write_keeps_encryption_that_the_location_does_not_mention(sk, bucket,
     place.put(BEFORE, **old)
     said = sk(*REMOVE, f"{place.location}&encrypt=true").stderr
     assert old.items() <= place.s3.head_object(**place.at).items()
-    assert ("store without one" in said) == ("SSEKMSKeyId" in old)
+    assert ("made the key" in said) == ("SSEKMSKeyId" in old)
 
 
 @pytest.mark.usefixtures("default_store")

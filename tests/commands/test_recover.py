@@ -52,7 +52,7 @@ def test_an_unfinished_run_blocks_others_and_survives_a_prune(sk, sample):
         torn,
     ):  # So that the run's is not the newest sound snapshot.
         sample.write_bytes(data)
-        sk("backup", code=4)  # The file is torn.
+        sk("backup", code=4 if data is torn else 0)
     sk("snapshots", "prune", "--keep-last", "0", "--yes")
     sk("recover", "--yes")
     assert 'null_resource.team["qa"]' in sk.addresses()
