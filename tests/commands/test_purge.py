@@ -302,6 +302,16 @@ def test_the_versions_of_a_stores_bucket_and_of_a_deleted_state_go_too(sk, bucke
 
 
 @pytest.mark.slow
+def test_the_current_version_of_a_stores_file_is_no_old_copy(sk, bucket, google):
+    for store in (f"s3://{bucket.name}/store/", f"gs://{BUCKET}/store/"):
+        sk.env["STATEKIT_STORE"] = store
+        sk("backup", path := sk.write("terraform.tfstate", version(1, SECRET)))
+        path.unlink()
+        assert "the last good copy" in sk(*PURGE, code=4).stderr
+        sk("snapshots", "verify")
+
+
+@pytest.mark.slow
 def test_a_store_on_azure_or_google_cloud_is_purged(sk, google, container):
     for store in (f"gs://{BUCKET}/store/", f"{container.prefix}store/"):
         sk.env["STATEKIT_STORE"] = store

@@ -179,7 +179,7 @@ GUARDS = [
     ("if any(each.last_good and each.last_good.sha256 == blob.digest for each in found.states):", "if False:", "last_good_copy_of_a_missing_state"),
     ('which was not named" if others else None', 'which was not named" if False else None', "snapshot_of_another_state_is_named"),
     ('if version == "null" and not S3Versions(bucket, key).are_enabled():', "if False:", "version_null"),
-    ('if not item["IsLatest"]:', "if True:", "versions_of_a_stores_bucket or unencrypted_keeps"),
+    ('if not item["IsLatest"]:', "if True:", "is_no_old_copy"),
 ]  # fmt: skip
 
 
