@@ -192,9 +192,9 @@ class Backend(ABC):
         """Newest first. Raises if there may be some that cannot be listed."""
         return ()
 
-    def has_a_default_key(self) -> bool | None:
-        """Whether its bucket encrypts a new state under a key. None where there are no keys."""
-        return None
+    def has_a_default_key(self) -> bool:
+        """Whether its bucket encrypts a new state under a key."""
+        return False
 
     def take_key(self, key: StateKey) -> bool:
         """Has a state that is missing written under that key. False if it cannot be used here."""

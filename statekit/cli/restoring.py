@@ -137,7 +137,7 @@ def copy(
     code = console.report_write(result, writing)
     for location, block in result.details.get("backends", {}).items():
         console.show_code(
-            f"For {location}, use this, and run `terraform init -reconfigure`:", block
+            f"To reach {location}, run `terraform init -reconfigure` with this:", block
         )
     return code
 

@@ -19,7 +19,7 @@ from statekit.store.history import StateHistory
 from statekit.store.records import RecordKind, RecordName, RunRecord, StateSummary, Write
 from statekit.store.store import NAME_A_LASTING_STORE, Store, names_for, new_transaction_id
 from statekit.store.stored_state import StoredState
-from statekit.store.timeline.recorded import recorded_contents
+from statekit.store.timeline import StoredTimeline
 from statekit.write.context import Run
 from statekit.write.known_locks import with_known_locks
 from statekit.write.plaintext import key_of, protection_for
@@ -58,10 +58,10 @@ def _history_of(run: Run, target: Target) -> StateHistory:
 
 
 def _was_there(run: Run, target: Target) -> bool:
-    """Whether its last backup found it."""
+    """Whether statekit has seen it, and no backup has reported it gone since."""
     with suppress(StatekitError):
-        last = _history_of(run, target).newest_event([RecordKind.BACKUP])
-        return bool(last and last.result.sha256)
+        timeline = StoredTimeline(_history_of(run, target))
+        return bool(timeline.newest()) and not timeline.found_gone()
     return True
 
 
@@ -70,6 +70,10 @@ def back_up(run: Run, target: Target) -> StateResult:
     backend, history, live = target.backend, _history_of(run, target), _read(target)
     if not live.exists and target.is_discovered and _was_there(run, target):
         return _report_gone(run, target, history)
+    timeline = StoredTimeline(history)
+    if not live.exists and target.is_discovered and (gone := timeline.found_gone()):
+        text = f"this state is still gone, as it was in the backup of {gone.record.time}"
+        return StateResult(backend.location, "skipped", findings=[warning(text)])
     data, key = live.require(), key_of(backend)
     protection = protection_for(run, key, live.summary)
     result = StateResult(backend.location, serial=live.summary.serial)
@@ -79,9 +83,15 @@ def back_up(run: Run, target: Target) -> StateResult:
         result.status, result.findings = "failed", [Diagnostic(text, hint, code="damaged")]
     elif live.is_opaque and not live.is_undecrypted:
         result.findings.append(warning("stored as it is, but statekit cannot read its format"))
+    is_stand_in = timeline.is_stand_in(live.summary)
+    if is_stand_in and not timeline.found_gone():
+        result.status = "failed"
+        result.findings.append(
+            _vanished(timeline, "an empty one of another lineage is in its place")
+        )
     # With the locks, so that a nightly backup by a bare URL does not make the store forget them.
     state = replace(reference_to(backend), reference=_reference_with_locks(backend, history))
-    write = Write(state, live.summary, key=key, protection=protection.name)
+    write = Write(state, live.summary, key=key, protection=protection.name, is_stand_in=is_stand_in)
     if _is_stored_already(history, live, protection):
         name, record = _record(run, history, write, history.last_stamp, result)
         run.store.file(record, name)
@@ -110,7 +120,7 @@ def _read(target: Target) -> StoredState:
 def _is_stored_already(history: StateHistory, live: StoredState, protection: Protection) -> bool:
     """As the state's newest content, which `prune` never takes, and so it needs no shielding."""
     with suppress(StatekitError):
-        newest = next(recorded_contents(history.newest_first()), None)
+        newest = StoredTimeline(history).newest()
         digest = live.summary.sha256 or ""
         if newest and newest.summary.sha256 == digest and not newest.is_pruned:
             is_protected = newest.event.write.protection == protection.name
@@ -134,19 +144,25 @@ def _record(
 
 def _report_gone(run: Run, target: Target, history: StateHistory) -> StateResult:
     """A record with no content says so to the next backup, which then stays quiet."""
-    last = history.newest_event([RecordKind.BACKUP])
-    assert last is not None
-    text = f"the backup of {last.record.time} had this state, which is now gone or has no bytes"
-    hint = (
-        "If that is not intended, `statekit copy --from-backup` brings it back. Later backups will "
-        "not report it again."
-    )
-    problem = Diagnostic(text, hint, code="vanished")
+    problem = _vanished(StoredTimeline(history), "it is now gone or has no bytes")
     result = StateResult(target.backend.location, "failed", findings=[problem])
+    last = history.newest_event()
+    assert last is not None
     write = Write(last.write.state, StateSummary())
     name, record = _record(run, history, write, history.last_stamp, result)
     run.store.file(record, name)
     return result
+
+
+def _vanished(timeline: StoredTimeline, what: str) -> Diagnostic:
+    last = timeline.newest()
+    assert last is not None
+    return Diagnostic(
+        f"statekit last saw this state at {last.event.record.time}, and {what}",
+        "If that is not intended, `statekit copy --from-backup` brings it back. Later backups will "
+        "not report it again.",
+        code="vanished",
+    )
 
 
 def _reference_with_locks(backend: Backend, history: StateHistory) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from statekit.results import Result, StateResult
 from statekit.services import Notes, Services
 from statekit.store.blobs import DamagedSnapshotError, MissingKeyError
 from statekit.store.store import age_in_seconds
-from statekit.store.stored_state import require_known
+from statekit.store.stored_state import StoredState, require_known
 from statekit.store.timeline import Restorable, StoredTimeline
 
 
@@ -139,5 +139,6 @@ def _unread(error: StatekitError) -> Diagnostic:
 
 def _exists(backend: Backend) -> bool:
     with suppress(StatekitError):
-        return bool(backend.read())
+        live = StoredState.read(backend)
+        return bool(live.data) and not live.summary.blank
     return False

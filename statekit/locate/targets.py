@@ -117,6 +117,7 @@ def find_targets(
             "Check the locations, --include and --exclude."
             if among in (Among.LIVE, Among.BOTH, Among.EVER)
             else "Check the locations and their endpoints, --store, --include and --exclude.",
+            code="no-match",
         )
     notes += [target.backend.notice for target in targets.values() if target.backend.notice]
     _link_units(list(targets.values()), locator)

@@ -43,6 +43,7 @@ class StateSummary(Struct, frozen=True):
     content: str | None = None  # A checksum of the resources and outputs alone.
     encrypted: bool | None = None  # By OpenTofu. Earlier records do not say.
     exact: bool | None = None  # True in a history that began with bytes from `state pull`.
+    blank: bool | None = None  # True if it has neither resources nor outputs.
 
 
 class StoredChange(Struct, omit_defaults=True, frozen=True):
@@ -105,6 +106,8 @@ class Write(Struct, omit_defaults=True):
     reimports: list[tuple[str, str]] = []  # Old and new addresses, where each object kept its ID.
     key: StateKey | None = None  # The state's.
     protection: str | None = None  # What the store encrypted this write's snapshots under.
+    # A backup found the blank state that `terraform init` makes in the place of a lost one.
+    is_stand_in: bool = False
     moved_to: str | None = None  # Where `copy --move` took the state, and left this place empty.
 
     @property

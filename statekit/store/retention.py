@@ -19,6 +19,7 @@ from statekit.store.store import (
     age_in_seconds,
     new_transaction_id,
 )
+from statekit.store.timeline.recorded import recorded_contents
 from statekit.workers import Workers
 
 
@@ -61,7 +62,9 @@ class Pruner:
         def of_state(snapshots: list[Event]) -> list[Event]:
             older = snapshots[: -max(policy.keep_last or 0, 1)]
             expired = [event for event in older if not policy.keeps(event)]
-            spared = self._newest_sound(snapshots) if expired else ()
+            spared = (
+                [*self._newest_sound(snapshots), *self._to_restore(snapshots)] if expired else ()
+            )
             return [event for event in expired if event not in spared]
 
         found = self.workers.map(of_state, list(by_state.values()), "Checking snapshots")
@@ -72,15 +75,23 @@ class Pruner:
         spared: list[Event] = []
         for event in reversed(snapshots):
             summary = event.write.before
-            if not event.is_pruned and (
-                summary.content or (summary.serial is not None and not spared)
-            ):
+            is_there = not (event.is_pruned or event.write.is_stand_in)
+            if is_there and (summary.content or (summary.serial is not None and not spared)):
                 with suppress(DamagedSnapshotError):
                     self.store.blobs.check(summary.sha256 or "")
                     spared.append(event)
                     if summary.content:
                         break
         return spared
+
+    def _to_restore(self, snapshots: list[Event]) -> list[Event]:
+        """The one that a restore would take, which may be what a run left."""
+        for each in recorded_contents(reversed(snapshots)):
+            with suppress(DamagedSnapshotError):
+                if each.summary.content and not (each.is_pruned or each.is_stand_in):
+                    self.store.blobs.check(each.summary.sha256 or "")
+                    return [each.event]
+        return []
 
     def delete(self, events: Sequence[Event]) -> None:
         """Even on a full disk, where the notes that must come first find no room."""

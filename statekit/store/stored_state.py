@@ -179,8 +179,9 @@ class StoredState:
             lineage = msgspec.json.decode(fields.get("lineage", b"null"), type=str | None)
         is_encrypted = bool(self.encryption) if content else self.is_undecrypted
         is_exact = bool(self.backend.former_identity and self.backend.keeps_exact_bytes) or None
+        is_blank = bool(content and not (self.state.resources or outputs_of(self.state))) or None
         return StateSummary(
-            self._sha256, len(self.data), serial, lineage, content, is_encrypted, is_exact
+            self._sha256, len(self.data), serial, lineage, content, is_encrypted, is_exact, is_blank
         )
 
     def _content(self) -> str | None:

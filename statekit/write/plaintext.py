@@ -36,8 +36,8 @@ def loss_of_encryption(source: StoredState, destination: StoredState) -> Diagnos
         return None
     return Diagnostic(
         f"{source.backend.location} is {how}, and {destination.backend.location} is not",
-        "The objects would lie there with less protection, secrets included. Encrypt that state "
-        "first, or pass --allow-plaintext.",
+        "The objects would lie there with less protection, secrets included. Encrypt that state, "
+        "or name a key in its location, as `kms_key_id` does on S3. Or pass --allow-plaintext.",
         code="plaintext",
     )
 
@@ -46,7 +46,7 @@ def _may_have_a_key(destination: StoredState) -> bool:
     backend = destination.backend
     if backend.encryption_key or destination.data or backend.is_local_file:
         return bool(backend.encryption_key)
-    return backend.has_a_default_key() is not False
+    return backend.has_a_default_key()
 
 
 def inherit_key(source: StoredState, destination: StoredState) -> None:
@@ -57,9 +57,9 @@ def inherit_key(source: StoredState, destination: StoredState) -> None:
 
 
 def regain_key(live: CurrentState) -> None:
-    """A state that is gone comes back under the key that it had. Only the store still knows it."""
-    events = () if live.data else live.history.newest_first()
-    key = next((event.write.key for event in events if event.result.size), None)
+    """A state that is gone or damaged comes back under the key that the store knows it had."""
+    events = live.history.newest_first() if not live.data or live.damage else ()
+    key = next((e.write.key for e in events if e.result.content or e.result.encrypted), None)
     if key is None or key_of(live.backend) or live.backend.has_a_default_key():
         return
     if not live.backend.take_key(key):
@@ -76,8 +76,8 @@ def key_to_match(proposal: Proposal, group: Sequence[Proposal]) -> StateKey | No
     old, source = proposal.old, proposal.entry.source
     if not proposal.new or all(s.summary.encrypted or not s.data for s in (old, proposal.new)):
         return None
-    others = [source.key if source else None, *(key_of(each.old.backend) for each in group)]
-    return key_of(old.backend) or (None if old.data else next(filter(None, others), None))
+    others = () if old.data else (key_of(each.old.backend) for each in group)
+    return next(filter(None, (key_of(old.backend), source.key if source else None, *others)), None)
 
 
 def protection_for(run: Run, key: StateKey | None, content: StateSummary) -> Protection:

@@ -37,6 +37,9 @@ def commit_records(
             for write, protection in zip(writes, protections, strict=True)
         ]
     )
+    for stored, write in zip(record.writes, writes, strict=True):
+        if not (stored.key or write.before.size or run.options.allow_plaintext):
+            stored.key = write.key  # A bucket's default key shows only once the state is written.
     last_stamp = max(live.history.last_stamp for live in old.values())
     names, records = names_for(record, RecordKind.COMMIT, transaction, last_stamp), {}
     for name, stored, write in zip(names, record.writes, writes, strict=True):

@@ -4,6 +4,7 @@ than the run."""
 import shlex
 from collections.abc import Iterator, Sequence
 
+from statekit.address.pattern import parse_instance
 from statekit.backends.base import Backend
 from statekit.errors import StatekitError
 from statekit.locate.locator import location_to_print
@@ -37,7 +38,10 @@ def undo_by_versions(run: Run, plan: Plan) -> Iterator[str]:
         flags = ["--state", location_to_print(write.backend)]
         flags += ["--allow-unlocked"] * run.options.allow_unlocked
         if not write.before.size:
-            yield shlex.join(["statekit", "rm", "**.*.*", *flags, "--no-verify"])
+            added = (change.address or change.target or "" for change in write.changes)
+            patterns = sorted(set(map(_all_of_its_kind, filter(None, added))))
+            if patterns:
+                yield shlex.join(["statekit", "rm", *patterns, *flags, "--no-verify"])
         elif write.before.serial is not None:
             # With no record of the run, its undo looks like a loss or a doubling of objects.
             actions = {change.action for change in write.changes}
@@ -49,3 +53,9 @@ def undo_by_versions(run: Run, plan: Plan) -> Iterator[str]:
             if write.after and write.after.lineage != write.before.lineage:
                 flags.append("--other-lineage")
             yield shlex.join(["statekit", "rollback", f"@{write.before.serial}", *flags])
+
+
+def _all_of_its_kind(address: str) -> str:
+    if address.startswith("output."):
+        return "output.*"
+    return "**.data.*.*" if parse_instance(address).resource.mode == "data" else "**.*.*"

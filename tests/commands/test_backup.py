@@ -8,18 +8,18 @@ import pytest
 
 from lab.faults import Proxy
 from lab.places import Bucket
-from lab.states import BEFORE, corpus, holding, ids
+from lab.states import BEFORE, corpus, holding, ids, instance, resource, state
 
 IN_CI = {"CI": "true", "STATEKIT_STORE": None}
 FORMAT_1 = b'{"version": 1, "serial": 3, "modules": [{"path": ["root"], "resources": {}}]}\n'
 
 
 def statuses(result):
-    return {Path(state["location"]).stem: state["status"] for state in result["states"]}
+    return {Path(each["location"]).stem: each["status"] for each in result["states"]}
 
 
 def codes(result):
-    return {f.get("code") for state in result["states"] for f in state["findings"]} - {None}
+    return {f.get("code") for each in result["states"] for f in each["findings"]} - {None}
 
 
 def fill(bucket, names):
@@ -244,3 +244,51 @@ def test_the_default_store_brings_nothing_back_over_a_colleagues_write(sk, gitla
     assert search[-2:] == ["--id", "db-1"]
     assert [s["addresses"] for s in sk.json(*search)["states"]] == [[], ["t.db"]]
     sk("rollback", backup, "--yes", "--force", env=mine)
+
+
+def test_the_empty_state_that_terraform_puts_in_a_lost_ones_place_is_no_backup_of_it(sk, estate):
+    estate.create(a="x", b="y")
+    sk("backup", "--recursive")
+    estate.path("a").write_bytes(state(lineage="made by init"))
+    result = sk.json("backup", "--recursive", code=4)
+    assert (statuses(result), codes(result)) == ({"a": "failed", "b": "ok"}, {"vanished"})
+    sk("backup", "--recursive")
+    assert statuses(sk.json("snapshots", "verify", ".", "--recursive"))["a"] == "skipped"
+    sk("snapshots", "prune", "--keep-last", "1", "--yes")
+    sk("copy", ".", ".", "--recursive", "--from-backup", "--yes")
+    assert estate.holds("a") == ["x"]
+    estate.path("a").write_bytes(state(lineage="a", serial=9))  # It was destroyed.
+    sk("backup", "--recursive")
+
+
+def test_a_state_vanishes_from_wherever_statekit_last_saw_it(sk, estate):
+    estate.create(a="x", b="y")
+    sk("backup", "--recursive")
+    estate.rename("a", "x", "z")
+    sk("snapshots", "prune", "--keep-last", "1", "--yes")
+    for _ in range(2):
+        estate.path("a").unlink()
+        assert codes(sk.json("backup", "--recursive", code=4)) == {"vanished"}
+        sk("copy", "a.tfstate", "a.tfstate", "--from-backup", "--yes")
+
+
+def test_the_rollback_of_a_backup_doubles_nothing_with_an_older_copy(sk, estate):
+    database = resource("t.db", instance(None, {"id": "db", "arn": "arn:aws:rds:db"}))
+    estate.create(a=[database], b="y")
+    estate.back_up("ab")
+    estate.add("b", database)
+    estate.path("a").write_text("{")
+    run = sk.json("backup", "--recursive", code=4)["run"]
+    assert "its copy holds t.db, and so does" in estate.refuses("rollback", run)
+
+
+def test_in_ci_the_undo_of_a_copy_leaves_the_new_state_empty(sk, gitlab):
+    outputs = {"o": {"value": "v", "type": "string"}}
+    sk.write(
+        "a.tfstate",
+        state(resource("module.m.t.a"), {**resource("t.d"), "mode": "data"}, outputs=outputs),
+    )
+    (undo,) = sk.json("copy", "a.tfstate", gitlab.place().location, "--yes", env=IN_CI)["undo"]
+    sk(*shlex.split(undo)[1:], "--yes", env=IN_CI)
+    left = json.loads(gitlab.place().get())
+    assert (left["resources"], left["outputs"]) == ([], {})

@@ -100,6 +100,7 @@ def test_as_of_takes_the_copies_of_that_time(sk, estate):
     assert "no copy of it from before 2020-01-02" in said
     assert [path.name for path in (sk.folder / "then").iterdir()] == ["a.tfstate"]
     assert estate.holds("then/a") == ["x"]
+    assert "has no copy" in sk.refuses("copy", ".", "then", *RESTORE, "--as-of", "2019-01-01")
     assert "--from-backup" in sk.refuses("copy", "a.tfstate", "c.tfstate", "--as-of", "1d")
 
 
@@ -169,8 +170,9 @@ def test_a_move_retires_a_state_that_was_copied_before_and_replaces_no_other(sk,
     estate.create(a="x", other="y")
     assert "already" in estate.refuses("copy", "a.tfstate", "other.tfstate", "--move")
     estate.run("copy", "a.tfstate", "b.tfstate")
-    estate.run("copy", "a.tfstate", "b.tfstate", "--move")
+    run = estate.run("copy", "a.tfstate", "b.tfstate", "--move")
     assert estate.holds("a", "b") == ["", "x"]
+    assert "keeps them too" in sk("rollback", run, "--yes").stderr
 
 
 @pytest.mark.slow
@@ -189,7 +191,7 @@ def test_the_old_place_stays_frozen_until_a_rollback_or_unfreeze(sk, place_of, e
     assert "nothing to recover" in sk("recover", "--yes").text
     sk("rollback", run, "--yes")
     assert (len(ids(old.get())), old.is_locked(), estate.holds("new")) == (2, False, [""])
-    sk(*move, "--force")
+    sk(*move)
     sk("unfreeze", old.location, "--yes")
     assert not old.is_locked()
 
@@ -226,3 +228,32 @@ def test_a_move_that_is_killed_at_any_step_is_whole_or_nothing_after_recover(sk,
         if code == 0:
             break
     assert outcomes == {(False, -9), (True, -9), (True, 0)}
+
+
+def test_a_restore_heeds_the_live_states_that_have_no_backup(sk, estate):
+    estate.create(a="x", c="y")
+    estate.back_up("ac")
+    estate.path("a").rename(estate.path("b"))
+    only_outputs = state(outputs={"o": {"value": 1, "type": "number"}}, lineage="other")
+    estate.path("c").write_bytes(only_outputs)
+    assert "and so does b.tfstate" in sk.refuses("copy", ".", ".", *RESTORE)
+    sk("copy", ".", ".", *RESTORE, "--exclude", "a.tfstate")
+    assert estate.path("c").read_bytes() == only_outputs
+
+
+@pytest.mark.slow
+def test_a_tree_of_roots_is_restored_to_their_own_backends(sk, bucket):
+    place = bucket.place(table=False)
+    tf = Terraform(sk, "1.15", "app").write(place.backend_block("1.15") + ROOT).init().apply()
+    sk("backup", "--recursive")
+    bucket.s3.delete_object(**place.at)
+    sk("copy", ".", ".", *RESTORE)
+    assert (tf.plan(), (tf.path / "terraform.tfstate").exists()) == (0, False)
+
+
+@pytest.mark.slow
+def test_a_move_out_of_a_workspace_says_which_one_to_select(sk, bucket):
+    old, new = bucket.place("env:/blue/app.tfstate"), bucket.place("blue.tfstate")
+    old.put(holding(1, "a"))
+    said = sk("copy", old.location, new.location, "--move", "--yes").stdout
+    assert "terraform workspace select default" in said

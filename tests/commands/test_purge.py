@@ -17,7 +17,8 @@ import zstandard
 from lab.gcs import BUCKET
 from lab.gitlab import DEVELOPER
 from lab.shell import DYING, STATEKIT, finish
-from lab.states import corpus, holding, instance, resource, state, with_serial
+from lab.states import corpus, holding, instance, objects, resource, state, with_serial
+from lab.terraform import Terraform
 from statekit import Client
 
 SECRET = 'LEAK<9f> "p\\ass"&wörd/+🔑'
@@ -108,7 +109,7 @@ def test_a_live_secret_is_refused_with_the_commands_that_take_it_out(sk):
     for flags in ((), ("--dry-run",)):
         found = sk.one(*PURGE, "my app.tfstate", *flags, code=1)
     assert len(stored(sk)) == 1
-    for command in found["findings"][0]["hint"].splitlines()[1:]:
+    for command in found["findings"][0]["hint"].splitlines()[2:]:
         sk(*shlex.split(command)[1:], "--yes")
     sk(*PURGE, "my app.tfstate")
     assert not any(b"LEAK" in data for data in stored(sk))
@@ -376,3 +377,71 @@ def test_unencrypted_keeps_a_snapshot_whose_content_is_now_under_a_key(sk, bucke
 def test_a_program_gives_the_secret_as_text(leaked, sk):
     Client().purge(secret=SECRET)
     assert serials(stored(sk)) == [1, 4]
+
+
+@pytest.mark.parametrize("quoted", [shlex.quote("LEAK'9f"), "'LEAK'\\''9f'"])
+def test_a_quote_is_found_as_a_shell_escapes_it(sk, secret_file, quoted):
+    secret_file.write_text("LEAK'9f")
+    sk.write("terraform.tfstate", version(1, f"export PASSWORD={quoted}"))
+    assert "still holds the secret" in sk.refuses(*PURGE)
+
+
+@pytest.mark.parametrize(
+    ("live", "is_lost"),
+    [
+        (state(lineage="made by init"), True),
+        (corpus("v4-tofu-encrypted"), True),
+        (state(serial=2), False),
+    ],
+    ids=["a stand-in", "unreadable", "destroyed"],
+)
+def test_the_last_good_copy_stays_unless_the_live_state_is_known_to_follow_it(sk, live, is_lost):
+    sk("backup", sk.write("terraform.tfstate", version(1, SECRET)))
+    sk.write("terraform.tfstate", live)
+    sk(*PURGE, code=4 if is_lost else 0)
+    assert any(b"LEAK" in data for data in stored(sk)) == is_lost
+
+
+@pytest.mark.slow
+def test_the_last_good_copy_stays_when_it_is_an_old_version_in_the_store(sk, bucket):
+    sk.env["STATEKIT_STORE"] = f"s3://{bucket.name}/store/"
+    sk("backup", path := sk.write("terraform.tfstate", version(1, SECRET)))
+    path.unlink()
+    bucket.s3.delete_object(Bucket=bucket.name, Key=bucket.keys("store/blobs/")[0])
+    assert "the last good copy" in sk(*PURGE, code=4).stderr
+    assert len(bucket.versions("store/blobs/")) == 1
+
+
+def test_what_a_killed_run_left_in_the_store_goes_too(sk, estate):
+    path = sk.write("terraform.tfstate", version(1, SECRET))
+    estate.kill_when(lambda: any(sk.store.glob("records/*/*.commit.json")), "mv", "t.db", "t.b")
+    sk("recover", "--yes")
+    draft = sk.store / "blobs/.draft"
+    draft.write_bytes(zstandard.compress(version(1, SECRET)))
+    path.write_bytes(version(5))
+    assert "try again in a minute" in sk(*PURGE, code=4).stderr
+    os.utime(draft, (1, 1))
+    sk(*PURGE)
+    assert (serials(stored(sk)), draft.exists()) == ([5], False)
+
+
+@pytest.mark.slow
+def test_the_printed_commands_work_on_what_terraform_wrote(sk, secret_file):
+    tf = Terraform(sk, "1.15").write(
+        'resource "random_password" "db" { length = 20 }\n'
+        'resource "terraform_data" "user" { input = { url = urlencode(random_password.db.result) } }'
+    )
+    tf.init().apply()
+
+    def advice():
+        password = objects((sk.folder / "terraform.tfstate").read_bytes())["random_password.db"]
+        secret_file.write_text(password["attributes"]["result"])
+        return sk.one(*PURGE, code=1)["findings"][0]["hint"].splitlines()
+
+    tf(*shlex.split(advice()[0].partition("run: terraform")[2]), "-auto-approve")
+    assert places(sk.json(*PURGE)) == ["terraform.tfstate.backup"] * 3
+    commands = advice()[2:]
+    tf.write("")
+    for command in commands:
+        sk(*shlex.split(command)[1:], "--yes", "--no-verify")
+    sk(*PURGE)

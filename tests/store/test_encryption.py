@@ -216,5 +216,35 @@ def test_the_manuals_way_to_open_a_snapshot_without_statekit(sk, sample):
     page = (ROOT / "docs/backups.md").read_text()
     script = sk.write("open.py", re.search(r"```python\n(# open_snapshot.*?)```", page, re.S)[1])
     assert "statekit" not in re.findall(r"(?:import|from) (\w+)", script.read_text())
-    opened = sk.run(sys.executable, script, blob, env={"STATEKIT_STORE_KEY": KEY})
+    opened = sk.run(sys.executable, script, blob, env={"STATEKIT_STORE_KEY": f"{OTHER_KEY},{KEY}"})
     assert json.loads(opened.stdout) == json.loads(BEFORE)
+
+
+@pytest.mark.slow
+def test_a_damaged_upload_with_no_key_does_not_take_the_key_from_a_restore(sk, bucket, keyed, home):
+    run = sk.json("backup", keyed.location)["run"]
+    keyed.put(b"{")
+    sk("rollback", run, "--yes")
+    assert keys_in(bucket, "") == [ARN]
+    assert {blob.suffix for blob in blobs(home / ".local/state/statekit")} == {".fernet"}
+
+
+@pytest.mark.slow
+def test_a_keyed_snapshot_goes_to_no_place_without_a_key(sk, bucket, keyed, gitlab, home):
+    snapshot = sk.one("backup", keyed.location)["snapshot"]
+    plain = sk.write("plain.tfstate", holding(1, "a"))
+    assert "plaintext" in sk.refuses("rollback", snapshot, "-s", plain, "--yes")
+    assert "plaintext" in sk.refuses(
+        "copy", keyed.location, gitlab.place().location, "--from-backup", "--yes"
+    )
+    other = Bucket(bucket.url)
+    rule = {
+        "ApplyServerSideEncryptionByDefault": {"SSEAlgorithm": "aws:kms", "KMSMasterKeyID": "k"}
+    }
+    other.s3.put_bucket_encryption(
+        Bucket=other.name, ServerSideEncryptionConfiguration={"Rules": [rule]}
+    )
+    sk("copy", keyed.location, other.place().location, "--move", "--yes")
+    assert "plaintext" in sk.refuses(
+        "copy", other.place().location, "out.tfstate", "--from-backup", "--yes"
+    )

@@ -143,3 +143,15 @@ def test_prune_frees_space_on_a_full_disk(sk, estate, monkeypatch):
     Client().snapshots_prune(keep_last=1)
     assert len(list(sk.store.glob("blobs/*"))) == 2
     sk("snapshots", "verify")
+
+
+def test_what_a_restore_would_take_stays_though_its_run_found_a_damaged_state(sk, estate):
+    estate.create(a="x", fuller="x y")
+    estate.back_up("a")
+    estate.path("a").write_text("{")
+    estate.run("push", "fuller.tfstate", "-s", "a.tfstate", "--other-lineage", "--force")
+    estate.path("a").write_text("{")
+    sk("backup", "a.tfstate", code=4)
+    sk("snapshots", "prune", "--keep-last", "1", "--yes")
+    estate.run("copy", "a.tfstate", "a.tfstate", "--from-backup")
+    assert estate.holds("a") == ["x y"]

@@ -19,6 +19,9 @@ def backups_of(state: Path) -> list[OldCopy]:
 
 
 def old_file(file: Path) -> OldCopy:
+    def read() -> Content | None:
+        return Content(read_bytes(file, "backup", 1024)) if file.exists() else None
+
     def delete() -> None:
         try:
             file.unlink(missing_ok=True)
@@ -26,4 +29,4 @@ def old_file(file: Path) -> OldCopy:
             raise StatekitError(f"the file cannot be deleted: {error.strerror}") from error
 
     time = timestamp(datetime.fromtimestamp(file.stat().st_mtime, UTC))
-    return OldCopy(file.name, "", time, lambda: Content(read_bytes(file, "backup", 1024)), delete)
+    return OldCopy(file.name, "", time, read, delete)

@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import NoReturn
 
 from statekit.backends.keys import StateKey
 from statekit.backends.local.old_files import old_file
@@ -77,11 +78,8 @@ class FolderStorage:
 
     def old_copies(self, start: str) -> list[OldCopy]:
         """The drafts that killed processes left behind."""
-        return [
-            old_file(draft)._replace(name=start + draft.name)
-            for draft in (self.root / start).glob(".*")
-            if time.time() - draft.stat().st_mtime > _LONGEST_WRITE_SECONDS
-        ]
+        drafts = filter(None, map(_left_behind, (self.root / start).glob(".*")))
+        return [draft._replace(name=start + draft.name) for draft in drafts]
 
     def has_a_key(self) -> bool:
         return False
@@ -104,6 +102,16 @@ class FolderStorage:
                 f"cannot {verb} the store {self.location}: {error.strerror}",
                 f"{remedy}, or name another with --store.",
             ) from error
+
+
+def _left_behind(draft: Path) -> OldCopy | None:
+    def refuse() -> NoReturn:
+        raise StatekitError("a run may still be writing it, so try again in a minute")
+
+    with suppress(FileNotFoundError):
+        is_new = time.time() - draft.stat().st_mtime < _LONGEST_WRITE_SECONDS
+        return old_file(draft)._replace(delete=refuse) if is_new else old_file(draft)
+    return None
 
 
 def _make_folder(folder: Path) -> None:

@@ -107,6 +107,8 @@ class S3Kind(Kind):
                 settings.setdefault(group, {})[inner] = value
             elif name not in ("key", "workspace", "workspace_key_prefix"):
                 settings[name] = value
+        if "endpoints.s3" in options:  # As statekit itself reaches another server than AWS.
+            settings.setdefault("use_path_style", True)
         return self.backend_type, settings | ({"encrypt": True} if "kms_key_id" in options else {})
 
     def open_storage(self, text: str) -> Storage:
@@ -119,5 +121,5 @@ class S3Kind(Kind):
 
     def without_a_lock(self, backend: Backend) -> tuple[str, str]:
         url = shlex.quote(f"{backend.location}?dynamodb_table=TABLE&use_lockfile=true")
-        remedy = f"Pass --state with its folder, or with the locks that Terraform uses: {url}"
+        remedy = f"Name its folder, or put the locks that Terraform uses in its URL: {url}"
         return super().without_a_lock(backend)[0], remedy

@@ -1,10 +1,9 @@
 """`copy --from-backup`: each state from its newest good snapshot, with no need of its backend."""
 
 import glob
-import hashlib
+import os
 import shlex
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from functools import partial
 
 from msgspec import Struct
@@ -13,23 +12,20 @@ from msgspec.structs import replace
 from statekit.backends.lock import age
 from statekit.backends.readonly import ReadOnly
 from statekit.commands.copy.proposal import destination_of, propose_copy
-from statekit.commands.doctor.content import readable_providers
-from statekit.commands.doctor.ownership import holdings
+from statekit.commands.doubles import Holder, doubles
 from statekit.errors import (
     Diagnostic,
     PartlyDoneError,
     StatekitError,
     located,
     note,
-    some,
     warning,
     with_advice,
 )
+from statekit.locate.locator import is_path
 from statekit.locate.targets import Among, Selection, Target
 from statekit.outcomes import Outcome, failure, skipped
 from statekit.results import Result
-from statekit.state.identity import short_hash
-from statekit.state.objects import objects_of
 from statekit.store.events import Event
 from statekit.store.records import RecordKind, RunOutcome
 from statekit.store.stored_state import CurrentState, StoredState
@@ -40,10 +36,6 @@ from statekit.write.context import Allow, Run
 from statekit.write.proposal import Group, Job, Proposal, Provenance, Replacement
 from statekit.write.run import execute
 
-# They stand for nothing real, so `doctor` passes over them. Others are named after them, though.
-_GENERATE_THEIR_IDS = ("terraform_data", "null_resource", "random_", "tls_")
-_TOO_LONG_FOR_CHANCE = 18
-
 
 class _Restoration(Struct, frozen=True):
     source: Target
@@ -51,24 +43,22 @@ class _Restoration(Struct, frozen=True):
     content: RecordedContent | None = None  # None if nothing is restored, and `outcome` says why.
     outcome: Outcome | None = None
     findings: Sequence[Diagnostic] = ()
-    # Marks of the objects that the destination will hold: certain ones, and those that two states
-    # may share by chance. Each has its address.
-    objects: Mapping[bytes, str] = {}
-    lookalikes: Mapping[bytes, str] = {}
-
-    @property
-    def run(self) -> str | None:
-        return self.content.event.record.run if self.content else None
+    holder: Holder | None = None
+    has_no_copy: bool = False
 
 
 def copy_from_backup(run: Run, selection: Selection, destination: str, as_of: str | None) -> Result:
     services = run.services
-    sources = services.targets(selection, run.notes, Among.RECORDED)
-    pairs = [(s, Target(destination_of(services.locator, destination, s))) for s in sources]
-    _ = services.locator.catalogue
+    pairs = _pairs(run, selection, destination)
     every = services.workers.map(lambda pair: _choose(run, *pair, as_of), pairs, "Reading backups")
-    _refuse_doubles(every)
+    if all(each.has_no_copy for each in every):
+        raise StatekitError(
+            f"the store {run.store.location} has no copy of these states{_before(as_of)}",
+            "`statekit snapshots list` shows what it has.",
+        )
     due = {each.destination.identity: each for each in every if each.content}
+    if due and pairs[0][0].is_discovered:
+        _refuse_doubles(due, _staying(run, destination, due))
     left = [each.outcome for each in every if each.outcome]
     result = Result(diagnostics=run.notes)
     if due:
@@ -78,6 +68,22 @@ def copy_from_backup(run: Run, selection: Selection, destination: str, as_of: st
     if any(outcome.exit_code for outcome in left):
         result.exit_code = PartlyDoneError.exit_code if result.changed else result.exit_code or 1
     return result
+
+
+def _pairs(run: Run, selection: Selection, destination: str) -> list[tuple[Target, Target]]:
+    """A folder may have had several backends. The one that statekit saw last counts."""
+    locator, (place,) = run.services.locator, selection.locations
+    found, catalogue = run.services.targets(selection, run.notes, Among.RECORDED), locator.catalogue
+    oldest_first = sorted(found, key=lambda each: catalogue.history_of(each.identity).last_stamp)
+    newest = {each.name: each for each in oldest_first}
+    sources = [each for each in found if newest[each.name] is each]
+    if is_path(place) and os.path.realpath(place) == os.path.realpath(destination):
+        return [(each, Target(each.backend)) for each in sources]  # Wherever its backend is.
+    return [(each, Target(destination_of(locator, destination, each))) for each in sources]
+
+
+def _before(as_of: str | None) -> str:
+    return f" from before {as_of}" if as_of else ""
 
 
 def _choose(run: Run, source: Target, destination: Target, as_of: str | None) -> _Restoration:
@@ -103,7 +109,7 @@ def _newest_good(run: Run, source: Target, destination: Target, as_of: str | Non
         time = found.recorded.event.record.time
         findings.append(warning(f"the copy of {time} is damaged: {found.damage.message}"))
     if good is None and source.is_discovered and not findings:
-        return left_out(f"the store has no copy of it{f' from before {as_of}' if as_of else ''}")
+        return replace(left_out(f"the store has no copy of it{_before(as_of)}"), has_no_copy=True)
     if good is None:
         raise StatekitError(
             f"the store {run.store.location} has no good copy of {source.backend.location}",
@@ -117,81 +123,54 @@ def _newest_good(run: Run, source: Target, destination: Target, as_of: str | Non
         )
     live = StoredState.read(destination.backend)
     if _is_in_use(live, good.content) and Allow.FORCE not in run.options.allow:
-        kept = left_out("left alone, because there is a sound state here", "--force replaces it.")
-        return _with_objects(kept, live)
+        return left_out("left alone, because there is a sound state here", "--force replaces it.")
     time = good.recorded.event.record.time
     findings = [*findings[:1], note(f"this copy is {age(time)} old: it is from {time}")]
     if (gone := timeline.found_gone()) and is_early_enough(gone):
         findings.append(note(f"the backup of {gone.record.time} found the state gone"))
-    chosen = _Restoration(source, destination, good.recorded, findings=findings)
-    return _with_objects(chosen, good.content)
+    holder = Holder.of(destination.backend.location, good.content, good.recorded.event)
+    return _Restoration(source, destination, good.recorded, findings=findings, holder=holder)
 
 
 def _is_in_use(live: StoredState, copy: StoredState) -> bool:
-    """`terraform init` may already have put an empty state of its own in the new place."""
-    state = live.sound_state
-    if state and not state.count() and state.lineage != copy.summary.lineage:
+    """`terraform init` may already have put a blank state of its own in the place."""
+    if live.summary.blank and live.summary.lineage != copy.summary.lineage:
         return False
     return bool(live.data) and not live.damage
 
 
-def _with_objects(restoration: _Restoration, content: StoredState) -> _Restoration:
-    if (state := content.sound_state) is None:
-        return restoration
-    stored = ((at, each) for at, found in state.instances() for each in objects_of(state, found))
-    objects, lookalikes = dict(holdings(stored, readable_providers(state))), dict[bytes, str]()
-    for identity, address in content.objects():
-        mark = short_hash(identity)
-        # An ID is certain within one lineage, as in a state that was copied to another key by hand.
-        objects[hashlib.sha256(f"{state.lineage} {mark}".encode()).digest()[:12]] = str(address)
-        if identity[0].startswith(_GENERATE_THEIR_IDS):
-            is_certain = len(identity[1]) >= _TOO_LONG_FOR_CHANCE and identity[0] != "random_pet"
-            (objects if is_certain else lookalikes)[mark.encode()] = str(address)
-    return replace(restoration, objects=objects, lookalikes=lookalikes)
+def _staying(run: Run, destination: str, due: Container[str]) -> list[Holder]:
+    """The live states at the destination that are not replaced, with backups or without."""
+    if is_path(destination) and not os.path.isdir(destination):
+        return []
+
+    def holder(target: Target) -> Holder:
+        with located(target.backend.location):
+            return Holder.of(target.backend.location, StoredState.read(target.backend))
+
+    try:
+        live = run.services.targets(Selection([destination], recursive=True), [])
+        others = [target for target in live if target.identity not in due]
+        return run.services.workers.map(holder, others, "Reading the live states")
+    except StatekitError as error:
+        if (cause := error.diagnostics[0]).code != "no-match":
+            text = f"the other states there could not be checked for doubles: {cause.message}"
+            run.notes.append(warning(text, where=cause.where))
+        return []
 
 
-def _refuse_doubles(every: Sequence[_Restoration]) -> None:
-    shared: defaultdict[tuple[int, int], dict[str, None]] = defaultdict(dict)
-    for older, newer, address in _doubles(every):
-        shared[older, newer][address] = None
-    if not shared:
+def _refuse_doubles(due: Mapping[str, _Restoration], staying: Sequence[Holder]) -> None:
+    names = {each.holder: each.source.name for each in due.values() if each.holder}
+    if not (found := doubles([*names, *staying])):
         return
-    places = [each.destination.backend.location for each in every]
-    problems = [
-        Diagnostic(
-            f"its copy holds {some(addresses)}, and so does {places[newer]}",
-            where=places[older],
-            code="doubles-objects",
-            addresses=tuple(addresses),
-        )
-        for (older, newer), addresses in shared.items()
-    ]
-    names = sorted({glob.escape(every[older].source.name) for older, _ in shared})
-    flags = shlex.join(word for name in names for word in ("--exclude", name))
+    older = sorted({glob.escape(names[holder]) for holder, _ in found})
+    flags = shlex.join(word for name in older for word in ("--exclude", name))
     advice = (
         "Two states would manage the same real objects, so nothing was written. To leave out the "
         f"older copies, add: {flags}\nIf one has other objects too, restore it alone afterwards, "
         "and forget these in it with `statekit rm`."
     )
-    raise StatekitError.of(with_advice(problems, advice))
-
-
-def _doubles(every: Sequence[_Restoration]) -> Iterator[tuple[int, int, str]]:
-    """The positions of an older and a newer holder. A live state counts as the newest."""
-
-    def recency(number: int) -> tuple[bool, int]:
-        content = every[number].content
-        return content is None, content.event.name.stamp if content else 0
-
-    holders: dict[bytes, int] = {}
-    for number in sorted(range(len(every)), key=recency, reverse=True):
-        own = every[number]
-        for mark, address in (*own.objects.items(), *own.lookalikes.items()):
-            newer = holders.setdefault(mark, number)
-            # What two states shared in one backup, they shared when they were live.
-            is_chance = mark in own.lookalikes and own.run == every[newer].run
-            if newer != number and own.content and not is_chance:
-                yield number, newer, address
+    raise StatekitError.of(with_advice((problem for _, problem in found), advice))
 
 
 def _propose(

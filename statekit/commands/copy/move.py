@@ -1,9 +1,12 @@
 """`copy --move`: one transaction fills the new place, and leaves the old one empty and frozen."""
 
+import shlex
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
+
+from msgspec.structs import replace
 
 from statekit.address.model import escape
 from statekit.backends.base import Backend
@@ -13,6 +16,7 @@ from statekit.errors import Diagnostic, StatekitError, located, note, warning
 from statekit.locate.targets import Target
 from statekit.results import Result
 from statekit.state import codec
+from statekit.store.records import RecordKind
 from statekit.store.store import NAME_A_LASTING_STORE
 from statekit.store.stored_state import CurrentState
 from statekit.store.timeline import Timeline
@@ -45,8 +49,11 @@ def move_states(run: Run, pairs: Sequence[tuple[Target, Target]]) -> Result:
     ]
     result = execute(run, Job(groups, partial(_propose, run)))
     moved = {state.location for state in result.states if state.status == "changed"}
-    places = [new.backend for old, new in pairs if old.backend.location in moved]
-    result.details["backends"] = {backend.location: _block(backend) for backend in places}
+    result.details["backends"] = {
+        new.backend.location: _block(old.backend, new.backend)
+        for old, new in pairs
+        if old.backend.location in moved
+    }
     return result
 
 
@@ -62,6 +69,8 @@ def _propose(run: Run, states: list[CurrentState], _: Verifier) -> list[Proposal
     source = Provenance(old.summary, old.in_effect, old.backend.identity, key=key_of(old.backend))
     with located(new.backend.location):
         filling = propose_copy(run, new, old, source)
+    if isinstance(filling, Replacement) and _is_vacant(new, old):
+        filling = replace(filling, objections=(), may_change_lineage=True)
     empty = codec.new_state(state, state.lineage)
     empty.serial = Timeline(old.backend, old.history).highest_serial(old) + 1
     emptying = Replacement(
@@ -76,6 +85,13 @@ def _propose(run: Run, states: list[CurrentState], _: Verifier) -> list[Proposal
     return [filling, emptying]
 
 
+def _is_vacant(new: CurrentState, old: CurrentState) -> bool:
+    """Blank, as `terraform init` or the undo of a move leaves it, and not by a later destroy."""
+    last = new.history.newest_event([RecordKind.COMMIT])
+    was_undone = last and last.record.command == "rollback" and new.is_same_as(last.result)
+    return bool(new.summary.blank and (was_undone or new.summary.lineage != old.summary.lineage))
+
+
 def _what_is_left(old: Backend, new: Backend) -> Diagnostic:
     text = f"the state moves to {new.location}, and this place is left empty"
     if old.can_lock and not old.is_local_file:
@@ -86,14 +102,19 @@ def _what_is_left(old: Backend, new: Backend) -> Diagnostic:
     )
 
 
-def _block(backend: Backend) -> str:
-    select = f"terraform workspace select {backend.workspace}"
-    if backend.folder:
-        return f"# The configuration in {backend.folder} has it, after `{select}`.\n"
-    kind, settings = backend.kind.block_for(backend)
-    lines = ["terraform {", f'  backend "{kind}" {{', *_arguments(settings, "    "), "  }", "}"]
-    is_in_its_key = kind == "s3" or backend.workspace == "default"
-    return "\n".join([*lines, *([] if is_in_its_key else [f"# Then run `{select}`."]), ""])
+def _block(old: Backend, new: Backend) -> str:
+    lines, workspace = [f"# The configuration in {new.folder} already leads there."], new.workspace
+    if not new.folder:
+        kind, settings = new.kind.block_for(new)
+        lines = ["terraform {", f'  backend "{kind}" {{', *_arguments(settings, "    ")]
+        lines += ["    # Add what else your backend needs, such as credentials.", "  }", "}"]
+        workspace = "default" if kind == "s3" else workspace  # There the key has it already.
+    if workspace != old.workspace or workspace != "default":
+        lines += [
+            f"# The state is in the workspace {workspace}. Correct any TF_WORKSPACE, and run:",
+            f"# terraform workspace select {shlex.quote(workspace)}",
+        ]
+    return "\n".join([*lines, ""])
 
 
 def _arguments(settings: Mapping[str, Any], indent: str) -> Iterator[str]:

@@ -11,6 +11,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from statekit.address.paths import format_path, parse_path
 from statekit.address.pattern import parse_instance
 from statekit.commands.backup import back_up, require_a_lasting_store
 from statekit.commands.purge.search import Copy, Findings, Live, Search
@@ -21,8 +22,10 @@ from statekit.locate.locator import location_to_print
 from statekit.locate.targets import Among, Selection
 from statekit.outcomes import for_each
 from statekit.results import Listing, Result, StateResult
+from statekit.store.history import StateHistory
 from statekit.store.records import RecordKind, RunOutcome
 from statekit.write.context import Run
+from statekit.write.known_locks import with_known_locks
 from statekit.write.plaintext import key_of
 
 MOST_COMMANDS = 10
@@ -43,7 +46,7 @@ def purge(run: Run, selection: Selection, secret: Secret | None, tell: Tell) -> 
     if found.is_still_live:
         return report.refusal()
     doomed = [copy for copy in found.copies if not copy.why_it_stays]
-    for live in (live for live in found.states if doomed and live.verdict.is_good):
+    for live in (live for live in found.states if doomed and live.verdict.is_worth_keeping):
         key = None if live.verdict.summary.encrypted else key_of(live.target.backend)
         run.store.protector.check(key, allow_plaintext=run.options.allow_plaintext)
     if run.options.dry_run or not doomed:
@@ -51,7 +54,7 @@ def purge(run: Run, selection: Selection, secret: Secret | None, tell: Tell) -> 
     preview = report.preview(doomed)
     services.ask(preview.states, preview.diagnostics)
     tell(preview.diagnostics)
-    clean = [live.target for live in found.states if live.verdict.is_good]
+    clean = [live.target for live in found.states if live.verdict.is_worth_keeping]
     backups = for_each(services.workers, clean, partial(back_up, run), "Backing up", run.notes)
     if backups.exit_code:
         problem = Diagnostic("nothing was deleted, because not every state could be backed up")
@@ -176,9 +179,17 @@ class _Report:
             hint = "Encrypt it first, or leave it out with --exclude."
             return Diagnostic("the live state is not encrypted", hint, code="still-live")
         store = ["--store", self.run.store.given] if self.run.store.given else []
-        flags = ["--state", location_to_print(live.target.backend), *store]
+        history = StateHistory.of(self.run.store, live.target.identity)
+        backend = live.target.backend
+        backend = backend if backend.folder else with_known_locks(backend, history)
+        flags = ["--state", location_to_print(backend), *store]
         commands = [shlex.join([*_taking_out(hit), *flags]) for hit in live.verdict.hits]
-        hint = "Rotate it and apply, so that Terraform replaces it. Or take it out:"
+        hint = "Rotate it and run `terraform apply`, which is usually all that it takes."
+        if makers := dict.fromkeys(h.address for h in live.verdict.hits if _generates_it(h)):
+            command = shlex.join(["terraform", "apply", *(f"-replace={each}" for each in makers)])
+            hint = f"To rotate it, which also changes what uses it, run: {command}"
+        hint += "\nOnce the code no longer uses it, these take it out of the state"
+        hint += ":" if backend.can_lock else ". Add the state's lock to each location:"
         return Diagnostic(
             "the live state still holds the secret",
             "\n".join([hint, *list(dict.fromkeys(commands))[:MOST_COMMANDS]]),
@@ -197,14 +208,32 @@ class _Report:
         return replace(found, message=mask(found.message), hint=found.hint and mask(found.hint))
 
 
+def _generates_it(hit: Hit) -> bool:
+    """Then its other attributes, such as a hash, give the secret away too."""
+    address = hit.address or "output."
+    if (
+        address.startswith("output.")
+        or MASK in address
+        or (hit.attribute or "").startswith("keepers")
+    ):
+        return False
+    return parse_instance(address).resource.type.startswith(("random_", "tls_private_key"))
+
+
 def _taking_out(hit: Hit) -> list[str]:
     if hit.address is None or MASK in hit.address:
         return ["statekit", "edit"]
-    if hit.address.startswith("output.") or parse_instance(hit.address).resource.mode == "data":
+    if (
+        hit.address.startswith("output.")
+        or parse_instance(hit.address).resource.mode == "data"
+        or _generates_it(hit)
+    ):
         return ["statekit", "rm", hit.address]  # Terraform works these out afresh.
     if hit.attribute is None:
         return ["statekit", "edit", hit.address]
-    variables = "--var", f"address={hit.address}", "--var", f"attribute={hit.attribute}"
+    path = parse_path(hit.attribute)
+    path = path[:1] if path[1:2] == ("value",) else path  # It may be stored with its type.
+    variables = "--var", f"address={hit.address}", "--var", f"attribute={format_path(path)}"
     return ["statekit", "apply", "unset-attribute", *variables, "--again"]
 
 

@@ -1,7 +1,7 @@
 """Finding the copies to delete: in what each backend kept, and in the store."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Container, Hashable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 
@@ -27,7 +27,8 @@ from statekit.store.timeline import StoredTimeline
 from statekit.store.timeline.recorded import RecordedContent, recorded_contents
 from statekit.write.plaintext import key_of
 
-_LAST_GOOD = "it is the last good copy of a state that is missing or damaged"
+_NOT_WRITTEN = RunOutcome.UNWRITTEN, RunOutcome.ABANDONED
+_LAST_GOOD = "it is the last good copy of a state that is missing, damaged or unreadable"
 
 
 class Verdict(Struct, frozen=True):
@@ -37,6 +38,10 @@ class Verdict(Struct, frozen=True):
     doubt: str | None = None  # Why it could not be searched.
     summary: StateSummary = StateSummary()
     is_good: bool = False
+
+    @property
+    def is_worth_keeping(self) -> bool:
+        return self.is_good and not self.summary.blank
 
 
 class Copy(Struct, frozen=True, eq=False):
@@ -61,7 +66,13 @@ class Live(Struct, frozen=True):
     verdict: Verdict
     exists: bool
     is_encrypted_by_opentofu: bool
-    last_good: StateSummary | None  # In the store, for a state that is missing or damaged.
+    last_good: StateSummary | None = None  # In the store, if the state needs it.
+
+    def needs(self, copy: StateSummary) -> bool:
+        """Whether it is lost, so that the newest good copy is all that there is. A blank one may be
+        what `terraform init` has put in its place."""
+        own = self.verdict.summary
+        return not self.verdict.is_good or bool(own.blank and own.lineage != copy.lineage)
 
 
 class Findings(Struct, frozen=True):
@@ -107,14 +118,15 @@ class Search:
         key = key_of(backend)
         by_opentofu = bool(live.summary.encrypted) or key == OPENTOFU
         verdict = self._judge(backend, Content(live.data or b"", bool(key)))
-        last_good = None
-        if not verdict.is_good:
-            with suppress(StatekitError):  # One that cannot be read is never deleted.
-                stored = StoredTimeline(history).restorable(backend)
-                last_good = next(
-                    (each.recorded.summary for each in stored if not each.damage), None
-                )
-        return Live(target, verdict, live.exists, by_opentofu, last_good)
+        found = Live(target, verdict, live.exists, by_opentofu)
+        if verdict.is_good and not verdict.summary.blank:
+            return found
+        with suppress(StatekitError):  # One that cannot be read is never deleted.
+            for each in StoredTimeline(history).restorable(backend):
+                if self._judge(backend, Content(each.content.data or b"")).is_worth_keeping:
+                    summary = each.recorded.summary
+                    return replace(found, last_good=summary if found.needs(summary) else None)
+        return found
 
     def _judge(self, backend: Backend, content: Content | None) -> Verdict:
         if content is None or not content.data:
@@ -126,8 +138,8 @@ class Search:
             is_clear = not (content.has_a_key or stored.summary.encrypted or is_cut_envelope)
             return replace(verdict, hits=[Hit()] * is_clear)
         if stored.is_undecrypted:
-            doubt = "OpenTofu encrypted it, and STATEKIT_PASSPHRASE does not open it"
-            return replace(verdict, doubt=doubt)
+            doubt = "OpenTofu encrypted it, and STATEKIT_PASSPHRASE is not set, or does not open it"
+            return replace(verdict, doubt=doubt, is_good=False)
         if not secret.is_in_file(stored.plain):
             return verdict
         return replace(verdict, hits=secret.places_in(stored.readable_state))
@@ -160,13 +172,14 @@ class Search:
                 content = Content(content.data)
             return self._judge(backend, content)
 
-        is_a_good_one_due = not live.verdict.is_good
+        is_newest_good = True
         for old in listed:
             key = (backend.identity, old.version, old.time) if old.time and old.version else None
             verdict, obstacle = self._verdict(key, partial(judge, old)), None
-            if is_a_good_one_due and verdict.is_good:
-                is_a_good_one_due = False
-                obstacle = None if _is_as_new(live.last_good, verdict.summary) else _LAST_GOOD
+            if is_newest_good and verdict.is_worth_keeping:
+                is_newest_good = False
+                if live.needs(verdict.summary) and not _is_as_new(live.last_good, verdict.summary):
+                    obstacle = _LAST_GOOD
             if verdict.hits or verdict.doubt:
                 name = f"version {old.version}" if old.version else old.name
                 copies.append(Copy(backend.location, name, verdict, old.time, obstacle, old.delete))
@@ -177,6 +190,9 @@ class Search:
         contents: defaultdict[str | None, list[RecordedContent]] = defaultdict(list)
         for each in recorded_contents(reversed(found.pruner.events)):
             contents[each.summary.sha256] += [] if each.is_pruned else [each]
+        for event in found.pruner.events:  # The store also has what a run only meant to write.
+            if event.outcome in _NOT_WRITTEN and not event.is_result_pruned:
+                contents[event.result.sha256].append(RecordedContent(event.result, event, True))
         names = self._blobs.names()
         verdicts = self._services.workers.map(self._of_blob, names, "Searching the store")
         sound = {n.digest for n, v in zip(names, verdicts, strict=True) if not (v.hits or v.doubt)}
@@ -194,7 +210,15 @@ class Search:
             else:
                 obstacle = _obstacle(found, name, own, named)
                 yield replace(copy, obstacle=obstacle, blob=name, contents=own)
-        yield from self._old_blobs(found)
+        # A record still leads to these, and an old version of the file is all that is left.
+        lost = {
+            digest
+            for digest in contents.keys() - {name.digest for name in names}
+            for each in contents[digest]
+            if (live := named.get(each.event.name.state)) and live.needs(each.summary)
+            if not _is_as_new(live.last_good, each.summary)
+        }
+        yield from self._old_blobs(found, lost)
         yield from self._records(found)
 
     def _of_blob(self, name: BlobName) -> Verdict:
@@ -224,7 +248,7 @@ class Search:
             is_named or (not has_owners and verdict.summary.lineage in lineages)
         )
 
-    def _old_blobs(self, found: Findings) -> Iterator[Copy]:
+    def _old_blobs(self, found: Findings, lost: Container[str | None]) -> Iterator[Copy]:
         def judge(old: OldCopy) -> Verdict:
             if name := BlobName.parse(old.name):
                 return self._verdict(
@@ -245,7 +269,10 @@ class Search:
         ):
             if self._concerns(found, verdict, has_owners=False, is_named=False) or verdict.doubt:
                 name = f"version {old.version} of {old.name}" if old.version else old.name
-                yield Copy(place, name, verdict, old.time, delete=old.delete)
+                obstacle = (
+                    _LAST_GOOD if verdict.is_good and verdict.summary.sha256 in lost else None
+                )
+                yield Copy(place, name, verdict, old.time, obstacle, old.delete)
 
     def _judge_draft(self, old: OldCopy) -> Verdict:
         stored = old.read()

@@ -19,6 +19,7 @@ _SHORTEST_IN_BASE64 = 8  # A shorter one would be found there by chance.
 _SHORT_ESCAPES = {"\n": "n", "\r": "r", "\t": "t", "\b": "b", "\f": "f"}
 _ENTITIES = {"&": "amp", "<": "lt", ">": "gt", '"': "quot", "'": "apos"}
 _BACKSLASHES = r"\\{1,16}"  # JSON inside a string of JSON doubles them, each time.
+_QUOTE_IN_A_SHELL = [f"'{_BACKSLASHES}''", r"""'\\{0,16}"'\\{0,16}"'"""]
 
 
 class Hit(NamedTuple):
@@ -96,6 +97,7 @@ def _any_spelling(character: str, times: int) -> str:
     if character in _SHORT_ESCAPES:
         spellings.append(_BACKSLASHES + _SHORT_ESCAPES[character])
     spellings += [r"\+"] * (character == " ")
+    spellings += _QUOTE_IN_A_SHELL * (character == "'")
     before = rf"(?:\r|{_BACKSLASHES}r)?" * (character == "\n")  # A key may have either line end.
     return f"(?:{before}(?:{'|'.join(spellings)})){{{times}}}"
 

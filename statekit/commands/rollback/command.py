@@ -3,6 +3,7 @@
 import shlex
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -10,6 +11,7 @@ from msgspec import structs
 
 from statekit.backends.base import Backend
 from statekit.backends.readonly import Earlier, at_version
+from statekit.commands.doubles import Holder, doubles
 from statekit.commands.freeze import end_freeze
 from statekit.commands.rollback.moved_objects import joined_by_moved_objects
 from statekit.commands.rollback.refusals import judge_undo
@@ -28,6 +30,7 @@ from statekit.errors import (
     plural,
     some,
     warning,
+    with_advice,
 )
 from statekit.locate.targets import Among, Selection, Target
 from statekit.results import Result
@@ -39,6 +42,7 @@ from statekit.store.stored_state import CurrentState, StoredState
 from statekit.store.timeline.recorded import in_effect_for
 from statekit.verify.verifier import Verifier
 from statekit.write.context import Allow, Run
+from statekit.write.plaintext import key_of
 from statekit.write.proposal import (
     Group,
     Job,
@@ -75,6 +79,7 @@ def rollback(
     if len(groups) > 1 and not groups[0][0].undoes:
         groups = joined_by_moved_objects(services.store, services.workers, groups)
     points = {point.target.backend.identity: point for group in groups for point in group}
+    _refuse_doubles_of_older_copies(run, points)
     frozen = {identity for identity, point in points.items() if _is_frozen_by_it(run.store, point)}
     job = Job(
         [
@@ -87,6 +92,35 @@ def rollback(
     if not run.options.dry_run:
         _thaw(run.store, [points[identity].target.backend for identity in frozen], result)
     return result
+
+
+def _refuse_doubles_of_older_copies(run: Run, points: dict[str, RestorePoint]) -> None:
+    """The states of one backup fit together. One that needs an older copy may not."""
+
+    def is_older(point: RestorePoint) -> bool:
+        with suppress(StatekitError):  # Planning reports it.
+            return bool(last_good_instead(run.store, point))
+        return False
+
+    def holder(point: RestorePoint) -> Holder:
+        location = point.target.backend.location
+        with located(location):
+            if older := last_good_instead(run.store, point):
+                return Holder.of(location, older.content, older.recorded.event)
+            return Holder.of(location, content_of(run.store, point))
+
+    every, workers = [*points.values()], run.services.workers
+    if len(every) == 1 or Allow.FORCE in run.options.allow:
+        return
+    if any(workers.map(is_older, every, "Checking")) and (
+        found := doubles(workers.map(holder, every, "Comparing"))
+    ):
+        advice = (
+            "The backup has no good copy of that state, and these have moved since its last one. "
+            "Nothing was written. Name the other states with --state. Then restore that one alone, "
+            "and forget these in it with `statekit rm`."
+        )
+        raise StatekitError.of(with_advice((problem for _, problem in found), advice))
 
 
 def _is_frozen_by_it(store: Store, point: RestorePoint) -> bool:
@@ -186,10 +220,13 @@ def _going_back(
             _ = content.state
     _refuse_a_second_owner(point, live)
     source = _source(run.store, point, content, live)
-    findings = []
+    event = instead.recorded.event if instead else point.snapshot
+    source = structs.replace(source, key=event.write.key if event else None)
+    _refuse_a_plain_place(run, source, live)
+    findings = list(_second_owner_again(point))
     if instead:
         time = instead.recorded.event.record.time
-        text = f"the backup's copy is damaged, so the last good one is used, of {time}"
+        text = f"the backup's copy is damaged or empty, so the last good one is used, of {time}"
         findings.append(warning(text))
         source = structs.replace(source, in_effect=in_effect_for(run.store, instead.recorded))
     proposal = propose_replacement(live, content, source, run.options.values)
@@ -214,6 +251,24 @@ def _going_back(
         may_change_lineage=last is not None and live.summary.lineage == last.result.lineage,
         brought_in=partial(_brought_in, run.store, point),
     )
+
+
+def _refuse_a_plain_place(run: Run, source: Provenance, live: CurrentState) -> None:
+    is_kept = key_of(live.backend) or live.encryption or source.summary.encrypted
+    if source.copied_from and source.key and not (is_kept or run.options.allow_plaintext):
+        raise StatekitError(
+            "the snapshot is one of an encrypted state, and this state is not encrypted",
+            "Encrypt it first, or pass --allow-plaintext.",
+            code="plaintext",
+        )
+
+
+def _second_owner_again(point: RestorePoint) -> Iterator[Diagnostic]:
+    """A move onto an earlier copy did not write the new place, so its undo does not empty it."""
+    for event in point.undoes:
+        if event.write.moved_to and len(event.record.writes) == 1:
+            text = f"{event.write.moved_to} had these objects before the move, and keeps them too"
+            yield warning(text, "Destroying them in either state destroys them for both.")
 
 
 def _refuse_a_second_owner(point: RestorePoint, live: CurrentState) -> None:

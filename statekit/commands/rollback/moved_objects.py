@@ -44,9 +44,9 @@ def _moving_objects(store: Store, group: Points) -> tuple[set[int], set[int]]:
         with suppress(StatekitError):  # Planning reports it.
             backend = point.target.backend
             live = StoredState.read(backend)
-            if point.snapshot and live.is_same_as(point.snapshot.write.before) and not live.damage:
-                continue
             instead = last_good_instead(store, point)
+            if point.snapshot and live.is_same_as(point.snapshot.write.before) and not instead:
+                continue
             balance = live.balance_with(instead.content if instead else content_of(store, point))
             has_partners = StateHistory.of(store, backend.identity).latest.partners
             for marks, state, objects in (

@@ -57,15 +57,14 @@ def content_of(store: Store, point: RestorePoint) -> StoredState:
 
 
 def last_good_instead(store: Store, point: RestorePoint) -> Restorable | None:
-    """What takes the place of a backup's snapshot, if that is damaged."""
+    """What takes the place of a backup's snapshot, if that is damaged or a stand-in."""
     if not (point.is_of_a_backup and (event := point.snapshot)) or event.is_pruned:
         return None
     names = store.record_names(event.write.state.identity)
     until_then = StateHistory(store, [name for name in names if name.stamp <= event.name.stamp])
     found = StoredTimeline(until_then).restorable(point.target.backend)
-    if not next(found).damage:
-        return None
-    return next((each for each in found if not each.damage), None)
+    good = next((each for each in found if not each.damage), None)
+    return good if good and good.recorded.event.name != event.name else None
 
 
 class PointFinder:

@@ -15,7 +15,7 @@ from statekit.state.model import State
 from statekit.store.blobs import DamagedSnapshotError
 from statekit.store.events import Event, may_have_snapshot, read_events
 from statekit.store.history import StateHistory
-from statekit.store.records import RUN_RECORD_KINDS, InEffect, RecordKind
+from statekit.store.records import RUN_RECORD_KINDS, InEffect, RecordKind, RunOutcome, StateSummary
 from statekit.store.store import Store
 from statekit.store.stored_state import StoredState, fingerprint
 from statekit.store.timeline.recorded import RecordedContent, recorded_contents
@@ -70,7 +70,7 @@ class StoredTimeline:
     ) -> Iterator[Restorable]:
         """The contents in the store, newest first, each read as a restore reads it."""
         for each in recorded_contents(filter(is_wanted, self.history.newest_first())):
-            if not each.is_pruned:
+            if not (each.is_pruned or each.is_stand_in):
                 try:
                     content = StoredState(backend, self.store.blobs.read(each.summary.sha256 or ""))
                     yield Restorable(each, content, content.damage)
@@ -78,10 +78,22 @@ class StoredTimeline:
                     yield Restorable(each, StoredState(backend, None), error.diagnostics[0])
 
     def found_gone(self) -> Event | None:
-        """The backup that found no state, if nothing has seen one since."""
-        newest = self.history.newest_event([RecordKind.BACKUP, RecordKind.COMMIT])
-        is_gone = newest and newest.name.kind == RecordKind.BACKUP and not newest.result.sha256
+        """The backup that found no state or a stand-in, if nothing has seen the state since."""
+        events = self.history.newest_first([RecordKind.BACKUP, RecordKind.COMMIT])
+        newest = next((event for event in events if event.outcome != RunOutcome.UNWRITTEN), None)
+        is_gone = newest and (newest.write.is_stand_in or not newest.result.sha256)
         return newest if is_gone else None
+
+    def newest(self) -> RecordedContent | None:
+        return next(recorded_contents(self.history.newest_first()), None)
+
+    def is_stand_in(self, live: StateSummary) -> bool:
+        """Whether that is the blank state which `terraform init` makes after one was lost."""
+        contents = recorded_contents(self.history.newest_first()) if live.blank else ()
+        last = next((each for each in contents if each.summary.content), None)
+        if last is None or last.is_stand_in:
+            return last is not None
+        return not last.summary.blank and last.summary.lineage != live.lineage
 
 
 class Timeline(StoredTimeline):

@@ -21,6 +21,10 @@ class RecordedContent(NamedTuple):
         return f"snapshot:{self.event.name.snapshot_id}"
 
     @property
+    def is_stand_in(self) -> bool:
+        return self.event.write.is_stand_in
+
+    @property
     def is_pruned(self) -> bool:
         return self.event.is_result_pruned if self.was_written else self.event.is_pruned
 
