@@ -551,7 +551,7 @@ class Client(BaseClient):
         if (secret is not None) + (secret_file is not None) + unencrypted != 1:
             raise StatekitError("purge takes either a secret or --unencrypted", "Give one of them.")
         if secret_file is not None:
-            secret = read_text(Path(secret_file), "secret").removesuffix("\n").removesuffix("\r")
+            secret = read_text(Path(secret_file), "secret")
         run = self._locking("purge", {"dry_run": dry_run, "allow_plaintext": allow_plaintext})
         wanted = None if secret is None else Secret(secret)
         return purge(run, selection(state, options), wanted, self._tell)

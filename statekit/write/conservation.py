@@ -217,6 +217,7 @@ def _of_a_replacement(
         may_go[identity] -= 1
         (forgotten if may_go[identity] < 0 else taken_back).append(address)
     text = f"this forgets what the run brought in: {some(taken_back, MOST_NAMED)}"
+    is_worth_a_note = taken_back and not replacement.entry.moved_to
     has_partners = live.history.latest.partners or (source and source.partners)
     return Transfer(
         forgotten=forgotten,
@@ -224,7 +225,7 @@ def _of_a_replacement(
         brought_back=gained if has_partners else (),
         new_ids=new_ids,
         renaming=renaming,
-        findings=[naming(Diagnostic(text, severity="info"), taken_back)] if taken_back else (),
+        findings=[naming(Diagnostic(text, severity="info"), taken_back)] if is_worth_a_note else (),
     )
 
 

@@ -13,6 +13,7 @@ from statekit.errors import DeclinedError, PartlyDoneError, StatekitError
 from statekit.outcomes import Outcome, combine, failure
 from statekit.results import Result, weakest_verdict
 from statekit.store.stored_state import CurrentState
+from statekit.verify.case import Proof
 from statekit.verify.verifier import Prover
 from statekit.write.commit import commit
 from statekit.write.conservation import conserve, destinations_first
@@ -74,12 +75,13 @@ def _plan(run: Run, job: Job, fleet: Fleet, group: Group, before: list[CurrentSt
         doubles = PartnerSearch(run, fleet.backends).objections(before, writes)
         warnings = refuse([*objections, *doubles], run.options, group)
         require_a_way_back(run, group, writes)
-        proofs = verifier.verify(proposals)
+        staying = [each for each in proposals if each.identity not in group.moves]
+        proofs = verifier.verify(staying)  # A place that is left empty fits no code.
         reviews = {
             each.identity: Review.of(
                 each,
                 [*transfers[each.identity].findings, *warnings[each.identity]],
-                proofs[each.identity],
+                proofs.get(each.identity, Proof()),
                 Readings.of(each, fleet.index),
             )
             for each in proposals

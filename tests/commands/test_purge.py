@@ -147,7 +147,7 @@ def test_the_secret_is_found_however_it_is_spelt(sk, spelling):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_files_as_users_save_them_are_searched(sk, secret_file, encoding):
-    secret_file.write_bytes("-----BEGIN\r\nLEAK\r\n".encode(encoding))
+    secret_file.write_bytes("-----BEGIN\r\nLEAK \r\n\r\n".encode(encoding))
     sk.write("terraform.tfstate", version(3))
     sk.write("terraform.tfstate.backup", version(2, "-----BEGIN\nLEAK").decode().encode(encoding))
     sk.write("terraform.tfstate.1.backup", version(1, "-----BEGIN\r\nLEAK")[:-30])

@@ -31,7 +31,8 @@ class Hit(NamedTuple):
 
 class Secret:
     def __init__(self, text: str) -> None:
-        if len(text.strip()) < SHORTEST:
+        text = text.strip()  # With a stray blank from an editor, nothing would be found.
+        if len(text) < SHORTEST:
             raise StatekitError(
                 f"the secret has fewer than {SHORTEST} characters, so it would be found by chance",
                 "Check that it is all there.",
