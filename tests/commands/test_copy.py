@@ -263,7 +263,7 @@ def test_a_move_out_of_a_workspace_says_which_one_to_select(sk, bucket):
 def test_a_move_is_proved_at_its_new_place(sk):
     old, new = (Terraform(sk, "1.15", name).write(ROOT).init() for name in ("old", "new"))
     old.apply()
-    move = ("copy", "old", "new", "--move", "--verify", "--yes")
+    move = ("copy", "old", "new", "--move", "--verify", "--yes", "--binary", new.binary)
     new.write(ROOT.replace("app", "other"))
     assert "would destroy" in sk.refuses(*move)
     new.write(ROOT)
