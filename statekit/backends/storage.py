@@ -80,6 +80,11 @@ class PrefixStorage(ABC):
             keys = self._keys(f"{self.prefix}{folder}/")
             return sorted(key.removeprefix(self.prefix) for key in keys)
 
+    def _holds(self, key: str, data: bytes) -> bool:
+        """A retry of `_put_new` may meet its own first attempt."""
+        found = self._get(key)
+        return found is not None and found.data == data
+
     def _content_type(self, key: str) -> str:
         return "application/zstd" if key.endswith(".zst") else "application/json"
 

@@ -19,7 +19,7 @@ from statekit.store.events import (
     require_snapshot,
 )
 from statekit.store.history import StateHistory
-from statekit.store.records import RecordName, RunOutcome
+from statekit.store.records import RecordName, RunOutcome, names_by_state
 from statekit.store.retention import Policy, Pruner
 from statekit.store.store import Store
 from statekit.store.stored_state import require_known
@@ -44,9 +44,7 @@ def _record_names(services: Services, selection: Selection, notes: Notes) -> lis
 
 
 def _snapshots(services: Services, selection: Selection) -> list[Event]:
-    by_state: defaultdict[str, list[RecordName]] = defaultdict(list)
-    for name in _record_names(services, selection, []):
-        by_state[name.state].append(name)
+    by_state = names_by_state(_record_names(services, selection, []))
     timelines = [StoredTimeline(StateHistory(services.store, own)) for own in by_state.values()]
     found = services.workers.map(StoredTimeline.snapshots, timelines, "Reading")
     return [event for events in found for event in events]

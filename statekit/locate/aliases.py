@@ -7,7 +7,6 @@ identity is searched for until the state gets its next record, and is then store
 
 import os
 import threading
-from collections import defaultdict
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cached_property
@@ -18,7 +17,15 @@ import msgspec
 from statekit.backends.base import Backend
 from statekit.errors import StatekitError, warning
 from statekit.store.events import read_events
-from statekit.store.records import RUN_RECORD_KINDS, Alias, RecordKind, RecordName, StateRef, Write
+from statekit.store.records import (
+    RUN_RECORD_KINDS,
+    Alias,
+    RecordKind,
+    RecordName,
+    StateRef,
+    Write,
+    names_by_state,
+)
 from statekit.store.store import Store
 from statekit.workers import Workers
 
@@ -151,9 +158,7 @@ class Aliases:
 
     @cached_property
     def _newest_of_each(self) -> list[Write]:
-        by_state: defaultdict[str, list[RecordName]] = defaultdict(list)
-        for name in self._store.record_names():
-            by_state[name.state].append(name)
+        by_state = names_by_state(self._store.record_names())
 
         def newest(names: list[RecordName]) -> list[Write]:
             with suppress(StatekitError):  # A damaged record must not stop another state's run.

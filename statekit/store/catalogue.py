@@ -1,21 +1,18 @@
 """Every state that the store has a record of, from one listing. No backend is asked."""
 
-from collections import defaultdict
 from contextlib import suppress
 from functools import cached_property
 
 from statekit.errors import StatekitError
 from statekit.store.history import StateHistory
-from statekit.store.records import RUN_RECORD_KINDS, RecordName, StateRef, state_key
+from statekit.store.records import RUN_RECORD_KINDS, StateRef, names_by_state, state_key
 from statekit.store.store import Store
 from statekit.workers import Workers
 
 
 class Catalogue:
     def __init__(self, store: Store) -> None:
-        by_state: defaultdict[str, list[RecordName]] = defaultdict(list)
-        for name in store.record_names():
-            by_state[name.state].append(name)
+        by_state = names_by_state(store.record_names())
         self._store = store
         self.histories = {key: StateHistory(store, names) for key, names in by_state.items()}
 

@@ -5,6 +5,7 @@ Records hold addresses and hashes, and never the value of an attribute or a vari
 
 import hashlib
 import re
+from collections.abc import Iterable
 from enum import StrEnum
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
@@ -318,6 +319,13 @@ class RecordName(NamedTuple):
         return (
             f"records/{self.state}/{self.stamp:019}_{self.run}_{self.transaction}.{self.kind}.json"
         )
+
+
+def names_by_state(names: Iterable[RecordName]) -> dict[str, list[RecordName]]:
+    found: dict[str, list[RecordName]] = {}
+    for name in names:
+        found.setdefault(name.state, []).append(name)
+    return found
 
 
 def state_key(identity: str) -> str:

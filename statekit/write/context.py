@@ -67,6 +67,6 @@ class Run(Struct, frozen=True):
         rest = [*self.tags], self.batch, self.states_due
         return RunRecord(*head, writes, *rest, format_version=RunRecord.NEWEST_FORMAT)
 
-    def note_once(self, found: Diagnostic | None) -> None:
-        if found and found not in self.notes:
+    def note_once(self, found: Diagnostic) -> None:
+        if found not in self.notes:
             self.notes.append(found)

@@ -109,7 +109,7 @@ class Container:
 
     @cached_property
     def has_a_default_key(self) -> bool:
-        with suppress(AzureRefusalError, DeniedError):
+        with suppress(DeniedError):
             scope = attempt(self._client.get_container_properties).encryption_scope
             return bool(scope and scope.default_encryption_scope != NO_SCOPE)
         return False

@@ -42,10 +42,7 @@ class AzureStorage(PrefixStorage):
         self._upload(key, data, overwrite=True)
 
     def _put_new(self, key: str, data: bytes) -> bool:
-        if self._upload(key, data, overwrite=False):
-            return True
-        found = self._get(key)  # A retry may meet its own first attempt.
-        return found is not None and found.data == data
+        return self._upload(key, data, overwrite=False) or self._holds(key, data)
 
     def _get(self, key: str) -> Content | None:
         return content_of(self.container.get(key))

@@ -37,10 +37,7 @@ class AzureVersions:
     @cached_property
     def _listed(self) -> dict[str, BlobProperties]:
         """By ID, newest first."""
-        try:
-            blobs = self.container.blobs(self.name, "snapshots", "versions")
-        except AzureRefusalError:  # An account with a hierarchical namespace has no versions.
-            blobs = self.container.blobs(self.name, "snapshots")
+        blobs = _with_earlier_ones(self.container, self.name)
         ours = [blob for blob in blobs if blob.name == self.name]
         ours.sort(key=lambda blob: (_is_current(blob), _id(blob)), reverse=True)
         return {_id(blob): blob for blob in ours}
@@ -69,10 +66,7 @@ def old_copies(container: Container, prefix: str) -> Iterator[OldCopy]:
     def read(blob: BlobProperties) -> Content | None:
         return content_of(container.get(blob.name, blob.snapshot, **_version_of(blob)))
 
-    try:
-        blobs = container.blobs(prefix, "snapshots", "versions", "deleted")
-    except AzureRefusalError:  # An account with a hierarchical namespace has no versions.
-        blobs = container.blobs(prefix, "snapshots", "deleted")
+    blobs = _with_earlier_ones(container, prefix, "deleted")
     for blob in sorted((blob for blob in blobs if blob.size), key=_id, reverse=True):
         if blob.deleted:
             yield OldCopy.soft_deleted(blob.name, _id(blob), None)
@@ -86,6 +80,13 @@ def content_of(found: Stored | None) -> Content | None:
     if found is None:
         return None
     return Content(found.data, found.properties.encryption_scope not in (None, NO_SCOPE))
+
+
+def _with_earlier_ones(container: Container, prefix: str, *more: str) -> list[BlobProperties]:
+    try:
+        return container.blobs(prefix, "snapshots", "versions", *more)
+    except AzureRefusalError:  # An account with a hierarchical namespace has no versions.
+        return container.blobs(prefix, "snapshots", *more)
 
 
 def _version_of(blob: BlobProperties) -> dict[str, Any]:

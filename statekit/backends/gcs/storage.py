@@ -28,10 +28,8 @@ class GcsStorage(PrefixStorage):
         self.bucket.put_encrypted(key, data, {"contentType": self._content_type(key)})
 
     def _put_new(self, key: str, data: bytes) -> bool:
-        if self.bucket.put_encrypted(key, data, {}, ifGenerationMatch=0):
-            return True
-        found = self._get(key)  # A retry may meet its own first attempt.
-        return found is not None and found.data == data
+        is_written = self.bucket.put_encrypted(key, data, {}, ifGenerationMatch=0)
+        return is_written or self._holds(key, data)
 
     def _get(self, key: str) -> Content | None:
         return content_of(self._reader.get(key))

@@ -46,16 +46,17 @@ def purge(run: Run, selection: Selection, secret: Secret | None, tell: Tell) -> 
     if found.is_still_live:
         return report.refusal()
     doomed = [copy for copy in found.copies if not copy.why_it_stays]
-    for live in (live for live in found.states if doomed and live.verdict.is_worth_keeping):
+    clean = [live for live in found.states if live.verdict.is_worth_keeping]
+    for live in clean if doomed else ():
         key = None if live.verdict.summary.encrypted else key_of(live.target.backend)
         run.store.protector.check(key, allow_plaintext=run.options.allow_plaintext)
-    if run.options.dry_run or not doomed:
-        return report.preview(doomed)
     preview = report.preview(doomed)
+    if run.options.dry_run or not doomed:
+        return preview
     services.ask(preview.states, preview.diagnostics)
     tell(preview.diagnostics)
-    clean = [live.target for live in found.states if live.verdict.is_worth_keeping]
-    backups = for_each(services.workers, clean, partial(back_up, run), "Backing up", run.notes)
+    targets = [live.target for live in clean]
+    backups = for_each(services.workers, targets, partial(back_up, run), "Backing up", run.notes)
     if backups.exit_code:
         problem = Diagnostic("nothing was deleted, because not every state could be backed up")
         return Result(backups.states, None, [*run.notes, problem], 1)

@@ -3,7 +3,6 @@
 import shlex
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -19,7 +18,6 @@ from statekit.commands.rollback.restore_points import (
     PointFinder,
     RestorePoint,
     content_of,
-    last_good_instead,
 )
 from statekit.errors import (
     Diagnostic,
@@ -97,24 +95,15 @@ def rollback(
 def _refuse_doubles_of_older_copies(run: Run, points: dict[str, RestorePoint]) -> None:
     """The states of one backup fit together. One that needs an older copy may not."""
 
-    def is_older(point: RestorePoint) -> bool:
-        with suppress(StatekitError):  # Planning reports it.
-            return bool(last_good_instead(run.store, point))
-        return False
-
     def holder(point: RestorePoint) -> Holder:
-        location = point.target.backend.location
+        location, older = point.target.backend.location, point.older
         with located(location):
-            if older := last_good_instead(run.store, point):
-                return Holder.of(location, older.content, older.recorded.event)
-            return Holder.of(location, content_of(run.store, point))
+            return Holder.of(location, content_of(run.store, point), older.event if older else None)
 
-    every, workers = [*points.values()], run.services.workers
-    if len(every) == 1 or Allow.FORCE in run.options.allow:
+    every = [*points.values()]
+    if len(every) == 1 or Allow.FORCE in run.options.allow or not any(p.older for p in every):
         return
-    if any(workers.map(is_older, every, "Checking")) and (
-        found := doubles(workers.map(holder, every, "Comparing"))
-    ):
+    if found := doubles(run.services.workers.map(holder, every, "Comparing")):
         advice = (
             "The backup has no good copy of that state, and these have moved since its last one. "
             "Nothing was written. Name the other states with --state. Then restore that one alone, "
@@ -213,22 +202,18 @@ def _already_undone(point: RestorePoint, live: CurrentState) -> Unchanged:
 def _going_back(
     run: Run, point: RestorePoint, live: CurrentState, group: dict[str, CurrentState]
 ) -> Replacement | Unchanged:
-    instead = last_good_instead(run.store, point)
-    content = instead.content if instead else content_of(run.store, point)
+    content = content_of(run.store, point)
     if not content.is_opaque:
         with located(point.earlier.location if point.earlier else "the snapshot"):
             _ = content.state
     _refuse_a_second_owner(point, live)
     source = _source(run.store, point, content, live)
-    event = instead.recorded.event if instead else point.snapshot
-    source = structs.replace(source, key=event.write.key if event else None)
     _refuse_a_plain_place(run, source, live)
     findings = list(_second_owner_again(point))
-    if instead:
-        time = instead.recorded.event.record.time
+    if point.older:
+        time = point.older.event.record.time
         text = f"the backup's copy is damaged or empty, so the last good one is used, of {time}"
         findings.append(warning(text))
-        source = structs.replace(source, in_effect=in_effect_for(run.store, instead.recorded))
     proposal = propose_replacement(live, content, source, run.options.values)
     if isinstance(proposal, Unchanged):
         return structs.replace(proposal, findings=[*findings, *proposal.findings])
@@ -318,16 +303,18 @@ def _moves_back(point: RestorePoint, states: dict[str, CurrentState]) -> Iterato
 def _source(
     store: Store, point: RestorePoint, content: StoredState, live: CurrentState
 ) -> Provenance:
-    event = point.snapshot
+    event = point.older.event if point.older else point.snapshot
     if event is None:
         return Provenance(content.summary, live.history.in_effect_for(content.summary))
-    owner = event.write.state.identity
-    if owner == live.backend.identity:
-        return Provenance(content.summary, live.history.in_effect_for_snapshot(event))
-    theirs = StateHistory.of(store, owner)
-    return Provenance(
-        content.summary, theirs.in_effect_for_snapshot(event), owner, theirs.latest.partners
+    owner, key = event.write.state.identity, event.write.key
+    is_own = owner == live.backend.identity
+    history = live.history if is_own else StateHistory.of(store, owner)
+    in_effect = (
+        in_effect_for(store, point.older) if point.older else history.in_effect_for_snapshot(event)
     )
+    if is_own:
+        return Provenance(content.summary, in_effect, key=key)
+    return Provenance(content.summary, in_effect, owner, history.latest.partners, key)
 
 
 def _brought_in(store: Store, point: RestorePoint) -> Counter[Identity]:

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from functools import partial
 
-from statekit.commands.rollback.restore_points import Points, content_of, last_good_instead
+from statekit.commands.rollback.restore_points import Points, content_of
 from statekit.errors import StatekitError
 from statekit.locate.targets import connected
 from statekit.state.objects import main_object
@@ -44,10 +44,9 @@ def _moving_objects(store: Store, group: Points) -> tuple[set[int], set[int]]:
         with suppress(StatekitError):  # Planning reports it.
             backend = point.target.backend
             live = StoredState.read(backend)
-            instead = last_good_instead(store, point)
-            if point.snapshot and live.is_same_as(point.snapshot.write.before) and not instead:
+            if point.snapshot and live.is_same_as(point.snapshot.write.before) and not point.older:
                 continue
-            balance = live.balance_with(instead.content if instead else content_of(store, point))
+            balance = live.balance_with(content_of(store, point))
             has_partners = StateHistory.of(store, backend.identity).latest.partners
             for marks, state, objects in (
                 (lost, balance.old, balance.lost(balance.counts)),

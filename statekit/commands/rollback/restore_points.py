@@ -1,6 +1,8 @@
 """Which states a rollback concerns, what each goes back to, and which must go back together."""
 
 from collections import defaultdict
+from collections.abc import Mapping
+from functools import partial
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -20,10 +22,11 @@ from statekit.store.events import (
     refuse_unfinished,
 )
 from statekit.store.history import StateHistory
-from statekit.store.records import RecordKind, RecordName, RunOutcome, state_key
+from statekit.store.records import RecordKind, RecordName, RunOutcome, names_by_state, state_key
 from statekit.store.store import Store
 from statekit.store.stored_state import StoredState
-from statekit.store.timeline import Restorable, StoredTimeline
+from statekit.store.timeline import StoredTimeline
+from statekit.store.timeline.recorded import RecordedContent
 from statekit.workers import Workers
 
 
@@ -33,7 +36,8 @@ class RestorePoint(Struct, frozen=True):
     undoes: tuple[Event, ...] = ()  # Oldest first: the writes to take back, if runs are undone.
     earlier: Earlier | None = None  # In place of a snapshot: a kept version, or a serial.
     undoes_elsewhere: Event | None = None  # The run to undo, if it wrote another state than this.
-    is_of_a_backup: bool = False  # Named by its run or its tag, and not by the snapshot's own ID.
+    older: RecordedContent | None = None  # In place of a backup's damaged snapshot or stand-in.
+    failure: StatekitError | None = None  # Why that could not be told. Planning reports it.
 
 
 Points = list[RestorePoint]  # Of the states that go back together.
@@ -41,6 +45,10 @@ Points = list[RestorePoint]  # Of the states that go back together.
 
 def content_of(store: Store, point: RestorePoint) -> StoredState:
     backend, event = point.target.backend, point.snapshot
+    if point.failure:
+        raise point.failure
+    if point.older:
+        return StoredState(backend, store.blobs.read(point.older.summary.sha256 or ""))
     if point.earlier:
         return StoredState(backend, point.earlier.read())
     assert event is not None
@@ -56,15 +64,20 @@ def content_of(store: Store, point: RestorePoint) -> StoredState:
     return StoredState(backend, codec.dump(codec.new_state(created, created.lineage)))
 
 
-def last_good_instead(store: Store, point: RestorePoint) -> Restorable | None:
-    """What takes the place of a backup's snapshot, if that is damaged or a stand-in."""
-    if not (point.is_of_a_backup and (event := point.snapshot)) or event.is_pruned:
-        return None
-    names = store.record_names(event.write.state.identity)
+def _with_a_good_copy(
+    store: Store, by_state: Mapping[str, list[RecordName]], point: RestorePoint
+) -> RestorePoint:
+    event = point.snapshot
+    if event is None or event.is_pruned:
+        return point
+    names = by_state[event.name.state]
     until_then = StateHistory(store, [name for name in names if name.stamp <= event.name.stamp])
     found = StoredTimeline(until_then).restorable(point.target.backend)
-    good = next((each for each in found if not each.damage), None)
-    return good if good and good.recorded.event.name != event.name else None
+    try:
+        good = next((each.recorded for each in found if not each.damage), None)
+    except StatekitError as error:
+        return replace(point, failure=error)
+    return replace(point, older=good) if good and good.event.name != event.name else point
 
 
 class PointFinder:
@@ -97,7 +110,12 @@ class PointFinder:
             raise StatekitError("that run wrote nothing", "`statekit history` shows what did.")
         groups = self._group(written or stored, is_undo=bool(written))
         is_backup = not written and stored[0].outcome == RunOutcome.STORED
-        return [[replace(each, is_of_a_backup=is_backup) for each in group] for group in groups]
+        return self._with_good_copies(groups) if is_backup else groups
+
+    def _with_good_copies(self, groups: list[Points]) -> list[Points]:
+        """Only for a backup that is named by its run or its tag. A snapshot's ID means that one."""
+        check = partial(_with_a_good_copy, self.store, names_by_state(self.names))
+        return self.workers.map(lambda group: [*map(check, group)], groups, "Checking")
 
     def _tagged(self, tag: str) -> list[Event]:
         commits = read_events(self.store, self.names, lambda name: name.kind == RecordKind.COMMIT)
@@ -113,10 +131,7 @@ class PointFinder:
         return found
 
     def _last_run(self) -> str:
-        by_state: defaultdict[str, list[RecordName]] = defaultdict(list)
-        for name in self.names:
-            if name.state in self.named:
-                by_state[name.state].append(name)
+        by_state = names_by_state(name for name in self.names if name.state in self.named)
         mine = [name for names in by_state.values() for name in names]
         refuse_unfinished(mine)
 
