@@ -7,6 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from statekit.config.files import configuration_files
 from statekit.errors import StatekitError, note, plural
 from statekit.locate.targets import Selection, Target
 from statekit.outcomes import for_each_selected
@@ -14,7 +15,6 @@ from statekit.playbook.loader import SUFFIXES, load_playbooks, ready_playbooks
 from statekit.results import Result, StateResult
 from statekit.services import Services
 from statekit.store.stored_state import StoredState
-from statekit.terraform.workdir import configuration_files
 
 
 def validate(services: Services, selection: Selection, variables: Mapping[str, Any]) -> Result:

@@ -17,13 +17,14 @@ from statekit.backends.kinds import is_prefix, kind_of_location
 from statekit.backends.local import state_file
 from statekit.backends.readonly import unreachable
 from statekit.backends.urls import without_secrets
+from statekit.config.files import configuration_files
 from statekit.errors import Diagnostic, StatekitError, located, note, plural
 from statekit.locate.locator import WORKSPACE, FixedWorkspaceError, Locator
 from statekit.locate.recorded import Recorded, open_recorded, recorded_beneath
 from statekit.locate.tree import is_included_parent, leads_out, may_hold_states, state_files, walk
 from statekit.store.records import StateRef
 from statekit.terraform import terragrunt
-from statekit.terraform.workdir import Workdir, configuration_files
+from statekit.terraform.workdir import Workdir
 from statekit.workers import Workers
 
 # Plain and encrypted states alike give a serial and a lineage before anything else.

@@ -25,6 +25,7 @@ from statekit.backends.kinds import (
 )
 from statekit.backends.readonly import Earlier, ReadOnly, at_version, unreachable
 from statekit.backends.urls import scheme_of, without_option, without_secrets
+from statekit.config.files import configuration_files
 from statekit.errors import Diagnostic, StatekitError, warning
 from statekit.locate.aliases import Aliases, is_native_record_of, was_pulled
 from statekit.store.catalogue import Catalogue
@@ -36,7 +37,7 @@ from statekit.terraform.backend_choice import choose_backend, literal_backend
 from statekit.terraform.pullpush import PullPushBackend
 from statekit.terraform.terragrunt import is_unit
 from statekit.terraform.terragrunt.unit import Unit
-from statekit.terraform.workdir import Workdir, configuration_files
+from statekit.terraform.workdir import Workdir
 
 SNAPSHOT = "snapshot:"
 SERIAL = "[0-9]{1,20}"

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from statekit.config.files import configuration_files
 from statekit.errors import StatekitError
 from statekit.files import read_text
 from statekit.terraform import terragrunt
-from statekit.terraform.workdir import Workdir, configuration_files
+from statekit.terraform.workdir import Workdir
 
 _NEVER = ("terraform.tfstate.d", "node_modules")
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from statekit.errors import StatekitError
-from statekit.terraform import hcl
+from statekit.hcl.blocks import parse, read_file
 
 _REFUSED = {
     **dict.fromkeys(
@@ -80,9 +80,9 @@ def backend_settings(arguments: Sequence[str], folder: Path) -> dict[str, Any]:
     for given in values(arguments, "backend-config"):
         name, equals, value = given.partition("=")
         if not equals:
-            settings |= hcl.read_file(folder / given).require_sound().attributes
+            settings |= read_file(folder / given).require_sound().attributes
         elif value.startswith(("{", "[")):
-            settings |= hcl.parse(given, "-backend-config").require_sound().attributes
+            settings |= parse(given, "-backend-config").require_sound().attributes
         else:
             settings[name.strip()] = value
     return settings

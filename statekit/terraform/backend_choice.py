@@ -8,19 +8,14 @@ from typing import Any
 from statekit.backends.kind import BackendConfig, Settings
 from statekit.backends.kinds import kind_of_configuration
 from statekit.backends.urls import without_secrets
+from statekit.config.backend import BackendBlock
+from statekit.config.files import LOCK_FILE, configuration_files
 from statekit.errors import StatekitError, some
+from statekit.hcl.values import COMPUTED
 from statekit.terraform import arguments
 from statekit.terraform.backend_hash import is_unchanged, spelt
 from statekit.terraform.binary import is_terragrunt, is_tofu
-from statekit.terraform.hcl import COMPUTED
-from statekit.terraform.workdir import (
-    LOCK_FILE,
-    RUN_INIT,
-    BackendBlock,
-    Pointer,
-    Workdir,
-    configuration_files,
-)
+from statekit.terraform.workdir import RUN_INIT, Pointer, Workdir
 
 # The settings that decide which state is meant, and how it is locked.
 _DECISIVE = (

@@ -8,8 +8,9 @@ import json
 import zlib
 from typing import Any
 
-from statekit.terraform.hcl import COMPUTED
-from statekit.terraform.workdir import BackendBlock, Pointer
+from statekit.config.backend import BackendBlock
+from statekit.hcl.values import COMPUTED
+from statekit.terraform.workdir import Pointer
 
 _MAPS = ("tags", "assume_role_tags", "state_tags", "lock_tags", "headers")  # The rest are objects.
 

@@ -7,9 +7,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from statekit.backends.local import state_file, workspaces_folder
-from statekit.terraform.configuration import installed_modules
-from statekit.terraform.hcl import without_computed
-from statekit.terraform.workdir import LOCK_FILE, Workdir
+from statekit.config.files import LOCK_FILE
+from statekit.hcl.values import without_computed
+from statekit.terraform.workdir import Workdir
 
 
 def link_tree(workdir: Workdir, root: Path) -> Path:
@@ -28,7 +28,7 @@ def link_tree(workdir: Workdir, root: Path) -> Path:
                     (root / entry.relative_to(entry.anchor)).symlink_to(entry)
     if (folder / LOCK_FILE).is_file():
         shutil.copyfile(folder / LOCK_FILE, copy / LOCK_FILE)
-    if installed_modules(workdir):
+    if workdir.installed_modules():
         (modules := copy / ".terraform/modules").mkdir(parents=True)
         for entry in (workdir.data_dir / "modules").iterdir():
             if entry.is_dir():

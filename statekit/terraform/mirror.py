@@ -11,9 +11,10 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
-from statekit.address.model import escape
 from statekit.backends.local import state_file
+from statekit.config.files import configuration_files, is_override
 from statekit.errors import StatekitError
+from statekit.hcl import writing
 from statekit.state.model import version_tuple
 from statekit.state.remote_state import Reading
 from statekit.state.text import Fields
@@ -27,15 +28,8 @@ from statekit.terraform.terragrunt import serving, shim
 from statekit.terraform.terragrunt.probe import cache_of
 from statekit.terraform.terragrunt.scratch_run import ScratchRun
 from statekit.terraform.terragrunt.unit import Unit
-from statekit.terraform.workdir import Workdir, configuration_files, is_override
+from statekit.terraform.workdir import Workdir
 
-_OVERRIDE = """terraform {{
-  backend "local" {{
-    path          = "{path}"
-    workspace_dir = "{workspace_dir}"
-  }}
-}}
-"""
 _CANDIDATE = ".statekit-candidate"
 
 
@@ -88,8 +82,9 @@ class Mirror:
                 self.program_path,
                 link_tree(Workdir(self.folder), self.scratch / "tree"),
             )
-        override = _OVERRIDE.format_map({k: escape(v) for k, v in self._backend.items()})
-        _last_override(copy).write_text(override)
+        settings = {name: writing.quoted(path) for name, path in self._backend.items()}
+        backend = writing.block("backend", ["local"], settings)
+        _last_override(copy).write_text(writing.block("terraform", (), backend))
         (copy / ".terraform").mkdir(exist_ok=True)
         (copy / ".terraform/environment").write_text(self.workspace)
         unset = arguments.UNSET_IN_A_COPY | {"TF_CLI_ARGS_init": None, "TF_WORKSPACE": None}

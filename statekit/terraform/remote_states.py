@@ -1,6 +1,5 @@
 """The `terraform_remote_state` blocks of a configuration, and overrides that redirect them."""
 
-import json
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -8,11 +7,13 @@ from typing import Any
 
 from msgspec import Struct, field
 
-from statekit.address.model import escape
+from statekit.config.files import files_read, mentions
+from statekit.hcl.blocks import read_file
+from statekit.hcl.values import is_literal
+from statekit.hcl.writing import quoted
 from statekit.state.remote_state import Reading
-from statekit.terraform import hcl
-from statekit.terraform.configuration import installed_modules
-from statekit.terraform.workdir import Workdir, files_read_by, mentions
+from statekit.terraform.binary import is_tofu
+from statekit.terraform.workdir import Workdir
 
 TYPE = "terraform_remote_state"
 _ARGUMENTS = ("backend", "config", "workspace")
@@ -42,7 +43,7 @@ class RemoteStateBlock(Struct, eq=False):
     def literal(self) -> Reading | None:
         """What it reads, if that takes no evaluation."""
         given = {name: self.values.get(name) for name in _ARGUMENTS}
-        return Reading.of(given) if hcl.is_literal(given) else None
+        return Reading.of(given) if is_literal(given) else None
 
     def reporting(self) -> str:
         """An override that reads nothing, and shows in the plan what it would have read."""
@@ -51,7 +52,7 @@ class RemoteStateBlock(Struct, eq=False):
 
     def redirected(self, files: Mapping[Reading, Path | None]) -> str:
         """An override that reads those files instead. None leaves the outputs unknown."""
-        paths = {r: f'"{escape(str(path))}"' if path else _UNKNOWN for r, path in files.items()}
+        paths = {r: quoted(str(path)) if path else _UNKNOWN for r, path in files.items()}
         if literal := self.literal:
             return self._override(**_local(paths[literal])) if literal in paths else ""
         # Its instances may read different states, so each chooses for itself.
@@ -68,7 +69,7 @@ class RemoteStateBlock(Struct, eq=False):
 
     def _override(self, **arguments: str) -> str:
         body = "".join(f"{name} = {expression}\n" for name, expression in arguments.items())
-        return f"data {json.dumps(TYPE)} {json.dumps(self.name, ensure_ascii=False)} {{\n{body}}}\n"
+        return f"data {quoted(TYPE)} {quoted(self.name)} {{\n{body}}}\n"
 
 
 def _local(path: str) -> dict[str, str]:
@@ -77,7 +78,7 @@ def _local(path: str) -> dict[str, str]:
 
 def find_blocks(workdir: Workdir, program: str) -> list[RemoteStateBlock]:
     """In the root module, and in each module that `init` recorded."""
-    modules = {record["Key"]: record["Dir"] for record in installed_modules(workdir)} | {"": "."}
+    modules = {record["Key"]: record["Dir"] for record in workdir.installed_modules()} | {"": "."}
     by_folder: dict[Path, list[RemoteStateBlock]] = {}
     for call, relative in sorted(modules.items()):
         folder = Path(os.path.normpath(workdir.path / relative))
@@ -90,8 +91,10 @@ def find_blocks(workdir: Workdir, program: str) -> list[RemoteStateBlock]:
 
 def _blocks_in(folder: Path, program: str) -> Iterator[RemoteStateBlock]:
     found: dict[str, RemoteStateBlock] = {}
-    for path in (p for p in files_read_by(program, folder) if mentions(p, TYPE.encode())):
-        for written in hcl.read_file(path).find("data"):
+    for path in (
+        p for p in files_read(folder, by_tofu=is_tofu(program)) if mentions(p, TYPE.encode())
+    ):
+        for written in read_file(path).find("data"):
             if written.labels[:-1] == [TYPE]:
                 name = written.require_sound().labels[-1]
                 block = found.setdefault(name, RemoteStateBlock(folder, name))

@@ -5,8 +5,8 @@ from contextlib import suppress
 
 from statekit.address.model import InstanceAddress, Key, ModulePath, format_module
 from statekit.address.pattern import parse_instance
+from statekit.config.declarations import Configuration, Declarations
 from statekit.errors import Diagnostic, StatekitError, did_you_mean
-from statekit.terraform.configuration import Configuration, Module
 from statekit.verify.case import Case
 
 _HINT = "Terraform would destroy it. Correct the address, or change the code first."
@@ -45,7 +45,7 @@ class CodeCheck:
                 return Diagnostic(message, hint, code="not-declared", addresses=(str(address),))
         return None
 
-    def _module(self, path: ModulePath) -> Module | None:
+    def _module(self, path: ModulePath) -> Declarations | None:
         return self.configuration.modules.get(tuple(step.name for step in path))
 
     def _providers(self) -> Iterator[Diagnostic]:
@@ -80,7 +80,7 @@ class CodeCheck:
                     )
 
 
-def _problem_with(module: Module, block: tuple[str, ...], key: Key) -> str | None:
+def _problem_with(module: Declarations, block: tuple[str, ...], key: Key) -> str | None:
     is_module = block[0] == "module"
     name = ".".join(block if is_module else block[1:])
     if block not in module.declared:
@@ -95,7 +95,7 @@ def _problem_with(module: Module, block: tuple[str, ...], key: Key) -> str | Non
     return f"{name} {has}, and so takes {_KEYS[repetition]}"
 
 
-def _nearest(module: Module, block: tuple[str, ...]) -> str | None:
+def _nearest(module: Declarations, block: tuple[str, ...]) -> str | None:
     start = 0 if block[0] == "module" else 1
     choices = (".".join(each[start:]) for each in module.declared if each[0] == block[0])
     return did_you_mean(".".join(block[start:]), choices)

@@ -12,6 +12,8 @@ from typing import Self
 from statekit.address.model import ModulePath, ResourceAddress
 from statekit.address.provider import TOFU_REGISTRY, Source
 from statekit.backends.base import Backend
+from statekit.config.declarations import Configuration
+from statekit.config.files import configuration_files
 from statekit.errors import StatekitError, located
 from statekit.files import read_bytes
 from statekit.interrupts import uninterrupted
@@ -24,9 +26,8 @@ from statekit.state.model import State
 from statekit.state.schemas import Schemas
 from statekit.terraform import terragrunt
 from statekit.terraform.binary import find_binary
-from statekit.terraform.configuration import Configuration
 from statekit.terraform.mirror import Mirror
-from statekit.terraform.workdir import Workdir, configuration_files
+from statekit.terraform.workdir import Workdir
 
 
 @dataclass(frozen=True)
@@ -130,7 +131,9 @@ class ScratchWorkspace(ConfigurationSource):
     def configuration(self) -> Configuration | None:
         if self.folder is None:
             return None
-        return Configuration(self.mirror.copy if terragrunt.is_unit(self.folder) else self.folder)
+        return Workdir(
+            self.mirror.copy if terragrunt.is_unit(self.folder) else self.folder
+        ).configuration()
 
     def source(self, name: str, module: ModulePath) -> Source | None:
         return self.configuration.source(name, module) if self.configuration else None

@@ -37,6 +37,7 @@ with atheris.instrument_imports(include=["statekit"]):
     from statekit.cli.options import parse_duration, parse_time
     from statekit.commands.convert import terragrunt, tfmigrate
     from statekit.commands.search import Search
+    from statekit.config.declarations import Declarations
     from statekit.diff.compare import compare
     from statekit.diff.secrets import Secrets, Values
     from statekit.errors import Diagnostic, StatekitError
@@ -56,7 +57,6 @@ with atheris.instrument_imports(include=["statekit"]):
     from statekit.state.schemas import Attribute, Block
     from statekit.state.typed import UntypeableError, to_typed
     from statekit.terraform import arguments
-    from statekit.terraform.configuration import Module
     from statekit.views.changes import change_lines
     from statekit.views.diagnostics import diagnostic_lines
     from statekit.views.style import Pen, printable
@@ -159,7 +159,7 @@ def configurations(data):
         os.environ["TF_CLI_CONFIG_FILE"] = str(path)
         with suppress(StatekitError):
             list(tokens._configured())  # `token_for` would run a credentials helper.
-        Module.read(path.parent)
+        Declarations.read(path.parent)
 
 
 def conversions(data):

@@ -6,9 +6,10 @@ from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
 from statekit.commands.convert.files import refusal
-from statekit.commands.convert.tfvars import Tfvars, value_of
+from statekit.commands.convert.tfvars import Tfvars
+from statekit.config.files import configuration_files
+from statekit.hcl.syntax import value_of
 from statekit.terraform.terragrunt import UNIT_FILE
-from statekit.terraform.workdir import configuration_files
 
 OLD_FILE = "terraform.tfvars"
 # A parent named terragrunt.hcl would be taken for a unit by `terragrunt run --all`.

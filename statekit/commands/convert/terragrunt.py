@@ -10,11 +10,12 @@ from tree_sitter import Node
 
 from statekit.commands.convert.files import Conversion, NewFile, refusal
 from statekit.commands.convert.includes import OLD_FILE, ROOT_FILE, Includes, parent_name
-from statekit.commands.convert.tfvars import BLOCKS, Tfvars, descendants, members, value_of
+from statekit.commands.convert.tfvars import BLOCKS, Tfvars
 from statekit.commands.convert.to_yaml import to_yaml
 from statekit.errors import Diagnostic, Problems, StatekitError, note, some, warning
 from statekit.files import read_text
-from statekit.terraform.hcl import code_children, unwrapped
+from statekit.hcl.edits import Edit
+from statekit.hcl.syntax import code_children, descendants, members, unwrapped, value_of
 from statekit.terraform.terragrunt import UNIT_FILE
 
 _RENAMED = {
@@ -104,7 +105,7 @@ def _convert_shared(file: Tfvars, conversion: Conversion) -> None:
 def _convert_settings(
     file: Tfvars, includes: Includes, old_names: Collection[str], conversion: Conversion
 ) -> None:
-    settings = [item for item in members(file.root) if file.name(item) == "terragrunt"]
+    settings = [item for item in members(file.root) if file.name_of(item) == "terragrunt"]
     if len(settings) > 1:
         raise StatekitError(
             "there are two `terragrunt` blocks", "Merge them.", file.where(settings[1])
@@ -171,7 +172,7 @@ class _Rewriter:
         self.notes.append(warning(f"check this by hand: {problem}", where=self.file.where(node)))
 
     def _setting(self, item: Node) -> None:
-        name = self.file.name(item)
+        name = self.file.name_of(item)
         if name not in (*BLOCKS, *_SETTINGS) or name in ("lock", "skip"):
             self._flag(item, f"today's Terragrunt has no `{name}`")
         if name in BLOCKS:
@@ -182,18 +183,18 @@ class _Rewriter:
         # Where its `=` was blanked for the parser, the text still has it.
         name_end = code_children(item)[0].end_byte
         if equals := re.compile(rb"[ \t]*=").match(file.source, name_end):
-            file.edits.append((name_end, equals.end(), b""))
+            file.edits.append(Edit(name_end, equals.end(), ""))
         for comma in (child for child in value.children if child.type == ","):
             file.replace(comma, "\n" if comma.end_point.row == value.end_point.row else "")
         for inner in members(value):
-            if file.name(inner) in _INNER_BLOCKS:
+            if file.name_of(inner) in _INNER_BLOCKS:
                 self._as_block(inner)
             else:
                 self._as_attribute(inner)
-            if (file.name(item), file.name(inner)) == ("include", "path"):
+            if (file.name_of(item), file.name_of(inner)) == ("include", "path"):
                 for old in _FILE_NAME.finditer(file.source, *inner.byte_range):
-                    file.edits.append((*old.span(), parent_name(old[0].decode()).encode()))
-            elif file.name(item) != "remote_state" and file.name(inner) not in _INNER_BLOCKS:
+                    file.edits.append(Edit(*old.span(), parent_name(old[0].decode())))
+            elif file.name_of(item) != "remote_state" and file.name_of(inner) not in _INNER_BLOCKS:
                 self._require_no_old_file(inner)
 
     def _require_no_old_file(self, item: Node) -> None:
@@ -253,7 +254,7 @@ class _Rewriter:
                 "In the old file, remove its prefix or make that ${get_tfvars_dir()}/.",
                 file.where(call),
             )
-        file.edits.insert(0, (*before.span(), b""))
+        file.edits.insert(0, Edit(*before.span(), ""))
         arguments = [a for part in call.named_children for a in members(part)]
         if len(arguments) == 2 and re.match(r'"[^/$]', file.text(arguments[1])):
             file.insert(arguments[1].start_byte + 1, "${get_terragrunt_dir()}/")

@@ -14,11 +14,11 @@ from statekit.commands.convert.tfmigrate_project import APPLIED, Project
 from statekit.commands.convert.xmv import to_moves
 from statekit.errors import Problems, StatekitError, located, warning
 from statekit.files import read_text
+from statekit.hcl.blocks import parse
 from statekit.locate.locator import WORKSPACE
 from statekit.playbook.document import parse_document
 from statekit.playbook.loader import to_playbook
 from statekit.playbook.writer import DraftStep, literal_address, literal_text, write_playbook
-from statekit.terraform import hcl
 
 _VARIABLE = re.compile(r"env\.(\w+)")
 _INTERPOLATED = re.compile(rf"(?<!\$)\$\{{\s*{_VARIABLE.pattern}\s*\}}")
@@ -71,7 +71,7 @@ def convert(path: Path, destination: Path | None) -> Conversion:
 def _read_block(source: Path, text: str) -> tuple[list[str], dict[str, Any]]:
     text, blocks = _INTERPOLATED.sub(_AS_MARK, text), []
     if source.suffix != ".json":
-        for block in hcl.parse(text, str(source)).sound_blocks("migration"):
+        for block in parse(text, str(source)).sound_blocks("migration"):
             for name, expression in block.expressions.items():
                 if found := _VARIABLE.fullmatch(expression):
                     block.attributes[name] = found.expand(_AS_MARK)

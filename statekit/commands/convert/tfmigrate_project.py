@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from statekit.errors import Diagnostic, StatekitError, note, plural, warning
 from statekit.files import read_text
-from statekit.terraform import hcl
+from statekit.hcl.blocks import read_file
 
 SETTINGS_FILE = ".tfmigrate.hcl"
 APPLIED = ".applied"  # The subfolder for migrations that have run. `apply` passes over it.
@@ -31,7 +31,7 @@ class Project(Struct, frozen=True):
         file = next((Path(name) for name in files if os.path.isfile(name)), None)
         if file is None:
             return None
-        blocks = hcl.read_file(file).sound_blocks("tfmigrate")
+        blocks = read_file(file).sound_blocks("tfmigrate")
         folders = [block.attributes.get("migration_dir") for block in blocks]
         storages = [s for b in blocks for h in b.find("history") for s in h.find("storage")]
         paths = [storage.attributes.get("path") for storage in storages]

@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from tree_sitter import Node
 
 from statekit.address.tokens import tokenise
-from statekit.commands.convert.tfvars import Tfvars, members, value_of
+from statekit.commands.convert.tfvars import Tfvars
 from statekit.errors import StatekitError, located
+from statekit.hcl.syntax import members, unwrapped, value_of
 from statekit.playbook.writer import comment_lines
-from statekit.terraform.hcl import unwrapped
 
 _SCALAR = re.compile(r"true|false|null|-?(0|[1-9][0-9]*)(\.[0-9]+)?")
 _PLAIN_KEY = re.compile(r"(?!(y|n|yes|no|on|off|true|false|null)$)[a-z_][a-z0-9_-]*", re.IGNORECASE)
@@ -32,7 +32,7 @@ def _lines(file: Tfvars, parent: Node, indent: str) -> Iterator[str]:
         if item.type == "expression":
             label, value = "-", unwrapped(item)
         else:
-            name, value = file.name(item), value_of(item)
+            name, value = file.name_of(item), value_of(item)
             if name in names:
                 raise StatekitError(f"`{name}` is given twice", "Merge the two.", file.where(item))
             names.add(name)

@@ -10,11 +10,11 @@ from pathlib import Path
 from statekit.address.provider import BUILT_IN, Provider
 from statekit.backends.lock import FREEZE
 from statekit.commands.doctor.content import finding
+from statekit.config.declarations import Configuration
 from statekit.errors import Diagnostic
 from statekit.files import read_bytes
 from statekit.state.model import State, version_tuple
 from statekit.store.stored_state import StoredState
-from statekit.terraform.configuration import Configuration
 
 STALE_DIGEST = "stale-digest"
 _ERRORED = "errored.tfstate"

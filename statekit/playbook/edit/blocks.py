@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Sequence
 from typing import assert_never
 
-from statekit.address.model import InstanceAddress, escape
+from statekit.address.model import InstanceAddress
 from statekit.errors import Diagnostic
+from statekit.hcl.writing import block, moved_block, quoted
 from statekit.playbook.edit.draft import Draft, ImportRequest, Origin
 from statekit.results import Change
 from statekit.state.objects import outputs_of
@@ -42,7 +43,7 @@ def _moves(draft: Draft) -> Iterator[str | Diagnostic]:
         if draft.before.get(new) or draft.state.get(old):
             yield _cannot(f"a swap or a shift: {old} to {new}")
         else:
-            yield f"moved {{\n  from = {old}\n  to   = {new}\n}}\n"
+            yield moved_block(old, new)
 
 
 def _removals(draft: Draft) -> Iterator[str | Diagnostic]:
@@ -57,7 +58,7 @@ def _removals(draft: Draft) -> Iterator[str | Diagnostic]:
         if _is_managed(address) and name in remaining:
             yield _cannot(f"forgetting the one instance {address}, while {name} stays")
         elif _is_managed(address):
-            yield f"removed {{\n  from = {name}\n\n  lifecycle {{\n    destroy = false\n  }}\n}}\n"
+            yield block("removed", (), {"from": name}, block("lifecycle", (), {"destroy": "false"}))
 
 
 def _imports(draft: Draft) -> Iterator[str | Diagnostic]:
@@ -65,7 +66,7 @@ def _imports(draft: Draft) -> Iterator[str | Diagnostic]:
         if isinstance(request, ImportRequest) and request.is_secret:
             yield _cannot(f"the import of {address} without showing its ID, which is a secret")
         elif isinstance(request, ImportRequest):
-            yield f'import {{\n  to = {address}\n  id = "{escape(request.id)}"\n}}\n'
+            yield block("import", (), {"to": str(address), "id": quoted(request.id)})
 
 
 def _the_rest(changes: Sequence[Change]) -> Iterator[Diagnostic]:

@@ -6,7 +6,7 @@ from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
 from statekit.errors import StatekitError
-from statekit.terraform import hcl
+from statekit.hcl.blocks import Block, read_file
 from statekit.terraform.binary import find_binary, is_terragrunt
 from statekit.terraform.terragrunt.environment import chosen_file, confined_to
 
@@ -25,9 +25,9 @@ def is_unit(folder: Path) -> bool:
     return unit_file(folder) is not None
 
 
-def written_blocks(folder: Path) -> hcl.Block:
+def written_blocks(folder: Path) -> Block:
     """The unit's own file, without what it includes, and with no expression evaluated."""
-    return hcl.read_file(unit_file(folder) or folder / UNIT_FILE)
+    return read_file(unit_file(folder) or folder / UNIT_FILE)
 
 
 def terragrunt_for(program: str | None, folder: Path) -> tuple[str, dict[str, str | None]]:
@@ -64,7 +64,7 @@ def require_generated_stack(folder: Path) -> None:
     """A stack's units exist only once Terragrunt has generated them."""
     if not os.path.isfile(folder / STACK_FILE):
         return
-    for block in hcl.read_file(folder / STACK_FILE).find("unit", "stack"):
+    for block in read_file(folder / STACK_FILE).find("unit", "stack"):
         path = block.attributes.get("path")
         places = [folder / STACK_FOLDER]
         if isinstance(path, str):

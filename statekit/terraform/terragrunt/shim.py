@@ -9,9 +9,9 @@ import shutil
 import sys
 from pathlib import Path
 
+from statekit.config.files import LOCK_FILE
 from statekit.errors import StatekitError
 from statekit.terraform import arguments
-from statekit.terraform.workdir import LOCK_FILE
 
 _SCRIPT = r"""#!/bin/sh
 case $1 in

@@ -12,13 +12,14 @@ from typing import Any
 
 from statekit.backends.kind import BackendConfig
 from statekit.backends.local import LocalKind, state_file
+from statekit.config.files import is_configuration_file, mentions
 from statekit.errors import StatekitError, some
 from statekit.terraform import arguments
 from statekit.terraform.backend_choice import choose_backend
 from statekit.terraform.binary import BinaryError, find_binary, is_terragrunt
 from statekit.terraform.terragrunt.probe import Probe, cache_of, probe
 from statekit.terraform.terragrunt.rendered import render
-from statekit.terraform.workdir import Workdir, is_configuration_file, mentions
+from statekit.terraform.workdir import Workdir
 
 # With these Terragrunt creates a bucket and a table. It does not pass them to the backend.
 _FOR_TERRAGRUNT = (

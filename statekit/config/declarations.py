@@ -1,7 +1,6 @@
 """What a folder's modules declare: providers, version constraints, and counted resources."""
 
-import json
-from contextlib import suppress
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -9,14 +8,14 @@ from msgspec import Struct, field
 
 from statekit.address.model import ModulePath, ResourceAddress
 from statekit.address.provider import Source, parse_source
+from statekit.config.files import LOCK_FILE, configuration_files, is_local_source
 from statekit.errors import located
-from statekit.terraform import hcl
-from statekit.terraform.workdir import LOCK_FILE, Workdir, configuration_files
+from statekit.hcl.blocks import Block, read_file
 
 _NEEDED = ("terraform", "module", "provider", "resource", "data", "import")
 
 
-class Module(Struct):
+class Declarations(Struct):
     sources: dict[str, Source] = field(default_factory=dict)  # By local name.
     pinned: set[str] = field(default_factory=set)  # The provider types that have a constraint.
     required_versions: list[tuple[str, str]] = field(default_factory=list)  # With their place.
@@ -27,15 +26,15 @@ class Module(Struct):
     calls: dict[str, str] = field(default_factory=dict)  # Each module's source.
 
     @classmethod
-    def read(cls, folder: Path) -> "Module":
+    def read(cls, folder: Path) -> "Declarations":
         module = cls()
         for path in configuration_files(folder):
-            for block in hcl.read_file(path).sound_blocks(*_NEEDED):
+            for block in read_file(path).sound_blocks(*_NEEDED):
                 with located(block.where):
                     module._add(block)
         return module
 
-    def _add(self, block: hcl.Block) -> None:
+    def _add(self, block: Block) -> None:
         attributes, labels = block.attributes, block.labels
         self.declared.add((block.type, *labels))
         for repetition in ("count", "for_each") & attributes.keys():
@@ -62,21 +61,20 @@ class Module(Struct):
 
 
 class Configuration:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, installed: Mapping[str, Path]) -> None:
+        """`installed` has the folders of the modules that are not local, by keys such as a.b."""
         self.folder = folder
-        self.modules: dict[tuple[str, ...], Module] = {}
-        self._read: dict[Path, Module] = {}
-        self._installed = {
-            record["Key"]: folder / record["Dir"] for record in installed_modules(Workdir(folder))
-        }
+        self.modules: dict[tuple[str, ...], Declarations] = {}
+        self._read: dict[Path, Declarations] = {}
+        self._installed = installed
         self._visit((), folder.resolve(), ())
 
     def _visit(self, names: tuple[str, ...], folder: Path, above: tuple[Path, ...]) -> None:
         if folder not in self._read:
-            self._read[folder] = Module.read(folder)
+            self._read[folder] = Declarations.read(folder)
         module = self.modules[names] = self._read[folder]
         for name, source in module.calls.items():
-            is_local = source.startswith(("./", "../"))
+            is_local = is_local_source(source)
             found = folder / source if is_local else self._installed.get(".".join((*names, name)))
             if found and found.is_dir() and found.resolve() not in (*above, folder):
                 self._visit((*names, name), found.resolve(), (*above, folder))
@@ -111,15 +109,6 @@ class Configuration:
         """The provider types that a constraint or the lock file holds to some versions."""
         pinned = {name for module in self._read.values() for name in module.pinned}
         lock_file = self.folder / LOCK_FILE
-        for block in hcl.read_file(lock_file).find("provider") if lock_file.is_file() else ():
+        for block in read_file(lock_file).find("provider") if lock_file.is_file() else ():
             pinned.update(label.rpartition("/")[2] for label in block.labels)
         return pinned
-
-
-def installed_modules(workdir: Workdir) -> list[dict[str, str]]:
-    """What `init` recorded. Nothing for 0.11's manifest, which has no record of the root."""
-    with suppress(OSError, ValueError, KeyError, TypeError):
-        records = json.loads((workdir.data_dir / "modules/modules.json").read_bytes())["Modules"]
-        if any(record["Key"] == "" for record in records):
-            return [record for record in records if isinstance(record["Dir"], str)]
-    return []

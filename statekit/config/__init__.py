@@ -1,0 +1,1 @@
+"""Terraform code: a module's files, what they declare, and the references between them."""
