@@ -7,7 +7,7 @@ from typing import Annotated, NamedTuple
 
 import typer
 
-from statekit.cli import authoring, by_hand, editing, reading, restoring, storing
+from statekit.cli import authoring, by_hand, editing, reading, refactoring, restoring, storing
 from statekit.cli.habits import as_statekit_spells_them, with_two_dashes
 from statekit.cli.help import GroupedCommands
 from statekit.cli.report import Report
@@ -36,9 +36,15 @@ _CONVERT = Subcommands(
     "Example: statekit convert tfmigrate migrations/",
     [authoring.tfmigrate, authoring.terragrunt],
 )
+_REFACTOR = Subcommands(
+    "refactor",
+    "Change the code and the state together, proved by a real plan.\n\n"
+    "Example: statekit refactor for-each aws_iam_user.team",
+    [refactoring.rename, refactoring.for_each, refactoring.extract, refactoring.split],
+)
 # By task, as `--help` lists them.
 COMMANDS: dict[str, list[Command | Subcommands]] = {
-    "The main job": [storing.backup, editing.plan, editing.apply, restoring.rollback],
+    "The main job": [storing.backup, _REFACTOR, editing.plan, editing.apply, restoring.rollback],
     "Look at a state": [
         *(reading.list_, reading.show, reading.diff, reading.graph),
         *(reading.doctor, reading.validate, reading.pull),
@@ -103,7 +109,7 @@ def build_app(only: str | None = None) -> typer.Typer:
         if isinstance(command, Subcommands):
             app.add_typer(group := typer.Typer(help=command.help), name=name, rich_help_panel=task)
             for member in command.commands:
-                register(group, _name(member), member)
+                register(group, _name(member), member, group=name)
         else:
             register(app, name, command, task)
     return app

@@ -12,6 +12,7 @@ from statekit.client.client import Client
 from statekit.errors import Diagnostic, plural
 from statekit.results import Result
 from statekit.services import Services
+from statekit.views.code import coloured
 from statekit.views.style import Pen
 from statekit.workers import Workers
 
@@ -42,15 +43,17 @@ class TerminalClient(Client):
         console, is_settled = self._console, self._yes or dry_run
         if console.format != Format.json or not is_settled:
             stream = sys.stderr if console.format == Format.json else sys.stdout
-            pen, colours = Pen.for_stream(stream), {"+": "green", "-": "red", "@": "dim"}
-            write(
-                (pen(line.expandtabs(), colours.get(line[:1])) for line in conversion.diff()),
-                stream,
-            )
+            pen = Pen.for_stream(stream)
+            write((coloured(line, pen) for line in conversion.diff()), stream)
             console.warn(conversion.notes)
         if is_settled or not conversion.files:
             return True
         return console.ask(f"{place}:", f"{plural(len(conversion.files), 'file')} to write.")
+
+    def _confirm_refactoring(self, preview: Result) -> bool:
+        from statekit.cli.refactoring import confirm
+
+        return confirm(self._console, preview, is_approved=self._yes)
 
     def _tell(self, found: Sequence[Diagnostic]) -> None:
         self._console.warn(found)

@@ -19,7 +19,12 @@ from statekit.views.verdict import verdict_lines
 if TYPE_CHECKING:
     from statekit.cli.client import TerminalClient
 
-_ONLY_FOR = {Format.hcl: "plan", Format.mermaid: "graph", Format.dot: "graph"}
+_ONLY_FOR = {
+    Format.hcl: "plan",
+    Format.patch: "refactor",
+    Format.mermaid: "graph",
+    Format.dot: "graph",
+}
 _QUESTION = "Go ahead? Only `yes` is accepted: "
 
 
@@ -28,8 +33,8 @@ def _can_ask() -> bool:
 
 
 class Console:
-    def __init__(self, command: str, options: Common) -> None:
-        self.command, self.options = command, options
+    def __init__(self, command: str, options: Common, group: str = "") -> None:
+        self.command, self.options, self.group = command, options, group
         self.format = Format.json if options.json else options.format
         self.text = Report(is_verbose=options.verbose)
         self.was_only_asking = False  # When it was interrupted.
@@ -38,7 +43,8 @@ class Console:
         self._is_plan = False
 
     def check_format(self) -> None:
-        if (owner := _ONLY_FOR.get(self.format, self.command)) != self.command:
+        owner = _ONLY_FOR.get(self.format)
+        if owner not in (None, self.command, self.group):
             problem = f"only `{owner}` has --format {self.format}"
             raise StatekitError(problem, "Use text, json or markdown.")
 

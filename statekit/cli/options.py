@@ -59,6 +59,7 @@ class Format(StrEnum):
     json = "json"
     markdown = "markdown"
     hcl = "hcl"
+    patch = "patch"
     mermaid = "mermaid"
     dot = "dot"
 
@@ -113,7 +114,7 @@ class Common:
         Format,
         flag(
             "--format",
-            "text, json or markdown. `plan` has hcl, and `graph` mermaid and dot.",
+            "text, json or markdown. `plan` has hcl, `refactor` patch, `graph` mermaid and dot.",
             metavar="FORM",
         ),
     ] = Format.text

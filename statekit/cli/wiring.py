@@ -15,7 +15,9 @@ from statekit.errors import StatekitError
 INTERRUPTED = 130
 
 
-def register(app: typer.Typer, name: str, function: Callable[..., Any], task: str = "") -> None:
+def register(
+    app: typer.Typer, name: str, function: Callable[..., Any], task: str = "", group: str = ""
+) -> None:
     """The function takes a Console first, and returns the exit code."""
     _, *own = inspect.signature(function).parameters.values()
     groups: dict[str, Any] = {p.name: p.annotation for p in own if is_dataclass(p.annotation)}
@@ -28,7 +30,7 @@ def register(app: typer.Typer, name: str, function: Callable[..., Any], task: st
         built = {
             key: kind(**{n: given.pop(n) for n in members[key]}) for key, kind in groups.items()
         }
-        console = Console(name, built.pop(""))
+        console = Console(name, built.pop(""), group)
         try:
             console.check_format()
             return console.exit_code(function(console, **built, **given))

@@ -46,6 +46,9 @@ class BaseClient:
     def _confirm_files(self, conversion: "Conversion", place: str, *, dry_run: bool) -> bool:
         return True
 
+    def _confirm_refactoring(self, preview: Result) -> bool:
+        return True
+
     def _tell(self, found: Sequence[Diagnostic]) -> None:
         """For what the user must know while a command is still running."""
 

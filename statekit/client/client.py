@@ -2,11 +2,11 @@
 
 import builtins
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
 from types import EllipsisType
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 from statekit.backends.lock import timestamp
 from statekit.client import keywords
@@ -21,6 +21,7 @@ from statekit.client.keywords import (
     Locations,
     Planning,
     Pushing,
+    Refactoring,
     RollingBack,
     Selecting,
     Texts,
@@ -43,6 +44,10 @@ from statekit.results import Result
 from statekit.store.retention import Policy
 from statekit.store.stored_state import StoredState
 from statekit.write.context import Allow, Run, WriteOptions
+
+if TYPE_CHECKING:
+    from statekit.refactor.context import Context
+    from statekit.refactor.rewrite import Rewrite
 
 Steps = Sequence[Mapping[str, Any]]  # As under `steps` in a playbook's file.
 Variables = Mapping[str, Any] | None
@@ -412,6 +417,78 @@ class Client(BaseClient):
         if not self._confirm_files(conversion, os.fspath(source), dry_run=dry_run):
             raise StatekitError("cancelled, and nothing was changed")
         return conversion.concluded(write=not dry_run)
+
+    # Changing the code and the state together.
+
+    def _refactor(
+        self, refactoring: "Callable[[Context], Rewrite]", state: Locations, given: Given
+    ) -> Result:
+        from statekit.commands.refactor.command import RefactorOptions, refactor
+
+        if given.get("format") not in (None, "patch"):
+            raise ValueError('`format` must be "patch" or None')
+        options = RefactorOptions(
+            keywords.terraform_options(given),
+            path(given.get("playbook")),
+            given.get("verify") is not False,
+            given.get("dry_run", False),
+            as_patch=bool(given.get("format")),
+        )
+        states = selection(state, given)
+        return refactor(self._services(), states, options, refactoring, self._confirm_refactoring)
+
+    @command
+    def refactor_rename(
+        self, source: str, target: str, *, state: Locations = (), **options: Unpack[Refactoring]
+    ) -> Result:
+        from statekit.refactor.rename import rename
+
+        return self._refactor(lambda context: rename(context, source, target), state, options)
+
+    @command
+    def refactor_for_each(
+        self,
+        address: str,
+        *,
+        key: str | None = None,
+        state: Locations = (),
+        **options: Unpack[Refactoring],
+    ) -> Result:
+        from statekit.refactor.for_each import for_each
+
+        return self._refactor(lambda context: for_each(context, address, key), state, options)
+
+    @command
+    def refactor_extract(
+        self,
+        patterns: Texts,
+        *,
+        module: str,
+        to: Location | None = None,
+        state: Locations = (),
+        **options: Unpack[Refactoring],
+    ) -> Result:
+        from statekit.refactor.extract import extract
+
+        blocks, folder = texts(patterns), path(to)
+        return self._refactor(lambda c: extract(c, blocks, module, folder), state, options)
+
+    @command
+    def refactor_split(
+        self,
+        patterns: Texts,
+        *,
+        into: Location,
+        backend_config: Texts = (),
+        state: Locations = (),
+        **options: Unpack[Refactoring],
+    ) -> Result:
+        from statekit.refactor.split import split
+        from statekit.terraform.arguments import backend_settings
+
+        flags = [f"-backend-config={each}" for each in texts(backend_config)]
+        blocks, settings = texts(patterns), backend_settings(flags, Path())
+        return self._refactor(lambda c: split(c, blocks, Path(into), settings), state, options)
 
     # What happened, and the ways back.
 

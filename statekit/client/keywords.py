@@ -97,6 +97,15 @@ class RollingBack(WritingMany, Permitting, Showing, total=False):
     pass
 
 
+class Refactoring(Selecting, total=False):
+    playbook: Location | None
+    dir: Location | None
+    tf_arg: Texts
+    verify: bool | None  # False is --no-verify.
+    dry_run: bool
+    format: str | None  # With "patch", nothing is written, and `details["patch"]` has the patch.
+
+
 class Copying(WritingMany, Permitting, total=False):
     pass
 

@@ -13,6 +13,8 @@ from statekit.hcl.layout import laid_out
 from statekit.hcl.syntax import find_all
 
 _MAY_BE_ALIGNED = re.compile(rb"[^\n]*(=|#|//|/\*)")
+_COMMA = re.compile(rb"[ \t]*,[ \t]*")
+_CLOSES = re.compile(rb"[ \t]*[\]}]")
 _BLANK_LINES = re.compile(rb"([ \t]*\r?\n)*")
 
 
@@ -54,9 +56,7 @@ def edited(file: SourceFile, edits: Sequence[Edit]) -> bytes:
 
 def edited_span(file: SourceFile, edits: Sequence[Edit], start: int, end: int) -> str:
     """The same for a span of whole top-level items."""
-    spans = [item.node.byte_range for item in file.items]
-    if not all(item.is_block for item in file.items):  # Their `=` are aligned with each other.
-        spans = [(start, end)]
+    spans = file.block_spans or [(start, end)]  # The `=` of attributes align with each other.
     inside: defaultdict[int, list[Edit]] = defaultdict(list)
     result: list[Edit] = []
     for edit in (each for each in edits if start <= each.start and each.end <= end):
@@ -99,16 +99,16 @@ def removals(file: SourceFile, nodes: Iterable[Node]) -> list[Edit]:
     for start, end in spans:
         if source[end - 1 : end] == b"\n" or end == len(source):
             start, end = _with_blank_lines(file, start, end)
+        elif _CLOSES.match(source, end):
+            start = len(source[:start].rstrip(b" \t").removesuffix(b","))
         edits.append(Edit(start, end, ""))
     return edits
 
 
 def _with_comma(file: SourceFile, node: Node) -> tuple[int, int]:
     """For an item that shares its line with others."""
-    if after := re.compile(rb"[ \t]*,[ \t]*").match(file.source, node.end_byte):
-        return node.start_byte, after.end()
-    before = file.source[: node.start_byte].rstrip(b" \t")
-    return len(before.removesuffix(b",")), node.end_byte
+    after = _COMMA.match(file.source, node.end_byte)
+    return node.start_byte, after.end() if after else node.end_byte
 
 
 def _with_blank_lines(file: SourceFile, start: int, end: int) -> tuple[int, int]:

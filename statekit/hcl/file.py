@@ -49,12 +49,22 @@ class SourceFile:
         return [Item(self, node) for node in members(self.root)]
 
     @cached_property
+    def block_spans(self) -> list[tuple[int, int]] | None:
+        """None if it has top-level attributes."""
+        has_only_blocks = all(item.is_block for item in self.items)
+        return [item.node.byte_range for item in self.items] if has_only_blocks else None
+
+    @cached_property
     def line_end(self) -> str:
         return "\r\n" if self.source.partition(b"\n")[0].endswith(b"\r") else "\n"
 
     def mentions(self, word: str) -> bool:
         """A file in UTF-16 does so too, and is then refused."""
-        return word.encode() in self.source.replace(b"\0", b"")
+        return word.encode() in self._without_zeros
+
+    @cached_property
+    def _without_zeros(self) -> bytes:
+        return self.source.replace(b"\0", b"")
 
     def text(self, node: Node) -> str:
         return self.between(*node.byte_range)

@@ -97,11 +97,11 @@ class Discovery(Struct, frozen=True):
         return self._wants(place, name) and not is_left_out
 
     def _wants(self, place: Place, name: str) -> bool:
-        included = all(_matches(name, globs) for globs in (self.include, place.include) if globs)
+        included = all(matches_any(name, globs) for globs in (self.include, place.include) if globs)
         return included and not self._excludes(place, name)
 
     def _excludes(self, place: Place, name: str) -> bool:
-        return _matches(name, [*self.exclude, *place.exclude])
+        return matches_any(name, [*self.exclude, *place.exclude])
 
     def _excludes_workspace(self, place: Place, folder: Path, workspace: str) -> bool:
         """`FOLDER?workspace=*` means the other workspaces, so the default one must be spelt out."""
@@ -110,7 +110,7 @@ class Discovery(Struct, frozen=True):
             globs = [glob for glob in globs if glob.endswith(f"{WORKSPACE}default")]
         by_file = [glob for glob in globs if "terraform.tfstate.d" in glob]
         file = os.path.normpath(state_file({}, workspace, root))
-        return _matches(f"{root}{WORKSPACE}{workspace}", globs) or _matches(file, by_file)
+        return matches_any(f"{root}{WORKSPACE}{workspace}", globs) or matches_any(file, by_file)
 
     def _under_prefix(self, place: Place) -> list[Listed]:
         listed = [
@@ -214,7 +214,7 @@ class Discovery(Struct, frozen=True):
         return [b for b in backends if b.identity and (not must_exist or _may_exist(b))] + missed
 
 
-def _matches(name: str, globs: Sequence[str]) -> bool:
+def matches_any(name: str, globs: Sequence[str]) -> bool:
     return any(fnmatchcase(name, g) or fnmatchcase(name, f"{g.rstrip('/')}/*") for g in globs)
 
 

@@ -59,8 +59,11 @@ class Playbook(Struct, frozen=True):
         names = {dotted or quoted for dotted, quoted in found}
         return None if "" in names or self.name is None else names
 
-    def bind(self, given: Mapping[str, Any]) -> "BoundPlaybook":
+    def bind(self, given: Mapping[str, Any], workspace: str | None = None) -> "BoundPlaybook":
+        """The variable `workspace` is the state's own, unless it has been given another value."""
         variables = {**self.defaults, **given}
+        if workspace and "workspace" in (self.variables_used() or ()):
+            variables.setdefault("workspace", workspace)
         problems = Problems()
         steps: list[tuple[str | None, Step]] = []
         allowances: list[Allowance] = []

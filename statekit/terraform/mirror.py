@@ -11,7 +11,9 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
+from statekit.address.model import ModulePath, ResourceAddress
 from statekit.backends.local import state_file
+from statekit.config.evaluated import Evaluated
 from statekit.config.files import configuration_files, is_override
 from statekit.errors import StatekitError
 from statekit.hcl import writing
@@ -22,14 +24,17 @@ from statekit.terraform import arguments, providers
 from statekit.terraform.binary import Binary, BinaryError, find_binary, is_terragrunt, is_tofu
 from statekit.terraform.linked_tree import keep_module_paths, link_tree, make_writable
 from statekit.terraform.narrowing import Narrowing
+from statekit.terraform.overlay import Overlay
 from statekit.terraform.plan import TerraformPlan
-from statekit.terraform.remote_states import RemoteStateBlock, find_blocks
+from statekit.terraform.remote_states import TYPE, RemoteStateBlock, find_blocks
 from statekit.terraform.terragrunt import serving, shim
 from statekit.terraform.terragrunt.probe import cache_of
 from statekit.terraform.terragrunt.scratch_run import ScratchRun
 from statekit.terraform.terragrunt.unit import Unit
 from statekit.terraform.workdir import Workdir
 
+TREE = "tree"  # In the scratch folder.
+_QUESTION = "statekit_question"
 _CANDIDATE = ".statekit-candidate"
 
 
@@ -51,9 +56,15 @@ class Mirror:
         program: str | None,
         given: Sequence[str],
         scratch: Path,
+        overlay: Overlay | None = None,
+        home: Unit | None = None,
     ) -> None:
+        """With an overlay, `source` is in the tree that it has built, and `home` is the user's
+        own unit."""
         self.unit = source if isinstance(source, Unit) else None
         self.folder = source.folder if isinstance(source, Unit) else source.resolve()
+        self._overlay, unit = overlay, home or self.unit
+        self._home = unit.workdir if unit else Workdir(overlay.home if overlay else self.folder)
         self.workspace, self.scratch = workspace, scratch
         self.program, self.given = program, arguments.checked(given)
         self.may_download = bool(self.unit)  # As Terragrunt's own automatic init would.
@@ -77,11 +88,11 @@ class Mirror:
             for copied in [*copy.glob("*.tfstate"), *copy.glob("*.tfstate.backup")]:
                 copied.unlink()  # Or init would ask to migrate it.
             shutil.rmtree(copy / "terraform.tfstate.d", ignore_errors=True)
+        elif self._overlay:
+            program, copy = self.program_path, self.folder
+            self._overlay.adopt_modules(copy)
         else:
-            program, copy = (
-                self.program_path,
-                link_tree(Workdir(self.folder), self.scratch / "tree"),
-            )
+            program, copy = self.program_path, link_tree(self._home, self.scratch / TREE)
         settings = {name: writing.quoted(path) for name, path in self._backend.items()}
         backend = writing.block("backend", ["local"], settings)
         _last_override(copy).write_text(writing.block("terraform", (), backend))
@@ -95,7 +106,7 @@ class Mirror:
         if self.unit:
             return self.unit.program
         named = os.environ.get("TG_TF_PATH") if is_terragrunt(self.program) else self.program
-        usual = () if named else self.usual_programs or Workdir(self.folder).usual_programs()
+        usual = () if named else self.usual_programs or self._home.usual_programs()
         return find_binary(named, *usual)
 
     @cached_property
@@ -119,7 +130,7 @@ class Mirror:
 
     def _plugin_dirs(self) -> list[str]:
         """The user's own providers, so that nothing is downloaded and the versions are theirs."""
-        workdir = self.unit.workdir if self.unit else Workdir(self.folder)
+        workdir = self._home
         found = providers.plugin_dirs(workdir)
         if self.may_download:  # Those of 0.11 and 0.12 are laid out in another way than later ones.
             found = [path for path in found if any(path.glob("*.*/*/*/")) != self.is_for_0_12]
@@ -215,6 +226,38 @@ class Mirror:
             if not (self.scratch / "plan").exists():
                 return []
         return list(TerraformPlan(self._show("-json"), may_be_partial=True).reports())
+
+    def read_from(self, name: str, content: bytes) -> None:
+        """The root's `terraform_remote_state` of that name gets this state from now on."""
+        (path := self.scratch / f"read{_CANDIDATE}").write_bytes(content)
+        block = RemoteStateBlock(self.copy, name)
+        self._override({block: block.reading(path)})
+
+    def evaluate(
+        self, calls: Sequence[str], expressions: Sequence[str], only: Sequence[ModulePath] = ()
+    ) -> list[list[Evaluated]]:
+        """The values of each in the instances of the module that those calls lead to, or `only` in
+        some. A module that the code does not call has none."""
+        installed = Workdir(self.copy, {"TF_DATA_DIR": ""}).installed_modules()
+        folders = {record["Key"]: record["Dir"] for record in installed} | {"": "."}
+        folder = Path(os.path.normpath(self.copy / folders.get(".".join(calls), "/")))
+        if not make_writable(folder, self.scratch):
+            return [[] for _ in expressions]
+        file = folder / f"{_QUESTION}.tf"
+        file.write_text(RemoteStateBlock(folder, _QUESTION).holding(expressions))
+        targets = [f"-target={ResourceAddress(path, 'data', TYPE, _QUESTION)}" for path in only]
+        try:
+            try:
+                self._run_plan("-refresh=false", *targets)
+            except BinaryError:  # A `moved` block that is pending rules out -target.
+                if targets:
+                    return self.evaluate(calls, expressions)
+                if not (self.scratch / "plan").exists():
+                    raise
+            plan = TerraformPlan(self._show("-json"), may_be_partial=True)
+        finally:
+            file.unlink(missing_ok=True)
+        return plan.evaluated(_QUESTION, len(expressions))
 
     def _override(self, texts: Mapping[RemoteStateBlock, str]) -> None:
         while self._overrides:

@@ -10,6 +10,7 @@ from msgspec import Struct
 from statekit.address.model import InstanceAddress, ResourceAddress
 from statekit.address.paths import Path
 from statekit.address.pattern import parse_instance
+from statekit.config.evaluated import Evaluated
 from statekit.diff.secrets import is_under
 from statekit.errors import StatekitError
 from statekit.state.convert import implied_type
@@ -183,6 +184,21 @@ class TerraformPlan:
             is_known = report and not any(path[0] == "defaults" for path in found.change.unknown)
             address = parse_instance(found.address).resource.in_configuration
             yield address, Reading.of(report) if is_known else None
+
+    def evaluated(self, name: str, count: int) -> list[list[Evaluated]]:
+        """For each expression that the block of that name holds, its value in each module."""
+        found: list[list[Evaluated]] = [[] for _ in range(count)]
+        for change in self._put_off_readings():
+            resource, effect = parse_instance(change.address).resource, change.change
+            for number in range(count) if resource.name == name else ():
+                place = ("defaults", f"e{number}")
+                unknown, sensitive = (
+                    {path[2:] for path in marks if path[:2] == place[: len(path)]}
+                    for marks in (effect.unknown, marked(effect.after_sensitive))
+                )
+                value = ((effect.after or {}).get("defaults") or {}).get(place[1])
+                found[number].append(Evaluated(resource.module, value, unknown, sensitive))
+        return found
 
     def outputs_to_store(self, state: State) -> tuple[Fields, list[str]]:
         """The root outputs as an apply would store them in that state, and the unknown ones."""

@@ -1,7 +1,7 @@
 """The `terraform_remote_state` blocks of a configuration, and overrides that redirect them."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -49,6 +49,15 @@ class RemoteStateBlock(Struct, eq=False):
         """An override that reads nothing, and shows in the plan what it would have read."""
         report = "".join(f"{name} = {self._original(name)}\n" for name in _ARGUMENTS)
         return self._override(**_local(_UNKNOWN), defaults=f"{{\n{report}}}")
+
+    def holding(self, expressions: Sequence[str]) -> str:
+        """A block that reads nothing, and shows in the plan the values of those expressions."""
+        values = "".join(f"e{number} = (\n{text}\n)\n" for number, text in enumerate(expressions))
+        return self._override(**_local(_UNKNOWN), defaults=f"{{\n{values}}}")
+
+    def reading(self, file: Path) -> str:
+        """An override that reads that file, whatever it would have read."""
+        return self._override(**_local(quoted(str(file))))
 
     def redirected(self, files: Mapping[Reading, Path | None]) -> str:
         """An override that reads those files instead. None leaves the outputs unknown."""

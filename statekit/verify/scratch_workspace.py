@@ -1,6 +1,7 @@
 """The configuration that belongs to one state, and the scratch mirror in which it can be run."""
 
 import os
+import shutil
 import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
@@ -13,6 +14,7 @@ from statekit.address.model import ModulePath, ResourceAddress
 from statekit.address.provider import TOFU_REGISTRY, Source
 from statekit.backends.base import Backend
 from statekit.config.declarations import Configuration
+from statekit.config.evaluated import Evaluated
 from statekit.config.files import configuration_files
 from statekit.errors import StatekitError, located
 from statekit.files import read_bytes
@@ -24,9 +26,12 @@ from statekit.playbook.edit.draft import Draft
 from statekit.services import Services
 from statekit.state.model import State
 from statekit.state.schemas import Schemas
+from statekit.store.stored_state import StoredState
 from statekit.terraform import terragrunt
 from statekit.terraform.binary import find_binary
-from statekit.terraform.mirror import Mirror
+from statekit.terraform.mirror import TREE, Mirror
+from statekit.terraform.overlay import Overlay, in_tree
+from statekit.terraform.terragrunt.unit import Unit
 from statekit.terraform.workdir import Workdir
 
 
@@ -78,6 +83,7 @@ class ScratchWorkspace(ConfigurationSource):
         self._wants_a_plan, self.requires_a_plan = wants_a_plan, requires_a_plan
         self._runs_binary = requires_a_plan or services.locator.program is not None
         self.usual_programs: tuple[str, ...] = ()  # If the new state calls for one.
+        self._evaluated: dict[object, list[Evaluated]] = {}
         self._scratch: tempfile.TemporaryDirectory[str] | None = None
 
     def __enter__(self) -> Self:
@@ -118,14 +124,53 @@ class ScratchWorkspace(ConfigurationSource):
                 "this takes a provider, and no folder with a configuration named the state",
                 "Name the initialised Terraform folder with --dir.",
             )
+        return self._mirror_of(self._unit or self.folder, self.terraform_options.arguments)
+
+    @property
+    def workspace(self) -> str:
+        return self._around_the_file[1]
+
+    @property
+    def _unit(self) -> Unit | None:
+        is_unit = self.folder and terragrunt.is_unit(self.folder)
+        return self.services.locator.unit(self.folder) if self.folder and is_unit else None
+
+    @cached_property
+    def _path(self) -> Path:
         self._scratch = tempfile.TemporaryDirectory(prefix="statekit-")
-        locator, scratch = self.services.locator, Path(self._scratch.name).resolve()
-        source = locator.unit(self.folder) if terragrunt.is_unit(self.folder) else self.folder
-        given, backend = self.terraform_options.arguments, self.backend
-        mirror = Mirror(source, self._around_the_file[1], locator.program, given, scratch)
+        return Path(self._scratch.name).resolve()
+
+    def _mirror_of(
+        self, source: Path | Unit, given: Sequence[str], overlay: Overlay | None = None
+    ) -> Mirror:
+        program = self.services.locator.program
+        mirror = Mirror(source, self.workspace, program, given, self._path, overlay, self._unit)
         mirror.usual_programs = self.usual_programs
-        mirror.takes_decrypted_states = backend.is_decrypted_on_read
+        mirror.takes_decrypted_states = self.backend.is_decrypted_on_read
         return mirror
+
+    def overlaid(self, overlay: Overlay, folder: Path, given: Sequence[str]) -> Mirror:
+        """A mirror of that folder with new code. It takes the place of the last one, so that
+        values which hold an absolute path are the same in both."""
+        shutil.rmtree(self._path)
+        self._path.mkdir(mode=0o700)
+        overlay.build(self._path / TREE)
+        self.mirror = self._mirror_of(self.overlaid_root(folder), given, overlay)
+        return self.mirror
+
+    def overlaid_root(self, folder: Path) -> Path | Unit:
+        copy = in_tree(folder, self._path / TREE)
+        return Unit(copy, self.services.locator.program) if self._unit else copy
+
+    def evaluate(self, expression: str, modules: Sequence[ModulePath]) -> list[Evaluated]:
+        if self.folder is None:
+            return super().evaluate(expression, modules)
+        if (question := (expression, *modules)) not in self._evaluated:
+            self.services.workers.announce(f"Evaluating a list for {self.backend.location}")
+            self.mirror.load(StoredState.read(self.backend).data)
+            calls = [step.name for step in modules[0]]
+            self._evaluated[question] = self.mirror.evaluate(calls, [expression], modules)[0]
+        return self._evaluated[question]
 
     @cached_property
     def configuration(self) -> Configuration | None:

@@ -41,7 +41,7 @@ def scrubbed(
     text = Secrets(hidden + parts).scrub(secrets.scrub(text))
     for identifier in hidden:  # Even one too short to be sought as a copy.
         text = text.replace(identifier, MASK)
-    return "\n".join(map(_without_a_secret, text.split("\n")))
+    return "\n".join(map(without_a_secret, text.split("\n")))
 
 
 def _learn_from(plan: TerraformPlan, secrets: Secrets) -> None:
@@ -61,7 +61,7 @@ def _learn_from(plan: TerraformPlan, secrets: Secrets) -> None:
         secrets.learn_inside(value)
 
 
-def _without_a_secret(line: str) -> str:
+def without_a_secret(line: str) -> str:
     """For a secret that is known only by the name before it, or by its look."""
     found = _ASSIGNMENT.fullmatch(line)
     if found and _is_a_value(found["value"]):

@@ -87,7 +87,8 @@ def _bind(request: Request, targets: list[Target]) -> dict[str, list[BoundPlaybo
     by_variables, bound = {}, {}
     for target in targets:
         variables = {**target.variables, **request.variables}
-        if (key := repr(variables)) not in by_variables:
-            by_variables[key] = [playbook.bind(variables) for playbook in request.playbooks]
+        workspace = target.backend.workspace
+        if (key := repr((variables, workspace))) not in by_variables:
+            by_variables[key] = [book.bind(variables, workspace) for book in request.playbooks]
         bound[target.backend.identity] = by_variables[key]
     return bound

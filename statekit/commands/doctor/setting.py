@@ -1,8 +1,6 @@
 """Findings about where a state lives: its backend and its configuration."""
 
-import operator
 import os
-import re
 import shlex
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,16 +9,14 @@ from statekit.address.provider import BUILT_IN, Provider
 from statekit.backends.lock import FREEZE
 from statekit.commands.doctor.content import finding
 from statekit.config.declarations import Configuration
+from statekit.config.versions import compare_with
 from statekit.errors import Diagnostic
 from statekit.files import read_bytes
-from statekit.state.model import State, version_tuple
+from statekit.state.model import State
 from statekit.store.stored_state import StoredState
 
 STALE_DIGEST = "stale-digest"
 _ERRORED = "errored.tfstate"
-_TERM = re.compile(r"\s*(~>|>=|<=|!=|=|>|<)?\s*v?([0-9]+(?:\.[0-9]+){0,2})\S*\s*")
-_LOWER_BOUNDS = {">": operator.gt, ">=": operator.ge, "=": operator.ge, "~>": operator.ge}
-_UPPER_BOUNDS = {"<": operator.lt, "<=": operator.le, "=": operator.le, "!=": operator.ne}
 
 
 def check_backend(live: StoredState) -> Iterator[Diagnostic]:
@@ -73,7 +69,7 @@ def check_configuration(
 ) -> Iterator[Diagnostic]:
     constraints = {c: None for m in configuration.modules.values() for c in m.required_versions}
     for constraint, where in constraints if state.terraform_version else ():
-        verdict = _compare(state.writer, constraint)
+        verdict = compare_with(state.writer, constraint)
         message = f"{where} requires {constraint}, and {state.terraform_version} wrote the state"
         if verdict > 0:
             hint = (
@@ -99,17 +95,3 @@ def check_configuration(
             f"neither a version constraint nor a lock file pins the providers {', '.join(loose)}",
             "Add each to required_providers with a `version`.",
         )
-
-
-def _compare(version: tuple[int, ...], constraint: str) -> int:
-    """Above the constraint 1, below it -1, and within it or unreadable 0."""
-    for term in filter(None, map(_TERM.fullmatch, constraint.split(","))):
-        sign, bound = term[1] or "=", version_tuple(term[2])
-        fixed = max(term[2].count("."), 1)  # `~>` lets only the last given part rise.
-        if sign in _LOWER_BOUNDS and not _LOWER_BOUNDS[sign](version, bound):
-            return -1
-        if sign in _UPPER_BOUNDS and not _UPPER_BOUNDS[sign](version, bound):
-            return 1
-        if sign == "~>" and version[:fixed] > bound[:fixed]:
-            return 1
-    return 0

@@ -16,8 +16,9 @@ from statekit.address.model import (
 )
 from statekit.address.pattern import Match, Pattern
 from statekit.address.tokens import ANY_KEY, whole_number
-from statekit.errors import Problems, StatekitError, some, warning
+from statekit.errors import Problems, StatekitError, plural, some, warning
 from statekit.playbook.edit.key_sources import KeySources
+from statekit.playbook.edit.listed_keys import checked_expression, listed_keys
 from statekit.playbook.edit.moves import move_with_modules, moves_under
 from statekit.playbook.edit.selection import Filter
 from statekit.playbook.edit.spec import Scope, Spec
@@ -34,6 +35,7 @@ class Rekey(Struct, frozen=True):
     key_from: Pattern | None
     via: str | None
     is_kind_given: bool
+    list_in_code: str | None
 
     @classmethod
     def of(cls, spec: Spec) -> "Rekey":
@@ -55,8 +57,15 @@ class Rekey(Struct, frozen=True):
             key.check()
         keys = _read_keys(spec, kind == "count")
         whole = address.without_last_key()
-        via, is_given = spec.text("via"), "as" in spec.fields
-        return cls(whole, Filter.of(spec), key, keys, kind == "count", key_from, via, is_given)
+        if (listed := spec.text("list")) is not None:
+            if kind == "count" or key_from:
+                raise StatekitError(
+                    "`list` goes with neither `as: count` nor `key_from`", "Use `key`."
+                )
+            checked_expression(listed)
+        via, is_given = spec.text("via"), "as" in spec.fields or listed is not None
+        chosen = Filter.of(spec)
+        return cls(whole, chosen, key, keys, kind == "count", key_from, via, is_given, listed)
 
     def run(self, scope: Scope) -> None:
         draft = scope.draft
@@ -73,9 +82,14 @@ class Rekey(Struct, frozen=True):
         key_sources = KeySources(draft, self.key_from, self.via) if self.key_from else None
         problems = Problems()
         changes: list[tuple[Match, Key, Key]] = []
+        lists = self._lists(scope, matches)
         for members in groups.values():
             with problems:
-                new_keys = self._new_keys(scope, members, key_sources)
+                new_keys = (
+                    self._new_keys(scope, members, key_sources)
+                    if lists is None
+                    else self._keys_by_position(scope, members, lists)
+                )
                 changes += [(members[old], old, new) for old, new in new_keys.items()]
         problems.raise_any()
         if all(old == new for _, old, new in changes):
@@ -87,6 +101,36 @@ class Rekey(Struct, frozen=True):
             text = f"the new key of {some(empty)} is the empty string"
             draft.risk("empty-key", text, hint, scope.where)
         self._report_digits(scope, changes)
+
+    def _declaring_module(self, match: Match) -> ModulePath:
+        return match.module if self.address.resource else match.module[:-1]
+
+    def _lists(self, scope: Scope, matches: list[Match]) -> dict[ModulePath, list[str]] | None:
+        """Terraform is asked only where an instance still has a number."""
+        if self.list_in_code is None:
+            return None
+        keys = ((m, m.address.key if self.address.resource else m.module[-1].key) for m in matches)
+        modules = (self._declaring_module(m) for m, key in keys if not isinstance(key, str))
+        return listed_keys(scope.draft, self.list_in_code, modules)
+
+    def _keys_by_position(
+        self, scope: Scope, members: dict[Key, Match], lists: dict[ModulePath, list[str]]
+    ) -> dict[Key, Key]:
+        subjects = {key: self._subject(scope, key, match) for key, match in members.items()}
+        new_keys: dict[Key, Key] = {old: old for old in members}
+        for old, match in members.items():
+            if isinstance(old, str):
+                continue
+            keys = lists[self._declaring_module(match)]
+            if (old or 0) >= len(keys):
+                raise StatekitError(
+                    f"the list has {plural(len(keys), 'element')}, so it gives no key for "
+                    f"{subjects[old].address}",
+                    "Give the list the elements that it had at the last apply, in that order.",
+                )
+            new_keys[old] = keys[old or 0]
+        _require_distinct(new_keys, subjects, Problems())
+        return new_keys
 
     def _report_digits(self, scope: Scope, changes: list[tuple[Match, Key, Key]]) -> None:
         """Keys such as ports suit for_each. Those that count up from 0 are more likely indexes."""
@@ -140,16 +184,7 @@ class Rekey(Struct, frozen=True):
                         f"`keys` gives no new key for {subject.address}",
                         "Cover every instance, or leave this one out with `exclude`.",
                     )
-        holders: defaultdict[Key, list[object]] = defaultdict(list)
-        for old, new in new_keys.items():
-            holders[new].append(subjects[old].address)
-        for new, colliding in holders.items():
-            if len(colliding) > 1:
-                problems.add(
-                    f"{some(colliding)} would collide at the key {format_key(new)}",
-                    "Build the key from something that differs between them.",
-                )
-        problems.raise_any()
+        _require_distinct(new_keys, subjects, problems)
         return new_keys
 
     def _subject(self, scope: Scope, key: Key, match: Match) -> Subject:
@@ -170,6 +205,21 @@ class Rekey(Struct, frozen=True):
                 f"the new key {text!r} is not a whole number", "`as: count` takes only those."
             )
         return number
+
+
+def _require_distinct(
+    new_keys: dict[Key, Key], subjects: dict[Key, Subject], problems: Problems
+) -> None:
+    holders: defaultdict[Key, list[object]] = defaultdict(list)
+    for old, new in new_keys.items():
+        holders[new].append(subjects[old].address)
+    for new, colliding in holders.items():
+        if len(colliding) > 1:
+            problems.add(
+                f"{some(colliding)} would collide at the key {format_key(new)}",
+                "Build the key from something that differs between them.",
+            )
+    problems.raise_any()
 
 
 def _read_keys(spec: Spec, to_numbers: bool) -> dict[str, Template]:

@@ -17,6 +17,7 @@ from statekit.errors import StatekitError, some
 from statekit.terraform import arguments
 from statekit.terraform.backend_choice import choose_backend
 from statekit.terraform.binary import BinaryError, find_binary, is_terragrunt
+from statekit.terraform.terragrunt.environment import chosen_source
 from statekit.terraform.terragrunt.probe import Probe, cache_of, probe
 from statekit.terraform.terragrunt.rendered import render
 from statekit.terraform.workdir import Workdir
@@ -61,6 +62,11 @@ class Unit:
         if chosen and "/" in chosen:
             chosen = str(self.folder / chosen)
         return find_binary(given or chosen, "tofu", "terraform")
+
+    @property
+    def source(self) -> str | None:
+        terraform = self._rendered.terraform
+        return chosen_source(self.folder) or (terraform.source if terraform else None)
 
     def workspace(self) -> str:
         hooked = self._rendered.workspaces_of_hooks(self.folder)

@@ -1,0 +1,1 @@
+"""`refactor`: proving a refactoring with real plans, showing it, and writing its files."""

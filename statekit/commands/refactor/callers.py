@@ -1,0 +1,80 @@
+"""Other code that a refactoring reaches: other callers of its modules, and links to its files."""
+
+import os
+import shlex
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from statekit.commands.refactor.roots import rules_out_blocks
+from statekit.config.files import configuration_files, mentions
+from statekit.config.module import Module, cannot, dotted
+from statekit.errors import StatekitError, some
+from statekit.locate.discovery import matches_any
+from statekit.refactor.context import Context
+from statekit.refactor.rewrite import FileChange, Rewrite
+
+
+class Callers:
+    def __init__(self, context: Context, exclude: Sequence[str]) -> None:
+        self._context, self._repository, self._exclude = context, context.repository, exclude
+
+    def _is_excluded(self, path: Path) -> bool:
+        names = (os.path.relpath(path), os.path.relpath(path, self._repository.top))
+        return any(matches_any(name, self._exclude) for name in names)
+
+    def _others(self, folders: Iterable[Path]) -> list[Path]:
+        """The roots above them that the run neither has nor leaves out."""
+        above = {root for folder in folders for root in self._repository.roots_above(folder)}
+        named = {root.folder for root in self._context.roots}
+        return sorted(root for root in above - named if not self._is_excluded(root))
+
+    def of(self, modules: Iterable[Module]) -> list[Path]:
+        return self._others(c for each in modules for c in self._repository.callers(each.folder))
+
+    def any_rules_out_blocks(self, modules: Iterable[Module]) -> bool:
+        for folder in self.of(modules):
+            with suppress(StatekitError):
+                if rules_out_blocks(self._context.code.module(folder)):
+                    return True
+        return False
+
+    def require_covered(self, rewrite: Rewrite) -> None:
+        edited = {module.folder for module in self._context.modules}
+        direct = (self._repository.callers(each.folder) for each in rewrite.changes_interface_of)
+        if others := self._others(set[Path]().union(*direct) - edited):
+            raise _uncovered(others, "their code would have to change too")
+        if not rewrite.uses_blocks and (others := self.of(rewrite.moves_objects_of)):
+            raise _uncovered(others, "no `moved` block can cover their states")
+
+    def require_no_links(self, files: Iterable[FileChange]) -> None:
+        """A file that several folders share belongs to several modules."""
+        for path in (each.path for each in files if each.before is not None):
+            links = [
+                link for link in self._repository.links_to(path) if not self._is_excluded(link)
+            ]
+            for link in [path] if path.is_symlink() else links:
+                raise cannot(
+                    "this link shares a file that would be edited with another folder",
+                    "Make it a file of its own first, or make this change by hand.",
+                    os.path.relpath(link),
+                )
+
+    def require_no_use_in_units(self, rewrite: Rewrite) -> None:
+        """Terragrunt adds a unit's own .tf files to those of its source."""
+        for module, name in rewrite.subjects:
+            units = (r for r in self._context.roots_of(module) if r.folder != module.folder)
+            for path in (path for unit in units for path in configuration_files(unit.folder)):
+                if mentions(path, dotted(name).encode(), f'"{name[-1]}"'.encode()):
+                    problem = f"this file of the unit may name {dotted(name)}, and is not edited"
+                    raise cannot(problem, "Move it into the module first.", os.path.relpath(path))
+
+
+def _uncovered(others: list[Path], reason: str) -> StatekitError:
+    names = [os.path.relpath(path) for path in others]
+    first = shlex.quote(names[0])
+    return StatekitError(
+        f"other roots use this code, and {reason}: {some(names, 30)}",
+        f"Name each, as in `--state . --state {first}`, or leave it out with `--exclude {first}`.",
+        code="other-callers",
+    )

@@ -1,0 +1,1 @@
+"""Refactorings. Each turns code into edits to it and moves in the states, and writes nothing."""
