@@ -20,6 +20,7 @@ Edits = defaultdict[SourceFile, list[Edit]]
 
 # These mean something of their own in every module.
 _BUILT_IN = ("count", "each", "self", "path", "terraform", "tofu")
+_EMPTY_NOUNS = ("data", "resource", "id")  # Of terraform_data, null_resource and random_id.
 _GENERIC_NAMES = ("this", "main", "default", "current")
 
 
@@ -114,7 +115,7 @@ class Crossing(NamedTuple):
         else:
             noun = kind.partition("_")[2] or kind
             words = [noun] if label in _GENERIC_NAMES or label in noun else [label, noun]
-            words = [label] if noun in label else words
+            words = [label] if noun in label or noun in _EMPTY_NOUNS else words
             yield "_".join(dict.fromkeys([*words, *last]))
         yield (full := "_".join([*self.name, *last]))
         yield from (f"{full}_{number}" for number in range(2, 10_000))

@@ -28,7 +28,12 @@ from statekit.refactor.cut import (
     take_out,
     without_dependencies,
 )
-from statekit.refactor.providers import inherited_providers, named_providers, required_providers
+from statekit.refactor.providers import (
+    inherited_providers,
+    named_providers,
+    provider_of,
+    required_providers,
+)
 from statekit.refactor.rename.variables import RESERVED
 from statekit.refactor.rewrite import Rewrite, line_end_of, suffix_of
 from statekit.refactor.selection import VALUES, select_in_one_module
@@ -202,10 +207,13 @@ class _Extraction:
         aliases = {
             p.name: [each for each in used if each.name == p.name and each.alias] for p in used
         }
-        if has_aliases := any(aliases.values()):  # Then none is inherited.
-            used |= inherited_providers(self.module, self.moved)
+        passed = {}
+        if any(aliases.values()):
+            # Terraform fails to hand on a default provider that has no block.
+            configured = set(map(provider_of, self.module.blocks("provider")))
+            used |= inherited_providers(self.module, self.moved) & configured
+            passed = {str(p): str(p) for p in sorted(used) if p.alias or p in configured}
         required = required_providers(self.module, {each.name for each in used}, aliases)
-        passed = {str(each): str(each) for each in sorted(used)} if has_aliases else {}
         return passed, required and writing.block("terraform", (), required)
 
     def _call_in_place(

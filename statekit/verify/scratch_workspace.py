@@ -158,8 +158,11 @@ class ScratchWorkspace(ConfigurationSource):
         self.mirror = self._mirror_of(self.overlaid_root(folder), given, overlay)
         return self.mirror
 
+    def overlaid_path(self, path: Path) -> Path:
+        return in_tree(path, self._path / TREE)
+
     def overlaid_root(self, folder: Path) -> Path | Unit:
-        copy = in_tree(folder, self._path / TREE)
+        copy = self.overlaid_path(folder)
         return Unit(copy, self.services.locator.program) if self._unit else copy
 
     def evaluate(self, expression: str, modules: Sequence[ModulePath]) -> list[Evaluated]:

@@ -13,6 +13,7 @@ from statekit.errors import StatekitError
 from statekit.hcl.edits import Edit, spliced
 from statekit.hcl.file import Item, SourceFile
 from statekit.hcl.syntax import find_all
+from statekit.playbook.loader import SUFFIXES
 from statekit.refactor.rewrite import FileChange
 from statekit.verify.scrubbing import without_a_secret
 
@@ -29,6 +30,8 @@ def masked_diff(change: FileChange, sensitive: set[str], secrets: Secrets) -> st
     )
     lines = hunk_lines(change, change._replace(before=before, after=after))
     text = "\n".join(line.decode(errors="replace").rstrip("\r\n") for line in lines)
+    if change.path.suffix in SUFFIXES:  # A playbook holds only addresses.
+        return text
     return "\n".join(map(without_a_secret, secrets.scrub(text).split("\n")))
 
 

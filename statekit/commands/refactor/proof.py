@@ -120,10 +120,13 @@ class _Proof:
         secrets = new.folder / ".statekit.tfvars.json"
         withheld = (name for name in new.withheld if f"TF_VAR_{name}" not in os.environ)
         values = {name: old.variables[name] for name in withheld if name in old.variables}
-        files = {**self.files, secrets: encode(values)}
+        files, in_scratch = (
+            {**self.files, secrets: encode(values)},
+            self.sandbox.scratch.overlaid_path(secrets),
+        )
         sides = [
             (self.draft, self.root.folder, self.arguments),
-            (receiver, new.folder, [*self._arguments_for(new), f"-var-file={secrets.name}"]),
+            (receiver, new.folder, [*self._arguments_for(new), f"-var-file={in_scratch}"]),
         ]
         planned: list[Planned] = []
         source: tuple[Draft, Path] | None = None

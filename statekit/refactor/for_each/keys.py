@@ -16,10 +16,11 @@ from statekit.config.variables import is_declared_sensitive
 from statekit.errors import StatekitError, located, some
 from statekit.hcl.file import SourceFile
 from statekit.hcl.syntax import find_all
-from statekit.hcl.values import is_literal, literal
+from statekit.hcl.values import COMPUTED, literal
 from statekit.playbook.edit.listed_keys import keys_in, sensitive_keys, unknown_keys
 from statekit.refactor.context import Context
 from statekit.refactor.for_each.counting import Counting
+from statekit.state.objects import leaves
 
 _IMPURE = re.compile(r"file|template|timestamp|uuid|bcrypt|provider|path")
 _TAKEN = ("var", "local", "each", "count", "data", "module", "path", "self", "for", "if", "in")
@@ -84,7 +85,8 @@ def keys_of(
     asked = first.text if "true" in guards else f"[[], try({first.text}, [])][{guard} ? 1 : 0]"
     feeds = set(_feeds(module, file, node, set()))
     values = context.facts.values(module, [asked])[0]
-    if not values and is_literal(written := _literal(module, file, node)):
+    written = _literal(module, file, node)
+    if not values and not any(leaf is COMPUTED for _, leaf in leaves(written)):
         values = [Evaluated((), written, set(), set())]
     elements = [each for found in values if isinstance(found.value, list) for each in found.value]
     declared = Types(context.facts.attribute_type).of(module, file, node)
