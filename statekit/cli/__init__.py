@@ -38,7 +38,7 @@ _CONVERT = Subcommands(
 )
 _REFACTOR = Subcommands(
     "refactor",
-    "Change the code and the state together, proved by a real plan.\n\n"
+    "Change the code and the state together.\n\n"
     "Example: statekit refactor for-each aws_iam_user.team",
     [refactoring.rename, refactoring.for_each, refactoring.extract, refactoring.split],
 )

@@ -12,7 +12,6 @@ from statekit.errors import StatekitError
 from statekit.files import read_text
 from statekit.hcl.file import Item, SourceFile, syntax_error
 from statekit.hcl.syntax import first_error, members, parse_tree
-from statekit.hcl.values import literal
 
 # How many labels each block has, which the JSON syntax does not say.
 _LABELS = {"resource": 2, "data": 2, "module": 1, "provider": 1, "terraform": 0}
@@ -65,7 +64,7 @@ def _to_block(file: SourceFile, node: Node, block: Block, name: str) -> Block:
         if item.is_block:
             block.blocks.append(_to_block(file, item.node, Block(item.name, item.labels), name))
         elif item.node.type == "attribute":
-            block.attributes[item.name] = literal(item.expression)
+            block.attributes[item.name] = file.literal(item.expression)
             block.expressions[item.name] = item.value_text
     return block
 

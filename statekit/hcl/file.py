@@ -72,6 +72,9 @@ class SourceFile:
     def between(self, start: int, end: int) -> str:
         return self.source[start:end].decode()
 
+    def literal(self, node: Node) -> Any:
+        return literal(self.source, node)
+
     def where(self, node: Node) -> str:
         return f"{self.name}:{node.start_point.row + 1}"
 
@@ -166,7 +169,7 @@ class Item(NamedTuple):
     def literal(self, name: str) -> Any:
         """The value of that attribute. None if it is not set."""
         found = self.attribute(name)
-        return None if found is None else literal(found.expression)
+        return None if found is None else self.file.literal(found.expression)
 
     def string(self, name: str) -> str | None:
         found = self.literal(name)

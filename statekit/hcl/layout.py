@@ -54,7 +54,7 @@ def _lines(source: bytes) -> Iterator[_Line]:
         cut = len(code) if text[cut:].startswith(b"/*") else cut
         equals = _EQUALS.search(code, 1, cut)
         split = equals.start() if equals and not _brackets(code[equals.start() :]) else cut
-        cells = (text[:split].rstrip(), text[split:cut].rstrip(), text[cut:])
+        cells = text[: len(code[:split].rstrip())], text[split:cut].rstrip(), text[cut:]
         lead, assignment, remark = (cell.decode() for cell in cells)
         yield _Line(lead, assignment, remark, _brackets(code), "\r" * whole.endswith(b"\r"))
         position += len(whole) + 1

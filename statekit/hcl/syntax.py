@@ -14,10 +14,13 @@ _LANGUAGE = Language(tree_sitter_hcl.language())
 # The grammar rejects two valid forms: 1e40, and `(key) =` on the line after a bare name.
 _EXPONENT = re.compile(rb"(?<![\w.])[0-9]+[eE][+-]?[0-9]+\b")
 _COMPUTED_KEY = re.compile(rb"(?<=\n)[ \t](?=[ \t]*\([^\n]*\)[ \t]*=(?![=>]))")
+# Terraform takes $$${a} for text, and the grammar for an interpolation.
+_LONG_ESCAPE = re.compile(rb"\$(?=\$\$\{)|%(?=%%\{)")
 
 
 def parse_tree(source: bytes, name: str) -> Node:
-    """The tree may be that of a copy of the same length, in which those two forms are masked."""
+    """The tree may be that of a copy of the same length, in which those forms are masked."""
+    source = _LONG_ESCAPE.sub(b"_", source)
     root = _parse(source, name)
     if root.has_error and _EXPONENT.search(source):
         outline = _parse(_EXPONENT.sub(_as_a_decimal, source), name)

@@ -17,9 +17,9 @@ class Computed:
 COMPUTED = Computed()
 
 
-def literal(node: Node) -> Any:
+def literal(source: bytes, node: Node) -> Any:
     node = unwrapped(node)
-    parts, text = code_children(node), _text(node)
+    parts, text = code_children(node), _text(source, node)
     if node.type == "string_lit":
         try:
             return tokenise(f"x[{text}]")[0].key
@@ -32,10 +32,10 @@ def literal(node: Node) -> Any:
             else {"true": True, "false": False, "null": None}.get(text, COMPUTED)
         )
     if node.type == "tuple":
-        return [literal(part) for part in parts if part.type == "expression"]
+        return [literal(source, part) for part in parts if part.type == "expression"]
     if node.type == "object":
         pairs = [code_children(part) for part in parts if part.type == "object_elem"]
-        return {_text(pair[0]).strip('"'): literal(pair[-1]) for pair in pairs}
+        return {_text(source, pair[0]).strip('"'): literal(source, pair[-1]) for pair in pairs}
     return COMPUTED
 
 
@@ -52,5 +52,5 @@ def without_computed(value: Any) -> Any:
     return value
 
 
-def _text(node: Node) -> str:
-    return (node.text or b"").decode()
+def _text(source: bytes, node: Node) -> str:
+    return source[node.start_byte : node.end_byte].decode()

@@ -8,7 +8,6 @@ from statekit.config.module import Module, Part, cannot
 from statekit.config.references import THREE_PARTS
 from statekit.hcl import writing
 from statekit.hcl.file import Item
-from statekit.hcl.values import literal
 
 _PLAIN = re.compile(r"([\w-]+)(?:\.([\w-]+))?")
 
@@ -69,7 +68,7 @@ def requirements_of(module: Module) -> dict[str, dict[str, str]]:
     found = {}
     blocks = (b for each in module.blocks("terraform") for b in each.blocks("required_providers"))
     for item in (item for block in blocks for item in block.items):
-        given = literal(item.expression)
+        given = item.file.literal(item.expression)
         fields = given if isinstance(given, dict) else {"version": given}
         found[item.name] = {k: v for k, v in fields.items() if isinstance(v, str)}
     return found

@@ -1,7 +1,7 @@
 """Runs the examples of a page of the manual, on a terminal and on copies of the sample state.
 
 - In a `console` block, each line that begins with `$ ` is run, and the rest is its output.
-- A `yaml` block whose first line is a comment such as `# rekey.yaml` is saved under that name.
+- A `yaml` or `hcl` block whose first line is a comment such as `# rekey.yaml` is saved under that name.
 - `<!-- unseen: COMMAND -->` runs a command that the reader need not see. $ROOT is the repository.
 - Each heading starts afresh, unless the page has the comment `<!-- one story -->`.
 """
@@ -49,7 +49,7 @@ def with_real_output(text):
             if part["language"] == "console":
                 shown = "\n".join(reader.transcript(part["block"]))
                 return f"```console\n{shown}```"
-            if part["language"] == "yaml" and (name := re.match(r"# (\S+\.yaml)\n", part["block"])):
+            if part["language"] and (name := re.match(r"# (\S+\.(yaml|tf))\n", part["block"])):
                 reader.shell.write(name[1], part["block"])
             elif part["unseen"]:
                 screen(reader.shell, reader.steadier.unsteady(part["unseen"]))

@@ -56,6 +56,15 @@ def test_the_readmes_main_job(sk, sample):
     assert same_but_for_serial(sample.read_bytes(), BEFORE)
 
 
+def test_the_readmes_refactoring(sk):
+    readme = PAGES[ROOT / "README.md"]
+    (diff,) = blocks(readme, "diff")
+    sk.write("main.tf", re.sub(r"(?m)^\+.*\n|^[ -]", "", diff))
+    sk.write("names.tf", 'locals { names = ["a"] }')
+    (script,) = (text for text in blocks(readme, "sh") if "statekit refactor" in text)
+    assert diff in sk(*shlex.split(script)[1:], "--no-verify", "--dry-run").stdout
+
+
 def test_the_python_and_json_examples(sk, sample):
     page = PAGES[ROOT / "docs/output.md"]
     sk.write("rekey.yaml", REKEY_PLAYBOOK.read_bytes())

@@ -151,6 +151,10 @@ def test_no_command_leaks(sk, gitlab, bucket, form):
     run("purge", "--secret-file", secret, "--yes", code=4)
     run("recover")
     run("playbooks")
+    sk.write("conf/main.tf", 'resource "t" "a" {\n  password = "LEAK-code"\n}\n')
+    renaming = "refactor", "rename", "t.a", "t.b", "-s", "later", "--dir", "conf"
+    run(*renaming, "--binary", "./echo", code=1)
+    run(*renaming, "--no-verify", "--yes")
     run("convert", "tfmigrate", "m.hcl")
     assert len(used) == sum(map(len, COMMANDS.values()))
     kept = [path.read_text() for path in [sk.folder / "saved", *sk.store.rglob("*.json")]]

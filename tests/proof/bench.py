@@ -318,6 +318,55 @@ def nightly(shell):
             print(f"  {'encrypted' if key else 'clear':9} {night:9} {each:.3f}{is_met}")
 
 
+_BLOCK = """resource "aws_instance" "web{0}" {{
+  ami       = var.ami # The base image.
+  subnet_id = aws_subnet.main.id
+  user_data = "${{aws_instance.web{1}.id}}-${{local.name}}"
+
+  tags = {{
+    Name = "web-{0}"
+  }}
+}}
+
+"""
+
+
+def rename(shell):
+    print("\nA rename with a reference in every block, without the plan:")
+    for name, size in (("in files of 1,000 lines", 100), ("in one file", 10**6)):
+        costs = []
+        for blocks in (1_000, 10_000):
+            runs = []
+            for _ in range(REPEATS):
+                shutil.rmtree(shell.folder / "code", ignore_errors=True)
+                shell.write("code/subnet.tf", 'resource "aws_subnet" "main" {}\n')
+                for first in range(0, blocks, size):
+                    numbers = range(first, min(first + size, blocks))
+                    shell.write(
+                        f"code/{first}.tf", "".join(_BLOCK.format(n, n + 1) for n in numbers)
+                    )
+                names = "aws_subnet.main", "aws_subnet.private"
+                runs.append(
+                    measure(
+                        shell,
+                        STATEKIT,
+                        "refactor",
+                        "rename",
+                        *names,
+                        "--dir",
+                        "code",
+                        "--no-verify",
+                        "--yes",
+                    )
+                )
+            costs.append(middle(runs))
+        small, large = (cost.cpu for cost in costs)
+        is_met = verdict("rename", large <= 3 and large <= 12 * small)
+        print(
+            f"  {name:24} 10,000 lines {small:.2f} s, 100,000 lines {large:.2f} s (x{large / small:.1f}){is_met}"
+        )
+
+
 def fleet_memory(shell):
     shell.playbook(REKEY)
     print("\nPeak memory of one apply, on states of 1,000 instances with a tenth re-keyed:")
@@ -336,7 +385,7 @@ def fleet_memory(shell):
 if __name__ == "__main__":
     sys.stdout.reconfigure(line_buffering=True)
     one_state = beside_terraform, growth, set_values, large_steps, long_values, long_document
-    for part in (*one_state, encryption, fleet_memory, log, fleet, nightly):
+    for part in (*one_state, encryption, rename, fleet_memory, log, fleet, nightly):
         if part.__name__ in sys.argv or len(sys.argv) == 1:
             with tempfile.TemporaryDirectory() as scratch:
                 # Terraform is measured as its users run it.

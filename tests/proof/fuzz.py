@@ -36,11 +36,15 @@ with atheris.instrument_imports(include=["statekit"]):
     from statekit.backends.s3 import backend as s3  # noqa: F401
     from statekit.cli.options import parse_duration, parse_time
     from statekit.commands.convert import terragrunt, tfmigrate
+    from statekit.commands.refactor.patch import as_patch
     from statekit.commands.search import Search
     from statekit.config.declarations import Declarations
+    from statekit.config.module import Code
     from statekit.diff.compare import compare
     from statekit.diff.secrets import Secrets, Values
     from statekit.errors import Diagnostic, StatekitError
+    from statekit.hcl.file import SourceFile
+    from statekit.hcl.layout import laid_out
     from statekit.locate.locator import lacks_its_state
     from statekit.playbook.document import parse_document
     from statekit.playbook.edit import sandbox  # noqa: F401
@@ -48,6 +52,12 @@ with atheris.instrument_imports(include=["statekit"]):
     from statekit.playbook.edit.spec import EarlierContent, Scope
     from statekit.playbook.loader import to_playbook
     from statekit.playbook.runner import run_playbook
+    from statekit.refactor.context import Context, Facts, Root
+    from statekit.refactor.extract import extract
+    from statekit.refactor.for_each import for_each
+    from statekit.refactor.rename import rename
+    from statekit.refactor.repository import Repository
+    from statekit.refactor.split import split
     from statekit.results import Change
     from statekit.state import codec
     from statekit.state.convert import to_format_4
@@ -162,6 +172,36 @@ def configurations(data):
         Declarations.read(path.parent)
 
 
+REFACTORINGS = (
+    lambda context: rename(context, "t.a", "t.longer"),
+    lambda context: rename(context, "var.*", "var.*2"),
+    lambda context: for_each(context, "t.a", None),
+    lambda context: extract(context, ["t.a"], "m", None),
+    lambda context: split(context, ["t.a"], context.roots[0].folder / "new", {}),
+)
+
+
+def refactorings(data):
+    """Code that parses is refused, or becomes code that parses. Its layout changes only blanks."""
+    with saved("main.tf", data) as path:
+        code, folder = Code(), path.parent.resolve()
+        module = code.module(folder)
+        assert module.files[0].root
+        assert "".join(laid_out(data.decode()).split()) == "".join(data.decode().split())
+        roots = [Root(folder, module, False, ("default",), folder)]
+        context = Context(
+            code, roots, Repository([folder], folder), Facts(), (), may_use_blocks=True
+        )
+        for refactoring in REFACTORINGS:
+            with suppress(StatekitError):
+                as_patch(changes := refactoring(context).files(), folder)
+                for change in changes:
+                    try:
+                        assert SourceFile(change.path, change.after or b"").root
+                    except StatekitError as error:
+                        raise AssertionError(f"this does not parse: {change.after}") from error
+
+
 def conversions(data):
     is_unit = b"terragrunt" in data
     with saved("terraform.tfvars" if is_unit else "m.hcl", data) as path:
@@ -243,6 +283,12 @@ SEEDS = {
         b' backend "s3" {\n key = "k"\n}\n}\nresource "t" "a" {\n count = 1e3\n x = <<E\n${y}\nE\n}\n',
         b'credentials "h" {\n token = "t" # c\n}\ncredentials_helper "x" {\n args = ["a"]\n}\n',
         b'{"terraform": {"backend": {"gcs": {"bucket": "b"}}}, "credentials": {"h": {"token": "t"}}}',
+    ],
+    refactorings: [
+        b'variable "n" {}\nlocals {\n  k = 1e3 # c\n}\nresource "t" "a" {\n  count = var.o ? length(var.n) : 0\n'
+        b'  x = "${var.n[count.index]}${local.k}"\n  y = element(t.c.*.id, count.index)\n}\n'
+        b'resource "t" "b" {\n  z = [for v in t.a[*].id : t.a.0.x]\n  depends_on = [t.a, t.c]\n'
+        b"  h = <<E\n%{ for v in t.a }${v}%{ endfor }\nE\n}\nimport {\n  to = t.a[0]\n}\n"
     ],
     conversions: [
         b'migration "state" "a" {\n dir = "d"\n actions = [\n "mv t.a t.b",\n "xmv t.* m.$${1}",\n'

@@ -185,6 +185,23 @@ GUARDS = [
     ("*self._to_restore(snapshots)", "", "what_a_restore_would_take_stays"),
     ("verdict.summary.sha256 in lost", "False", "old_version_in_the_store"),
     ("    _refuse_a_plain_place(run, source, live)\n", "", "goes_to_no_place_without_a_key"),
+    # Refactorings.
+    ("if expected[signature] < 0:", "is_different = True\n            if False:", "a_changed_value_is_refused"),
+    ("if was.get(name) != now.get(name):", "if False:", "proved_with_all_its_workspaces"),
+    ("if old.narrowing.leaves_out_resources:", "if False:", "narrowed_plan_proves_nothing"),
+    ("for folder in self.modules:\n            _own_folder(folder, root)", "pass", "module_behind_another"),
+    ("rekeyed = set(rewrite.subjects if rewrite.changes_keys else ())", "rekeyed = set()", "list_that_has_changed"),
+    ("rewrite.uses_blocks &= all(family.keys.constant for family in families)", "pass", "may_differ_gets_no_blocks"),
+    ("_require_known_from_the_start(context, module, asked, attribute, feeds)", "pass", "keys_that_for_each_would_not_take"),
+    ("working_tree.require_unchanged(run.context.code, changes)", "pass", "changes_meanwhile"),
+    ("    undo.callback(_put, path, change.before, mode)\n", "", "puts_back_the_files"),
+    ("self.callers.require_covered(rewrite)", "pass", "other_callers_are_covered"),
+    ("self.callers.require_no_links(files)", "pass", "that_a_link_shares"),
+    ("or self.callers.any_rules_out_blocks(rewrite.moves_objects_of)", "", "too_old_for_blocks"),
+    ("require_a_new_state(self.services, environment, rewrite, files)", "pass", "state_that_is_in_use"),
+    ("        self._require_one_direction()\n", "", "cut_that_makes_a_cycle"),
+    ("return is_declared_sensitive(module, name) or looks_so", "return False", "but_for_secret_ones"),
+    ("        data = spliced(file, edits).encode()\n", "", "no_secret_that_lies_near"),
 ]  # fmt: skip
 
 

@@ -12,7 +12,7 @@ CALL = 'module "m" {\n  source = "./m"\n%s}\n'
 @pytest.mark.parametrize(
     "text",
     [
-        'output "a" { value = "${aws_instance.NAME.id} aws_instance.web $${aws_instance.web}" } # aws_instance.web',
+        'output "a" { value = "${aws_instance.NAME.id} aws_instance.web $${aws_instance.web} $$${aws_instance.web}" } # aws_instance.web',
         'output "a" {\n  value = <<-EOT\n    aws_instance.web %{for i in aws_instance.NAME.*.id}${i}%{endfor}\n  EOT\n}',
         "locals { a = [aws_instance.NAME[*].id, aws_instance.NAME.0.id, -aws_instance.NAME.n + 1e3 * aws_instance.NAME.n] }",
         "locals { a = [data.aws_instance.web.id, module.m.aws_instance.web, aws_instance.web2, aws_instance.web-a, resource.aws_instance.NAME] }",

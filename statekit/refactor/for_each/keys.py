@@ -16,7 +16,7 @@ from statekit.config.variables import is_declared_sensitive
 from statekit.errors import StatekitError, located, some
 from statekit.hcl.file import SourceFile
 from statekit.hcl.syntax import find_all
-from statekit.hcl.values import COMPUTED, literal
+from statekit.hcl.values import COMPUTED
 from statekit.playbook.edit.listed_keys import keys_in, sensitive_keys, unknown_keys
 from statekit.refactor.context import Context
 from statekit.refactor.for_each.counting import Counting
@@ -126,7 +126,7 @@ def _literal(module: Module, file: SourceFile, node: Node, depth: int = 0) -> An
     values = module.declarations(named.name) if named and is_local else []
     if len(values) == 1:
         return _literal(module, values[0].item.file, values[0].item.expression, depth + 1)
-    return literal(plain(node))
+    return file.literal(plain(node))
 
 
 def _require_no_objects(elements: list[Any], declared: str) -> None:

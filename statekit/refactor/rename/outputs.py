@@ -11,7 +11,6 @@ from statekit.errors import note, some
 from statekit.hcl.edits import Edit
 from statekit.hcl.file import Item, SourceFile
 from statekit.hcl.syntax import arguments_of, contains, find_all
-from statekit.hcl.values import literal
 from statekit.hcl.writing import quoted
 from statekit.playbook.writer import DraftStep
 from statekit.refactor.addresses import is_address
@@ -75,7 +74,7 @@ class _Reader(Struct):
         if step.inner is None:
             raise self._lost(term)
         is_attribute = step.kind == "attribute"
-        name = self.file.text(step.inner) if is_attribute else literal(step.inner)
+        name = self.file.text(step.inner) if is_attribute else self.file.literal(step.inner)
         if not isinstance(name, str):
             raise self._lost(term)
         if name == self.old:

@@ -12,7 +12,6 @@ from statekit.hcl import writing
 from statekit.hcl.edits import Edit, adding_to, appending, edited, removals
 from statekit.hcl.file import Item, SourceFile
 from statekit.hcl.syntax import contains, find_all
-from statekit.hcl.values import literal
 from statekit.refactor.context import Context, Root
 from statekit.refactor.rename.variables import input_objects
 from statekit.refactor.split.backend import KEY_SETTINGS, beside
@@ -93,7 +92,7 @@ def _unused(file: SourceFile, dropped: list[Item], shared: bytes) -> list[Item]:
 
 
 def _rerooted(file: SourceFile, old: Path, new: Path) -> list[Edit]:
-    paths = ((node, literal(node)) for node in find_all(file.root, "string_lit"))
+    paths = ((node, file.literal(node)) for node in find_all(file.root, "string_lit"))
     return [
         Edit.replacing(node, writing.quoted(os.path.relpath(old / path, new)))
         for node, path in paths
