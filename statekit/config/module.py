@@ -142,6 +142,7 @@ class Module:
         self.files = [code.file(path) for path in own if path.suffix != ".json"]
         self.test_files = [code.file(path) for path in tests if path.suffix == ".hcl"]
         self.json_files = [code.file(path) for path in (*own, *tests) if path.suffix == ".json"]
+        self._test_homes: dict[SourceFile, Path] = {}  # For the tests of other modules.
         self._indexes = {file: _Index(file) for file in (*self.files, *self.test_files)}
 
     def __str__(self) -> str:
@@ -190,9 +191,20 @@ class Module:
         return not self.is_tested_by(next(blocks))
 
     def is_tested_by(self, block: Item) -> bool:
-        """For a block of one of its test files. A `run` may name another module."""
+        """For a block of a test file. A `run` may name another module than the file's own."""
+        home = self._test_homes.get(block.file, self.folder)
         sources = [inner.string("source") or "" for inner in block.blocks("module")]
-        return all((self.folder / source).resolve() == self.folder for source in sources)
+        return (home / "".join(sources[:1])).resolve() == self.folder
+
+    def share_tests_of(self, other: "Module") -> None:
+        """Takes those of its test files that run this module."""
+        for file in (
+            f for f in other.test_files if f not in self._indexes and f.mentions("source")
+        ):
+            self._test_homes[file] = other._test_homes.get(file, other.folder)
+            if any(map(self.is_tested_by, file.items)):
+                self.test_files.append(file)
+                self._indexes[file] = _Index(file)
 
     def _require_no_quoted_dependency(self, name: Name) -> None:
         for file, index in self._indexes.items():

@@ -1,11 +1,11 @@
 """The addresses in `moved`, `removed`, `import` and test blocks, which may lead into modules."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from tree_sitter import Node
 
-from statekit.config.module import Module, cannot, dotted
+from statekit.config.module import CallPath, Module, cannot, dotted
 from statekit.config.references import Name, Reference, Role
 from statekit.refactor.context import Context
 from statekit.refactor.rewrite import Rewrite
@@ -36,7 +36,11 @@ def is_address(reference: Reference) -> bool:
 
 def addresses_of(context: Context, module: Module, name: Name) -> Iterator[Address]:
     """In that module, and in all that call it at any depth."""
-    for caller, path in context.paths_to(module, context.modules):
+    return addresses_in(context.paths_to(module, context.modules), name)
+
+
+def addresses_in(callers: Iterable[tuple[Module, CallPath]], name: Name) -> Iterator[Address]:
+    for caller, path in callers:
         wanted = (*(word for call in path for word in ("module", call)), *name)
         for reference in filter(is_address, caller.references_to(wanted[:2] if path else name)):
             labels, size = reference.labels(), len(wanted) - len(reference.name)

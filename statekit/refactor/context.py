@@ -47,6 +47,9 @@ class Context:
         self.code, self.roots, self.repository, self.facts = code, roots, repository, facts
         self.arguments = arguments  # Those of the plan.
         self.may_use_blocks = may_use_blocks
+        for tested in [module for module in self.modules if module.test_files]:
+            for module in self.modules:
+                module.share_tests_of(tested)
 
     @cached_property
     def root_modules(self) -> list[Module]:

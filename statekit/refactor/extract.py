@@ -8,7 +8,7 @@ from pathlib import Path
 from statekit.address.model import is_identifier
 from statekit.config.files import configuration_files, is_local_source
 from statekit.config.module import Module, Part, cannot, dotted
-from statekit.config.references import Name, Reference, Role
+from statekit.config.references import Name, Reference, Role, function_name
 from statekit.config.types import ANY, PRIMITIVES, Types
 from statekit.errors import StatekitError, note, some
 from statekit.hcl import writing
@@ -38,6 +38,8 @@ from statekit.refactor.rename.variables import RESERVED
 from statekit.refactor.rewrite import Rewrite, line_end_of, suffix_of
 from statekit.refactor.selection import VALUES, select_in_one_module
 
+# These give the same for a list as for a tuple, and for a map as for an object.
+_INDIFFERENT = ("merge", "length", "element", "join", "toset", "keys", "values")
 # These keep the exact type of a value, so a tuple that became a list would be a change.
 _DYNAMIC_TYPES = ("terraform_", "kubernetes_manifest", "azapi_")
 
@@ -237,7 +239,11 @@ def _keeps_its_type(part: Part, found: Reference, crossing: Crossing) -> bool:
     )
     if is_picked_from:
         return False
-    is_compared = any(node.type == "binary_operation" for node in ancestors(found.root))
+    is_compared = any(
+        node.type in ("binary_operation", "conditional")
+        or (node.type == "function_call" and function_name(found.file, node) not in _INDIFFERENT)
+        for node in ancestors(found.root)
+    )
     is_typed = part.kind in ("resource", "data") and not part.item.labels[0].startswith(
         _DYNAMIC_TYPES
     )

@@ -3,15 +3,17 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
 from statekit.config.declarations import Declarations
-from statekit.config.files import is_configuration_file
+from statekit.config.files import configuration_files, is_configuration_file, is_override
+from statekit.config.variables import is_variables_file
 from statekit.errors import StatekitError
 from statekit.files import read_bytes
+from statekit.locate.discovery import matches_any
 from statekit.locate.tree import walk
 from statekit.terraform.terragrunt import UNIT_FILE
 
@@ -27,10 +29,32 @@ def git_top(folder: Path) -> Path | None:
 class Repository:
     """A git repository, or else the smallest folder that holds all the code of the run."""
 
-    def __init__(self, folders: Iterable[Path], store: Path) -> None:
+    def __init__(self, folders: Iterable[Path], store: Path, exclude: Sequence[str] = ()) -> None:
         known = list(folders)
         self.top = git_top(known[0]) or Path(os.path.commonpath(known))
-        self._store = store
+        self._store, self._exclude = store, exclude
+
+    def is_excluded(self, path: Path) -> bool:
+        names = (os.path.relpath(path), os.path.relpath(path, self.top))
+        return any(matches_any(name, self._exclude) for name in names)
+
+    def loose_variables_files(self, root: Path) -> Iterator[Path]:
+        """Those that lie in no other root or module, and so may be meant for this one."""
+        others = {p.parent for p in self._files if is_configuration_file(p) or p.name == UNIT_FILE}
+        others -= set(root.parents)
+        for path in filter(is_variables_file, self._files):
+            if others.isdisjoint(path.parents) and not self.is_excluded(path):
+                yield path
+
+    def may_be_overridden(self, module: Path) -> bool:
+        """A unit can add an override file to its source, or generate one."""
+        for unit in self._units_of(module) | {module}:
+            own = [*self.included_by(unit), unit / UNIT_FILE] * (unit / UNIT_FILE).is_file()
+            if any(b"override.t" in self._terragrunt_files.get(path, b"") for path in own) or (
+                unit != module and any(map(is_override, configuration_files(unit)))
+            ):
+                return True
+        return False
 
     @cached_property
     def _files(self) -> list[Path]:

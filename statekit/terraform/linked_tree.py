@@ -24,7 +24,7 @@ def link_tree(workdir: Workdir, root: Path) -> Path:
     for parent in chain:
         with suppress(PermissionError):
             for entry in set(parent.iterdir()) - chain - states:
-                if parent != folder or not _is_private(entry.name):
+                if parent != folder or not is_private(entry.name):
                     (root / entry.relative_to(entry.anchor)).symlink_to(entry)
     if (folder / LOCK_FILE).is_file():
         shutil.copyfile(folder / LOCK_FILE, copy / LOCK_FILE)
@@ -54,7 +54,7 @@ def keep_module_paths(copy: Path) -> None:
     file.write_text(json.dumps(manifest))
 
 
-def _is_private(name: str) -> bool:
+def is_private(name: str) -> bool:
     """With a state linked in, `init` would offer to migrate the user's real file."""
     is_state = ".tfstate" in name and not name.endswith((".tf", ".tofu", ".json"))
     return is_state or name in (".terraform", LOCK_FILE, "crash.log")

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from statekit.config.declarations import Configuration
 from statekit.config.files import is_local_source
-from statekit.terraform.linked_tree import link_tree, make_writable
+from statekit.terraform.linked_tree import is_private, link_tree, make_writable
 from statekit.terraform.workdir import MANIFEST, Workdir
 
 _INSTALLED = ".terraform/modules/"
@@ -22,8 +22,12 @@ class Overlay(Struct, frozen=True):
     # find the user's own files for any module that it calls in turn.
     modules: Sequence[Path]
 
-    def build(self, root: Path) -> None:
+    def build(self, root: Path, planned: Path) -> None:
+        """`planned` is the folder in which the binary will run, and so will write."""
         link_tree(Workdir(self.home), root)
+        for entry in _own_folder(planned, root).iterdir():
+            if entry.is_symlink() and is_private(entry.name):
+                entry.unlink()
         for folder in self.modules:
             _own_folder(folder, root)
         for path, data in self.files.items():

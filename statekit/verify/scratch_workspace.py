@@ -154,7 +154,7 @@ class ScratchWorkspace(ConfigurationSource):
         values which hold an absolute path are the same in both."""
         shutil.rmtree(self._path)
         self._path.mkdir(mode=0o700)
-        overlay.build(self._path / TREE)
+        overlay.build(self._path / TREE, folder)
         self.mirror = self._mirror_of(self.overlaid_root(folder), given, overlay)
         return self.mirror
 

@@ -167,3 +167,14 @@ def test_the_name_of_the_call_must_be_a_name(sk):
             "message"
         ]
     )
+
+
+@pytest.mark.parametrize(
+    ("use", "kind"), [("local.sizes", "map(string)"), ("lookup(local.sizes, var.a, 0)", "any")]
+)
+def test_no_type_is_given_that_could_convert_a_value(sk, use, kind):
+    text = 'locals { sizes = { dev = "small" } }\n' + TWO % (f"x = {use}", "x = local.sizes")
+    variables = rewritten(sk, {"main.tf": text}, "extract", "a_b.one", "--module", "m")[
+        "modules/m/variables.tf"
+    ]
+    assert variables.startswith(f'variable "sizes" {{\n  type = {kind}\n}}')

@@ -167,3 +167,23 @@ def test_an_overridden_block_is_refused_by_name(sk):
         "my_override.tf": block("c", "x = count.index"),
     }
     assert refusal(sk, files, "for-each", "a_b.c")["where"] == "my_override.tf:1"
+
+
+def test_a_list_that_a_unit_may_override_gets_no_blocks(sk):
+    sk.run("git", "init", "-q")
+    files = {
+        "m/main.tf": 'locals { names = ["a"] }\n' + block("c", "count = length(local.names)"),
+        "prod/terragrunt.hcl": 'terraform {\n  source = "../m"\n}\n',
+        "prod/names_override.tf": 'locals { names = ["p"] }\n',
+    }
+    assert refusal(sk, files, "for-each", "a_b.c", "--dir", "m")["code"] == "other-callers"
+
+
+def test_a_list_may_be_null_while_its_condition_is_false(sk):
+    after = converted(
+        sk,
+        NAMES
+        + block("c", "count = var.on ? length(var.names) : 0")
+        + block("d", "x = a_b.c[*].id"),
+    )
+    assert "[for name in (var.on ? var.names : []) : a_b.c[name].id]" in after["main.tf"]

@@ -191,6 +191,7 @@ def test_a_list_that_has_changed_since_the_last_apply_is_refused(sk, names):
     text = TEAM.replace('variable "names" {}', 'locals {\n  names = ["a", "b", "c"]\n}').replace(
         "var.", "local."
     )
+    text = text.replace("local.names[count.index]", "upper(local.names[count.index])")
     Project(sk).root(".", text).apply(".")
     changed = {"main.tf": text.replace('["a", "b", "c"]', names)}
     assert (
@@ -265,9 +266,9 @@ def test_a_module_that_is_not_local_is_not_downloaded_again(sk):
         ["-c", "user.name=a", "-c", "user.email=a@example.com", "commit", "-qm", "a"],
     ):
         sk.run("git", *command, cwd=sk.folder / "remote")
-    project.root("app", f'module "a" {{\n  source = "git::file://{sk.folder}/remote"\n}}\n').apply(
-        "app"
-    )
+    project.root(
+        "app", f'module "a" {{\n  source = "git::file://{sk.folder}/remote"\n}}\n{ONE}'
+    ).apply("app")
     (sk.folder / "remote").rename(sk.folder / "gone")
     for arguments in (
         ["rename", "module.a", "module.b"],
@@ -415,3 +416,31 @@ def test_a_root_output_and_a_root_variable_are_renamed(sk):
     project.refactor(".", "rename", "var.*", "var.the_*", "--tf-arg=-var=b=2")
     project.refactor(".", "rename", "output.a", "output.both", "--tf-arg=-var=the_b=2")
     assert project.changes(".", "-var=the_b=2") == {}
+
+
+def test_a_split_takes_objects_whose_moves_are_pending_and_leaves_a_used_folder_alone(sk):
+    project = Project(sk).root("app", ONE + "terraform {}\n").apply("app")
+    for old, new in ("ab", "bc"):
+        project.refactor("app", "rename", f"terraform_data.{old}", f"terraform_data.{new}")
+    left = sk.write("net/.terraform/left", "").parent
+    arguments = ("split", "terraform_data.c", "--into", "../net")
+    sk("refactor", *arguments, "--dry-run", cwd=sk.folder / "app")
+    assert [path.name for path in left.iterdir()] == ["left"]
+    project.refactor("app", *arguments)
+    assert (project.changes("app"), project.changes("net")) == ({}, {})
+
+
+def test_a_new_unit_gets_no_secret_input(sk):
+    variables = "".join(
+        f'variable "{name}" {{\n  type      = string\n  sensitive = true\n}}\n' for name in "abc"
+    )
+    unit = 'locals {\n  common = { a = "s3cr3t-a" }\n}\ninputs = merge(local.common, {\n  b = get_env("B", "s3cr3t-b")\n  c = get_env("C")\n})\n'
+    sk.env["C"] = "from-the-shell"
+    project = (
+        Project(sk, "terragrunt")
+        .root("app", variables + ONE.replace('= "a"', "= [var.a, var.b, var.c]"), unit)
+        .apply("app")
+    )
+    sk("refactor", "split", "terraform_data.a", "--into", "../new", "--yes", cwd=sk.folder / "app")
+    text = (sk.folder / "new/terragrunt.hcl").read_text()
+    assert "s3cr3t" not in text and 'get_env("C")' in text and project.is_formatted("new")

@@ -213,3 +213,40 @@ def test_a_root_output_that_others_may_read_is_not_renamed(sk):
     }
     found = refusal(sk, files, "rename", "output.id", "output.key", cwd=sk.folder / "app")
     assert "../dns/main.tf:1" in found["message"]
+
+
+def test_a_variables_file_outside_the_root_must_have_the_new_name_too(sk):
+    sk.run("git", "init", "-q")
+    files = {
+        "app/main.tf": 'variable "a" { default = 1 }\n',
+        "envs/prod.tfvars": "a = 3\n",
+        "db/main.tf": "",
+        "db/env/prod.tfvars": "a = 2\n",
+    }
+    arguments = ("rename", "var.a", "var.b", "--dir", "app")
+    assert refusal(sk, files, *arguments)["where"] == "envs/prod.tfvars:1"
+    assert set(rewritten(sk, files | {"envs/prod.tfvars": "a = 3\nb = 3\n"}, *arguments)) == {
+        "app/main.tf"
+    }
+
+
+def test_a_callers_test_that_runs_the_module_changes_too(sk):
+    test = 'run "a" {\n  module { source = "./m" }\n  assert { condition = aws_instance.%s.id }\n}\nrun "b" {\n  assert { condition = aws_instance.web.id }\n}\n'
+    files = {"main.tf": CALL % "" + WEB, "m/main.tf": WEB, "tests/m.tftest.hcl": test % "web"}
+    assert (
+        rewritten(sk, files, "rename", *(f"module.m.{name}" for name in NAMES[1:]))[
+            "tests/m.tftest.hcl"
+        ]
+        == test % "app"
+    )
+
+
+def test_an_earlier_playbook_that_reads_the_name_is_pointed_out(sk):
+    sk.write("main.tf", 'variable "names" {}\n')
+    sk.playbook("rekey: {address: a.b, list: var.names}", name="migrations/1.yaml")
+    found = sk.json("refactor", "rename", "var.names", "var.users", "--no-verify", "--dry-run")[
+        "diagnostics"
+    ]
+    assert [each.get("where") for each in found if each["severity"] == "warning"] == [
+        "migrations/1.yaml"
+    ]

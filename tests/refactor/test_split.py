@@ -90,7 +90,7 @@ def test_variables_come_with_their_values_but_for_secret_ones(sk):
 def test_what_both_need_is_copied_and_what_only_the_new_root_needs_moves(sk):
     shared = 'provider "a" {\n  region = local.region\n}\nlocals {\n  region = "x"\n}\ndata "a_b" "both" {}\n'
     own = 'data "a_b" "own" {}\nimport {\n  to = a_b.one\n  id = "i"\n}\n'
-    reads = 'x = [data.a_b.both.id, data.a_b.own.id, file("${path.module}/both.txt"), filemd5("bin/own.zip")]'
+    reads = 'x = [data.a_b.both.id, data.a_b.own.id, file("${path.module}/both.txt"), filemd5("${path.module}/bin/own.zip")]'
     stays = 'x = [data.a_b.both.id, file("both.txt")]'
     new = split(
         sk,
@@ -119,6 +119,7 @@ def test_a_cut_that_makes_a_cycle_names_the_blocks_to_take_along(sk):
 @pytest.mark.parametrize(
     ("files", "words"),
     [
+        ({"main.tf": 'resource "a_b" "one" {}'}, "no code would stay"),
         ({"new/main.tf": ""}, "code here already"),
         ({"backend.tf": 'terraform {\n  backend "http" {}\n}\n'}, "what lies beside"),
         ({"backend.tf": "terraform {\n  cloud {}\n}\n"}, "cloud backend"),
@@ -132,3 +133,13 @@ def test_what_cannot_be_split_is_refused(sk, files, words):
             "message"
         ]
     )
+
+
+def test_only_the_files_that_fit_a_path_come_along_and_shared_ones_stay(sk):
+    reads = 'x = [file("${path.module}/env/${terraform.workspace}.json"), "docs/", filemd5("${path.module}/run.sh"), "bash bin/own.sh"]'
+    files = dict.fromkeys(
+        ["env/a.json", "env/a.txt", "env/a.tfvars.json", "docs/a.md", "run.sh", "bin/own.sh"], "{}"
+    )
+    new = split(sk, files | {"main.tf": TWO % (reads, 'command = "sh run.sh"')})
+    assert set(new) == {"main.tf", "env/a.json", "run.sh", "bin/own.sh"}
+    assert all((sk.folder / "app" / name).exists() for name in files)

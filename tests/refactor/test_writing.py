@@ -83,6 +83,25 @@ def test_the_diff_shows_no_secret_that_lies_near_an_edit(sk):
             "refactor", "rename", "var.a", "var.z", "--no-verify", "--dry-run", "--format", form
         ).text
         assert "plain" in shown and "s3cr3t" not in shown
+    assert (
+        "s3cr3t"
+        not in sk("refactor", "rename", "var.pin", "var.z", "--no-verify", "--dry-run").text
+    )
+
+
+def test_a_caller_whose_import_names_the_block_is_not_covered(sk):
+    sk.run("git", "init", "-q")
+    files = {
+        "dev/main.tf": CALL,
+        "prod/main.tf": CALL + "import {\n  to = module.m.a_b.web\n}\n",
+        "modules/m/main.tf": WEB,
+    }
+    assert (
+        refusal(sk, files, "rename", "module.m.a_b.web", "module.m.a_b.app", "--state", "dev")[
+            "code"
+        ]
+        == "other-callers"
+    )
 
 
 def test_other_callers_are_covered_named_or_left_out(sk):

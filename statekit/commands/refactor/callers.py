@@ -2,32 +2,30 @@
 
 import os
 import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
 from statekit.commands.refactor.roots import rules_out_blocks
 from statekit.config.files import configuration_files, mentions
 from statekit.config.module import Module, cannot, dotted
+from statekit.config.references import Name, Role
 from statekit.errors import StatekitError, some
-from statekit.locate.discovery import matches_any
+from statekit.refactor.addresses import addresses_in
 from statekit.refactor.context import Context
 from statekit.refactor.rewrite import FileChange, Rewrite
+from statekit.terraform.terragrunt import is_unit
 
 
 class Callers:
-    def __init__(self, context: Context, exclude: Sequence[str]) -> None:
-        self._context, self._repository, self._exclude = context, context.repository, exclude
-
-    def _is_excluded(self, path: Path) -> bool:
-        names = (os.path.relpath(path), os.path.relpath(path, self._repository.top))
-        return any(matches_any(name, self._exclude) for name in names)
+    def __init__(self, context: Context) -> None:
+        self._context, self._repository = context, context.repository
 
     def _others(self, folders: Iterable[Path]) -> list[Path]:
         """The roots above them that the run neither has nor leaves out."""
         above = {root for folder in folders for root in self._repository.roots_above(folder)}
         named = {root.folder for root in self._context.roots}
-        return sorted(root for root in above - named if not self._is_excluded(root))
+        return sorted(root for root in above - named if not self._repository.is_excluded(root))
 
     def of(self, modules: Iterable[Module]) -> list[Path]:
         return self._others(c for each in modules for c in self._repository.callers(each.folder))
@@ -46,12 +44,25 @@ class Callers:
             raise _uncovered(others, "their code would have to change too")
         if not rewrite.uses_blocks and (others := self.of(rewrite.moves_objects_of)):
             raise _uncovered(others, "no `moved` block can cover their states")
+        for module, name in rewrite.subjects:
+            others = self.of([module]) if module in rewrite.moves_objects_of else []
+            if addressing := [root for root in others if self._addresses(root, module, name)]:
+                raise _uncovered(addressing, f"an `import` or a test there names {dotted(name)}")
+
+    def _addresses(self, root: Path, module: Module, name: Name) -> bool:
+        with suppress(StatekitError):
+            callers = set(self._context.code.module(root).tree.values()) - {*self._context.modules}
+            found = addresses_in(self._context.paths_to(module, [*callers]), name)
+            return any(each.reference.role is Role.TARGET for each in found)
+        return False
 
     def require_no_links(self, files: Iterable[FileChange]) -> None:
         """A file that several folders share belongs to several modules."""
         for path in (each.path for each in files if each.before is not None):
             links = [
-                link for link in self._repository.links_to(path) if not self._is_excluded(link)
+                link
+                for link in self._repository.links_to(path)
+                if not self._repository.is_excluded(link)
             ]
             for link in [path] if path.is_symlink() else links:
                 raise cannot(
@@ -63,8 +74,9 @@ class Callers:
     def require_no_use_in_units(self, rewrite: Rewrite) -> None:
         """Terragrunt adds a unit's own .tf files to those of its source."""
         for module, name in rewrite.subjects:
-            units = (r for r in self._context.roots_of(module) if r.folder != module.folder)
-            for path in (path for unit in units for path in configuration_files(unit.folder)):
+            callers = self._repository.callers(module.folder)
+            units = (f for f in callers if is_unit(f) and not self._repository.is_excluded(f))
+            for path in (path for unit in units for path in configuration_files(unit)):
                 if mentions(path, dotted(name).encode(), f'"{name[-1]}"'.encode()):
                     problem = f"this file of the unit may name {dotted(name)}, and is not edited"
                     raise cannot(problem, "Move it into the module first.", os.path.relpath(path))

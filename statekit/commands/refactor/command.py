@@ -12,7 +12,7 @@ from statekit.commands.refactor import working_tree
 from statekit.commands.refactor.callers import Callers
 from statekit.commands.refactor.facts import PlannedFacts
 from statekit.commands.refactor.masked_diff import masked_diff
-from statekit.commands.refactor.migration import next_commands, playbook_file
+from statekit.commands.refactor.migration import earlier_playbooks, next_commands, playbook_file
 from statekit.commands.refactor.new_state import require_a_new_state
 from statekit.commands.refactor.patch import as_patch
 from statekit.commands.refactor.proof import Proved, prove
@@ -60,6 +60,7 @@ def refactor(
     files = rewrite.files()
     playbook = playbook_file(rewrite, options.playbook) if rewrite.steps else None
     run.check(rewrite, files)
+    rewrite.notes += earlier_playbooks(rewrite)
     changes = [*files, playbook] if playbook else files
     working_tree.require_writable(changes)
     result = run.prove(rewrite, changes, playbook)
@@ -94,12 +95,12 @@ class _Run:
         self.context = Context(
             code,
             roots,
-            Repository(folders, Path(services.store.location).absolute()),
+            Repository(folders, Path(services.store.location).absolute(), selection.exclude),
             PlannedFacts(services, self.environments) if options.verify else Facts(),
             options.terraform.arguments,
             may_use_blocks=options.playbook is None,
         )
-        self.callers = Callers(self.context, selection.exclude)
+        self.callers = Callers(self.context)
         if options.verify and not selection.is_given:
             self._require_a_root(roots[0])
 
@@ -162,6 +163,7 @@ class _Run:
         secrets = Secrets()
         secrets.add_spelt(value for proof in proofs for value in proof.secrets)
         sensitive = self._sensitive_variables()
+        sensitive |= {new for (_, name), new in rewrite.renamed.items() if name[1] in sensitive}
         states = [proof.result for proof in proofs]
         result = Result([*states], verdict=weakest_verdict([*states]))
         result.diagnostics = [*self.notes, *rewrite.notes, *self._unproved(rewrite, edited, proofs)]

@@ -83,21 +83,28 @@ def shifted_keys(
 ) -> list[str]:
     """The instances that show that their list has lost an element, or has a new order, since the
     last apply. Keys by position would give such an object to another element for good."""
+    changes = [
+        c for plan, _ in new for c in plan.changes if is_rekeyed(c.address) and c.effect.before
+    ]
+    owners = Counter(
+        (change.address.resource.in_configuration, path, repr(value))
+        for change in changes
+        for path, value in leaves(change.effect.before)
+    )
     found = []
-    for change in (change for plan, _ in new for change in plan.changes):
-        effect, address = change.effect, change.address
-        if not is_rekeyed(address) or change.is_deposed or effect.before is None:
-            continue
+    for change in (each for each in changes if not each.is_deposed):
+        address, before = change.address, dict(leaves(change.effect.before))
         keys = [
-            k for k in (address.key, *(s.key for s in address.resource.module)) if k is not None
+            key
+            for key in (address.key, *(s.key for s in address.resource.module))
+            if isinstance(key, str)
         ]
-        before = dict(leaves(effect.before))
-        gains_its_key = (
-            isinstance(key, str) and key in str(value) and key not in str(before.get(path))
-            for path, value in leaves(effect.after)
-            for key in keys
-            if value != before.get(path)
+        takes_anothers_value = (
+            owners[address.resource.in_configuration, path, repr(value)] == 1
+            or any(key in str(value) and key not in str(before.get(path)) for key in keys)
+            for path, value in leaves(change.effect.after)
+            if value is not None and value != before.get(path)
         )
-        if change.reason == "delete_because_wrong_repetition" or any(gains_its_key):
+        if change.reason == "delete_because_wrong_repetition" or any(takes_anothers_value):
             found.append(str(change.stored_at))
     return found

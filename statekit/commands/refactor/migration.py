@@ -8,9 +8,11 @@ from pathlib import Path
 
 from statekit.commands.refactor.proof import renamed_arguments
 from statekit.commands.refactor.roots import Environment
+from statekit.config.module import dotted
 from statekit.config.variables import is_declared_sensitive
 from statekit.diff.secret_signs import has_secret_name
-from statekit.errors import StatekitError
+from statekit.errors import Diagnostic, StatekitError, warning
+from statekit.files import read_text
 from statekit.locate.locator import location_to_print
 from statekit.playbook.loader import SUFFIXES
 from statekit.playbook.writer import write_playbook
@@ -44,6 +46,16 @@ def _next_name(title: str) -> str:
             f"Name the playbook with `--playbook {FOLDER}/NAME.yaml`.",
         )
     return name
+
+
+def earlier_playbooks(rewrite: Rewrite) -> Iterator[Diagnostic]:
+    """A `list` is evaluated in the code of the day on which its playbook is applied."""
+    names = [re.escape(dotted(name)) for _, name in rewrite.subjects]
+    pattern = re.compile(rf"\blist: .*\b({'|'.join(names)})(?![\w-])")
+    for path in sorted(path for suffix in SUFFIXES for path in FOLDER.glob(f"*{suffix}")):
+        if found := pattern.search(read_text(path, "playbook")):
+            text = f"this playbook reads {found[1]} from the code, and will no longer find it"
+            yield warning(text, "Apply it to every state first.", str(path))
 
 
 def next_commands(

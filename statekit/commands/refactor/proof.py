@@ -13,6 +13,7 @@ from statekit.commands.refactor.roots import Environment
 from statekit.commands.refactor.sandbox import Files, Sandbox
 from statekit.config.module import Module
 from statekit.config.references import Name
+from statekit.config.variables import is_declared_sensitive
 from statekit.diff.secrets import Secrets
 from statekit.errors import StatekitError, some
 from statekit.playbook.edit.accounting import changes_of
@@ -89,7 +90,10 @@ class _Proof:
             new = self._plan_both(old, rewrite.new_root) if rewrite.new_root else self._plan()
             self._judge(old, new)
         exercised = {s for change in old.changes for s in self._blocks_of(change.address)}
-        return Proved(self._result(old, new), exercised, Secrets.of(self.draft.before).values)
+        secrets = Secrets.of(self.draft.before)
+        sensitive = (n for n in old.variables if is_declared_sensitive(self.root.module, n))
+        secrets.learn(old.variables, {(name,) for name in sensitive})
+        return Proved(self._result(old, new), exercised, secrets.values)
 
     def _plan(self) -> list[Planned]:
         mirror = self.sandbox.mirror(self.files, arguments=self.arguments)

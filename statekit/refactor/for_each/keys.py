@@ -31,6 +31,7 @@ class Keys(Struct, frozen=True):
     attribute: str | None
     are_strings: bool  # Then the elements themselves can be a set.
     constant: list[str] | None  # The keys, if they are the same for every caller and environment.
+    may_be_null: bool  # While a condition is false. Its elements then have one type.
 
     @property
     def of_element(self) -> str:
@@ -55,7 +56,7 @@ class Keys(Struct, frozen=True):
     def loop(self, counting: Counting, name: str) -> tuple[str, str]:
         """What stands before and after the body of a `for` over the elements that have instances.
         A conditional would refuse objects that differ in shape, and an `if` a list that is null."""
-        if not counting.conditions or "null" in counting.condition:
+        if not counting.conditions or self.may_be_null or "null" in counting.condition:
             source = f"({self._guarded(counting)})" if counting.conditions else self.source
             return f"for {name} in {source} : ", ""
         return f"for {name} in {self.source} : ", f" if {counting.condition}"
@@ -102,8 +103,12 @@ def keys_of(
         not isinstance(each, str) for each in elements
     )
     # Where a condition was false, the value was the empty list.
-    constant = max(lists, key=len) if lists and any(lists) and not feeds else None
-    return Keys(first.text, attribute, not attribute and not are_numbers, constant)
+    is_constant = (
+        any(lists) and not feeds and not context.repository.may_be_overridden(module.folder)
+    )
+    constant = max(lists, key=len) if is_constant else None
+    may_be_null = not is_constant and (not attribute or declared.startswith("list("))
+    return Keys(first.text, attribute, not attribute and not are_numbers, constant, may_be_null)
 
 
 def _feeds(module: Module, file: SourceFile, node: Node, seen: set[Name]) -> Iterator[Name]:

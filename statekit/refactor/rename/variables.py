@@ -37,7 +37,7 @@ def rename_variable(rewrite: Rewrite, module: Module, old: str, new: str) -> Non
             for values in [block] if block.name == "variables" else block.blocks("variables"):
                 _rename_among(rewrite, values.items, old, new)
     roots = context.roots_of(module)
-    for file in dict.fromkeys(f for root in roots for f in _files_of(rewrite, root, old)):
+    for file in dict.fromkeys(f for root in roots for f in _files_of(rewrite, root, old, new)):
         _rename_among(rewrite, file.items, old, new)
     for root in (root for root in roots if root.is_unit):
         _rename_input(rewrite, root, old, new)
@@ -55,15 +55,15 @@ def _rename_among(rewrite: Rewrite, items: Iterable[Item], old: str, new: str) -
         rewrite.edits[item.file].append(Edit.replacing(item.name_node, text))
 
 
-def _files_of(rewrite: Rewrite, root: Root, name: str) -> Iterator[SourceFile]:
-    named = map(Path, arguments.values(rewrite.context.arguments, "var-file"))
-    folders = {root.folder, root.module.folder}
-    for path in {*variables_files(root.folder, named), *variables_files(root.module.folder)}:
-        file = rewrite.context.code.file(path)
-        if found := _assignment(name).search(file.source):
-            if path.suffix == ".json" or folders.isdisjoint(path.parents):
-                kind = "JSON file" if path.suffix == ".json" else "file outside the root"
-                raise _given_elsewhere(name, kind, file.where_is(found.end()))
+def _files_of(rewrite: Rewrite, root: Root, old: str, new: str) -> Iterator[SourceFile]:
+    context, folders = rewrite.context, {root.folder, root.module.folder}
+    named = map(Path, arguments.values(context.arguments, "var-file"))
+    paths = {*variables_files(root.folder, named), *variables_files(root.module.folder)}
+    for path in sorted({*paths, *context.repository.loose_variables_files(root.folder)}):
+        file = context.code.file(path)
+        if path.suffix == ".json" or folders.isdisjoint(path.parents):
+            _require_both_names(file, old, new)
+        elif file.mentions(old):
             yield file
 
 
@@ -71,9 +71,15 @@ def _assignment(name: str) -> re.Pattern[bytes]:
     return re.compile(rb'(?<![\w.-])"?%b"?\s*[=:]' % re.escape(name).encode())
 
 
-def _given_elsewhere(name: str, kind: str, where: str) -> Exception:
-    hint = "Move the value to the root's own .tfvars file or `inputs`, or rename it by hand."
-    return cannot(f"this {kind} gives {name} a value, and statekit does not edit it", hint, where)
+def _require_both_names(file: SourceFile, old: str, new: str) -> None:
+    """For a file that is not edited, since it is JSON, or since other roots may share it."""
+    if (found := _assignment(old).search(file.source)) and not _assignment(new).search(file.source):
+        raise cannot(
+            f"this gives {old} a value, and statekit does not edit it",
+            f"Give {new} the same value there first. If the file is for other roots, leave it out "
+            "with --exclude.",
+            file.where_is(found.end()),
+        )
 
 
 def input_objects(file: SourceFile) -> list[list[Item]]:
@@ -95,9 +101,9 @@ def _rename_input(rewrite: Rewrite, root: Root, old: str, new: str) -> None:
         _rename_among(rewrite, items, old, new)
     if any(item.name == old for items in objects for item in items):
         return
-    for other in (file, *map(context.code.file, context.repository.included_by(root.folder))):
-        if found := _assignment(old).search(other.source):
-            raise _given_elsewhere(old, "part of Terragrunt's code", other.where_is(found.end()))
+    included = context.repository.included_by(root.folder)
+    for path in (p for p in (file.path, *included) if not context.repository.is_excluded(p)):
+        _require_both_names(context.code.file(path), old, new)
 
 
 def _consider_the_environment(rewrite: Rewrite, old: str, new: str) -> None:

@@ -14,7 +14,7 @@ from statekit.config.types import Types
 from statekit.errors import StatekitError, note, some, warning
 from statekit.hcl import writing
 from statekit.hcl.edits import appending, edited
-from statekit.playbook.writer import DraftStep, literal_text
+from statekit.playbook.writer import DraftStep, literal_address, literal_text
 from statekit.refactor.context import Context, Root
 from statekit.refactor.cut import Edits, code_of, identifier_from, take_out, without_dependencies
 from statekit.refactor.extract import reroot_sources
@@ -237,6 +237,7 @@ class _Split:
         into += "?workspace={{ vars.workspace }}" * self.has_workspaces
         kinds = ("resource", "data", "module", "output")
         names = [str(part) for part in self.sides.moved if part.kind in kinds]
+        names += map(literal_address, self.sides.former_addresses)
         fields = {"pairs": {name: name for name in names}, "into": into}
         self.rewrite.steps += [
             DraftStep("move", fields | {"create": True, "optional": True}),

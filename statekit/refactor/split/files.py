@@ -9,7 +9,8 @@ from typing import NamedTuple
 from statekit.address.model import escape
 from statekit.config.files import LOCK_FILE, is_configuration_file
 from statekit.config.module import Module, Part, cannot
-from statekit.errors import note, some
+from statekit.config.variables import is_variables_file
+from statekit.errors import note, some, warning
 from statekit.files import read_bytes
 from statekit.hcl.edits import Edit, edited, removals
 from statekit.hcl.file import SourceFile
@@ -19,17 +20,21 @@ from statekit.refactor.rewrite import FileChange, Rewrite
 
 MOST_FILES = 1000
 _STRINGS = ("string_lit", "quoted_template", "heredoc_template")
-_PATH = rb"(?P<path>[^\s\"'$%*?{]*)(?P<more>[$%*?{])?"
-_UNDER_THE_MODULE = re.compile(
-    rb'(?:\$\{path\.(?:module|root|cwd)\}/|fileset\(path\.(?:module|root),\s*")' + _PATH
-)
-_RELATIVE = re.compile(rb'"(?=[\w.])' + _PATH)
+_CHOICE = r"\$\{[^{}]*\}|%[a-z]|\*+/?|\?|\{[^{}]*\}"  # What an expression or a glob fills in.
+_PATH = rf"(?P<path>(?:{_CHOICE}|[^\s\"'$%*?{{}};,()])+)"
+_OWN = r"path\.(?:module|root|cwd)"
+_UNDER_THE_MODULE = re.compile(rf'(?:\$\{{{_OWN}\}}/|fileset\({_OWN},\s*"){_PATH}'.encode())
+_WORD = re.compile(rf"""(?<=[\s"'=])(?=[\w.]){_PATH}""".encode())
+_THE_FOLDER_ITSELF = re.compile(rf"(?<!fileset\(){_OWN}(?!\}}/)".encode())
+_NAMES_A_FOLDER = re.compile(rb'(dir|path|source|chart|context|fileset)\w*(\s*=\s*|\()"$')
 
 
 class _Named(NamedTuple):
     file: SourceFile
-    span: tuple[int, int]  # Of the path, as far as it is literal.
-    path: Path  # A file, or a folder from which an expression chooses.
+    start: int
+    prefix: str  # The folders at its start, or all of it if nothing is filled in.
+    pattern: re.Pattern[str]  # For what follows the prefix.
+    is_certain: bool  # It begins with `path.module`, and so is no mere text.
 
 
 def _named_paths(module: Module, parts: Iterable[Part]) -> Iterator[_Named]:
@@ -38,15 +43,17 @@ def _named_paths(module: Module, parts: Iterable[Part]) -> Iterator[_Named]:
         source = part.item.attribute("source") if part.kind == "module" else None
         skipped = {*part.item.label_nodes, source.value if source else None}
         strings = (each for each in find_all(node, *_STRINGS) if each not in skipped)
-        relative = (_RELATIVE.match(file.source, *each.byte_range) for each in strings)
-        with_a_suffix = (m for m in relative if m and re.search(rb"\w\.\w|/", m["path"]))
-        for found in (*_UNDER_THE_MODULE.finditer(file.source, *node.byte_range), *with_a_suffix):
-            text = (
-                found["path"][: found["path"].rfind(b"/") + 1] if found["more"] else found["path"]
-            )
-            path = Path(os.path.normpath(module.folder / os.fsdecode(text)))
-            if os.path.exists(path) and (text or found.re is _UNDER_THE_MODULE):
-                yield _Named(file, (found.start("path"), found.start("path") + len(text)), path)
+        words = (m for each in strings for m in _WORD.finditer(file.source, *each.byte_range))
+        for found in (*_UNDER_THE_MODULE.finditer(file.source, *node.byte_range), *words):
+            text, is_certain = found["path"].decode(), found.re is _UNDER_THE_MODULE
+            first, *others = re.split(_CHOICE, text)
+            prefix = first[: first.rfind("/") + 1] if others else first
+            pattern = ".*".join(map(re.escape, (first.removeprefix(prefix), *others)))
+            path, start = module.folder / prefix, found.start("path")
+            is_a_path = is_certain or _NAMES_A_FOLDER.search(file.source, start - 80, start)
+            is_likely = re.search(r"\w\.\w|\w/", text) and (os.path.isfile(path) or others)
+            if os.path.exists(path) and (is_certain or (prefix and (is_a_path or is_likely))):
+                yield _Named(file, start, prefix, re.compile(pattern or ".*"), is_certain)
 
 
 def carry_files(
@@ -57,44 +64,47 @@ def carry_files(
     staying: Sequence[Part],
     folder: Path,
 ) -> None:
-    """They keep their relative paths, which a state may hold. One that both need is copied."""
+    """They keep their relative paths, which a state may hold. A file leaves the old root only if
+    it is named outright, and the code that stays has no word of it."""
     wanted: set[Path] = set()
+    outright: set[Path] = set()
     for named in dict.fromkeys(_named_paths(module, carried)):
-        text = named.file.between(*named.span)
-        if module.folder in named.path.parents:
-            wanted.update(_files_under(named.path))
-        elif named.path == module.folder:
-            raise cannot(
-                "statekit cannot tell which files of the folder this names",
-                "Put them in a folder of their own first.",
-                named.file.where_is(named.span[0]),
-            )
-        elif Path(os.path.normpath(folder / text)) != named.path:
-            rerooted = os.path.relpath(named.path, folder) + "/" * text.endswith("/")
-            edits[named.file].append(Edit(*named.span, escape(rerooted)))
+        path = Path(os.path.normpath(module.folder / named.prefix))
+        if path.is_relative_to(module.folder):
+            wanted.update(_files_of(named, path))
+            outright.update([path] * named.is_certain)
+        elif Path(os.path.normpath(folder / named.prefix)) != path:
+            rerooted = os.path.relpath(path, folder) + "/" * named.prefix.endswith("/")
+            end = named.start + len(named.prefix.encode())
+            edits[named.file].append(Edit(named.start, end, escape(rerooted)))
     if len(wanted) > MOST_FILES:
         problem = f"these blocks name more than {MOST_FILES:,} files of their folder"
         raise cannot(problem, "Move those files out of the root first.", str(module))
-    kept = {named.path for named in _named_paths(module, staying)}
+    rest = "".join(part.item.file.text(part.item.node) for part in staying)
+    shared = {module.folder / named.prefix for named in _named_paths(module, staying)}
     for path in sorted(wanted):
         data, mode = read_bytes(path, "file", 100), path.stat().st_mode & 0o777
         rewrite.add(FileChange(folder / path.relative_to(module.folder), None, data, mode, path))
-        if kept.isdisjoint((path, *path.parents)) and not path.is_symlink():
+        is_needed = path.name in rest or not shared.isdisjoint(path.parents)
+        if path in outright and not is_needed and path == path.resolve():
             rewrite.add(FileChange(path, data, None, mode, path))
     if wanted:
         names = some(os.path.relpath(path) for path in sorted(wanted))
         text = f"the new root gets the files that its code names: {names}"
         rewrite.notes.append(note(text, "Change any script that makes or reads them."))
+    for item in (part.item for part in carried):
+        if found := _THE_FOLDER_ITSELF.search(item.file.source, *item.node.byte_range):
+            text = "this now means the new folder, and statekit cannot tell which files it needs"
+            rewrite.notes.append(warning(text, "Copy them.", item.file.where_is(found.start())))
 
 
-def _files_under(path: Path) -> Iterator[Path]:
-    for each in path.rglob("*") if path.is_dir() else [path]:
-        is_terraforms = ".tfstate" in each.name or ".terraform" in each.parts
-        if (
-            each.is_file()
-            and not is_terraforms
-            and not (each == path and is_configuration_file(path))
-        ):
+def _files_of(named: _Named, path: Path) -> Iterator[Path]:
+    """Never one of Terraform's own: a variables file may hold secrets."""
+    inner = (p for p in path.rglob("*") if named.pattern.fullmatch(str(p.relative_to(path))))
+    for each in inner if path.is_dir() else [path]:
+        is_private = ".tfstate" in each.name or is_variables_file(each) or each.name == LOCK_FILE
+        is_hidden = {".terraform", ".terragrunt-cache", ".git"}.intersection(each.parts)
+        if each.is_file() and not (is_private or is_hidden or is_configuration_file(each)):
             yield each
 
 

@@ -23,12 +23,15 @@ class Sides:
         self.module, self.graph = module, (graph := Graph(module))
         self.chosen = graph.in_order(graph.named[name] for name in names)
         self._names = set(names)
-        history = [part for part in graph.parts if self._is_about_the_chosen(part)]
+        self.former_addresses: list[str] = []  # A `moved` block may not have been applied yet.
+        history = self._history()
         own = [*self.chosen, *history]
         self.moved = graph.in_order([*own, *graph.used_only_by(own, _is_a_follower)])
         self.providers: set[Provider] = set()
         self.carried = self._with_what_they_need(self.moved)
         self.staying = [part for part in graph.parts if part not in set(self.moved)]
+        if not self.staying:
+            raise cannot("no code would stay in this root", "Move its folder instead.", str(module))
         graph.require_movable(self.carried)
         here = {part.name for part in self.carried}
         gone = {part.name for part in self.moved}
@@ -44,10 +47,20 @@ class Sides:
         self._require_no_test()
         self._require_one_direction()
 
-    def _is_about_the_chosen(self, part: Part) -> bool:
+    def _history(self) -> list[Part]:
         """`import` and `moved` blocks go with the block that they lead to."""
-        found = self.graph.references[part] if part.kind in ("import", "moved") else ()
-        return any(r.role in (Role.TARGET, Role.MOVED_TO) and r.name in self._names for r in found)
+        names, history = list(self._names), list[Part]()
+        blocks = [part for part in self.graph.parts if part.kind in ("import", "moved")]
+        for name in names:
+            for part in (each for each in blocks if each not in history):
+                by_role = {found.role: found for found in self.graph.references[part]}
+                goal = by_role.get(Role.TARGET) or by_role.get(Role.MOVED_TO)
+                if goal and goal.name == name:
+                    history.append(part)
+                    if (former := by_role.get(Role.MOVED_FROM)) and former.name not in names:
+                        self.former_addresses.append(former.file.between(former.start, former.end))
+                        names += [former.name] * (former.name not in self.graph.named)
+        return history
 
     def _with_what_they_need(self, parts: list[Part]) -> list[Part]:
         """Variables, providers, and copies of the values that the old root needs too."""

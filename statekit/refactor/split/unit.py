@@ -18,6 +18,10 @@ from statekit.refactor.split.backend import KEY_SETTINGS, beside
 from statekit.refactor.split.variables import is_secret
 from statekit.terraform.terragrunt import UNIT_FILE
 
+_FETCHED = re.compile(
+    r'dependency\.[\w.-]+|get_env\("\w+"(, "")?\)|(\w+\()*(sops_decrypt_file|run_cmd|file)\(.*'
+)
+
 
 def unit_file_of(context: Context, root: Root) -> SourceFile:
     if not (root.folder / UNIT_FILE).is_file():
@@ -38,8 +42,10 @@ def new_unit(
     leaves out. The new unit holds its own code."""
     file = unit_file_of(context, root)
     inputs = [item for items in input_objects(file) for item in items]
-    secret = [item for item in inputs if item.name in variables and _is_secret_input(root, item)]
-    dropped = [*(item for item in inputs if item.name not in variables), *secret]
+    elements = (Item(file, node) for node in find_all(file.root, "object_elem"))
+    declared = (item for item in elements if root.module.declaration(("var", item.name)))
+    secret = [item for item in declared if _is_secret_input(root, item)]
+    dropped = list({*(item for item in inputs if item.name not in variables), *secret})
     shared = b"".join(
         context.code.file(p).source for p in context.repository.included_by(root.folder)
     )
@@ -60,12 +66,12 @@ def new_unit(
     if (top := Path(os.path.commonpath([folder, *modules]))) != folder or is_shared:
         source_path = f"{os.path.relpath(top, folder)}//{os.path.relpath(folder, top)}"
         copy = _with_source(copy, source_path.removesuffix("//."))
-    return copy, {item.name for item in secret}
+    return copy, {item.name for item in secret} & variables
 
 
 def _is_secret_input(root: Root, item: Item) -> bool:
-    """One that a function or a dependency gives is not written down here."""
-    is_fetched = find_all(item.expression, "function_call") or "dependency." in item.value_text
+    """One that is only fetched from elsewhere is not written down here."""
+    is_fetched = _FETCHED.fullmatch(item.value_text)
     return not is_fetched and is_secret(root.module, item.name, item.value_text)
 
 
