@@ -56,7 +56,9 @@ def edited(file: SourceFile, edits: Sequence[Edit]) -> bytes:
 
 def edited_span(file: SourceFile, edits: Sequence[Edit], start: int, end: int) -> str:
     """The same for a span of whole top-level items."""
-    spans = file.block_spans or [(start, end)]  # The `=` of attributes align with each other.
+    spans = file.spans
+    if file.has_attributes and laid_out(whole := file.between(start, end)) == whole:
+        spans = [(start, end)]  # Their `=` are aligned with each other.
     inside: defaultdict[int, list[Edit]] = defaultdict(list)
     result: list[Edit] = []
     for edit in (each for each in edits if start <= each.start and each.end <= end):
@@ -124,10 +126,10 @@ def _with_blank_lines(file: SourceFile, start: int, end: int) -> tuple[int, int]
     return (start, below.end()) if above < start or is_first else (start, end)
 
 
-def appending(file: SourceFile, text: str) -> Edit:
-    """An edit that adds top-level items at the end, after a blank line."""
-    trailing = file.source[len(file.source.rstrip()) :].count(b"\n")
-    gap = "\n" * max(2 - trailing, 0) if file.source.strip() else ""
+def appending(file: SourceFile, text: str, others: Iterable[Edit] = ()) -> Edit:
+    """An edit that adds top-level items after a blank line, at the end that the others leave."""
+    before = spliced(file, others)
+    gap = "\n" * max(2 - before[len(before.rstrip()) :].count("\n"), 0) if before.strip() else ""
     return Edit.inserting(len(file.source), gap + text)
 
 

@@ -49,10 +49,12 @@ class SourceFile:
         return [Item(self, node) for node in members(self.root)]
 
     @cached_property
-    def block_spans(self) -> list[tuple[int, int]] | None:
-        """None if it has top-level attributes."""
-        has_only_blocks = all(item.is_block for item in self.items)
-        return [item.node.byte_range for item in self.items] if has_only_blocks else None
+    def spans(self) -> list[tuple[int, int]]:
+        return [item.node.byte_range for item in self.items]
+
+    @cached_property
+    def has_attributes(self) -> bool:
+        return not all(item.is_block for item in self.items)
 
     @cached_property
     def line_end(self) -> str:

@@ -106,7 +106,7 @@ class Crossing(NamedTuple):
         kind, label = self.name[-2:]
         last = [*self.attribute[-1:]]
         if self.collection and not last[0].endswith("s"):
-            last = [f"{last[0]}s"]
+            last = [last[0] + ("es" if last[0].endswith(("x", "sh", "ch")) else "s")]
         if kind in ("var", "local"):
             yield label
         elif kind == "module" or len(self.attribute) > 1:

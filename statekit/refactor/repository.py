@@ -16,9 +16,12 @@ from statekit.files import read_bytes
 from statekit.locate.discovery import matches_any
 from statekit.locate.tree import walk
 from statekit.terraform.terragrunt import UNIT_FILE
+from statekit.terraform.terragrunt.rendered import render
 
 _LOCAL_SOURCE = re.compile(rb'\bsource"?\s*[=:]\s*"(\.\.?/[^"\n]*)"')
-_UNIT_SOURCE = re.compile(rb'^\s*(?:terraform\s*\{\s*)?source\s*=\s*"(.*)"', re.MULTILINE)
+_UNIT_SOURCE = re.compile(
+    rb"^\s*terraform\s*\{.*?\bsource\s*=\s*([^\n]*)", re.MULTILINE | re.DOTALL
+)
 _REMOTE = re.compile(r"::|://|^git@|^[\w-]+\.\w+/")
 
 
@@ -33,6 +36,7 @@ class Repository:
         known = list(folders)
         self.top = git_top(known[0]) or Path(os.path.commonpath(known))
         self._store, self._exclude = store, exclude
+        self._sources: dict[Path, Path | None] = {}
 
     def is_excluded(self, path: Path) -> bool:
         names = (os.path.relpath(path), os.path.relpath(path, self.top))
@@ -125,10 +129,23 @@ class Repository:
         units = {path.parent for path in self._terragrunt_files if path.name == UNIT_FILE}
         found: set[Path] = set()
         for path, text in self._terragrunt_files.items():
-            if any(_may_name(os.fsdecode(s), path, module) for s in _UNIT_SOURCE.findall(text)):
-                readers = (unit for unit in units if path in self.included_by(unit))
-                found |= {path.parent} if path.name == UNIT_FILE else set(readers)
+            source = _UNIT_SOURCE.search(text)
+            verdict = _names(os.fsdecode(source[1]), path, module) if source else False
+            if verdict is not False:
+                own = [path.parent] * (path.name == UNIT_FILE)
+                readers = [*own, *(unit for unit in units if path in self.included_by(unit))]
+                found.update(u for u in readers if verdict or self._source_of(u) in (module, None))
         return found - {module}
+
+    def _source_of(self, unit: Path) -> Path | None:
+        """As Terragrunt works it out. None if it cannot."""
+        if unit not in self._sources:
+            self._sources[unit] = None
+            with suppress(StatekitError):
+                terraform = render(unit, None).terraform
+                source = terraform.source if terraform else None
+                self._sources[unit] = Path(os.path.realpath(unit / (source or ".")))
+        return self._sources[unit]
 
 
 def _contents(path: Path) -> bytes:
@@ -145,12 +162,16 @@ def _calls(folder: Path, module: Path) -> bool:
     return True
 
 
-def _may_name(source: str, file: Path, module: Path) -> bool:
-    """For a unit's `source`. If it has an expression, only the text after that is known."""
+def _names(expression: str, file: Path, module: Path) -> bool | None:
+    """Whether a unit's `source` is that module. None if only its value could tell."""
+    quoted = re.match(r'"(.*)"', expression)
+    source = quoted[1] if quoted else "${}"
     if _REMOTE.search(source.partition("${")[0]) or "?ref=" in source:
         return False
     _, has_expression, tail = source.rpartition("}")
     if not has_expression and file.name == UNIT_FILE:
         return Path(os.path.realpath(file.parent / source)) == module
     parts = tuple(part for part in tail.split("/") if part not in ("", ".", ".."))
+    if has_expression and not (parts and tail.startswith("/")):
+        return None
     return bool(parts) and module.parts[-len(parts) :] == parts

@@ -93,7 +93,7 @@ class Rewrite:
             path, text = _file_for_blocks(module), "\n".join(blocks)
             if path.exists():
                 file = self.context.code.file(path)
-                edits[file].append(appending(file, text))
+                edits[file].append(appending(file, text, edits[file]))
             else:
                 data = with_line_ends(text, line_end_of(module.files)).encode()
                 found[path] = FileChange(path, None, data)

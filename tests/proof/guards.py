@@ -200,6 +200,8 @@ GUARDS = [
     ("or self.callers.any_rules_out_blocks(rewrite.moves_objects_of)", "", "too_old_for_blocks"),
     ("require_a_new_state(self.services, environment, rewrite, files)", "pass", "state_that_is_in_use"),
     ("if entry.is_symlink() and is_private(entry.name):", "if False:", "leaves_a_used_folder_alone"),
+    ("            self._require_no_pending_playbook(old)\n", "", "pending_must_be_applied_first"),
+    ("        _require_one_environment(rewrite, from_init, given)\n", "        pass\n", "points_at_one_environment"),
     ("        self._require_one_direction()\n", "", "cut_that_makes_a_cycle"),
     ("return is_declared_sensitive(module, name) or looks_so", "return False", "but_for_secret_ones"),
     ("        data = spliced(file, edits).encode()\n", "", "no_secret_that_lies_near"),

@@ -444,3 +444,50 @@ def test_a_new_unit_gets_no_secret_input(sk):
     sk("refactor", "split", "terraform_data.a", "--into", "../new", "--yes", cwd=sk.folder / "app")
     text = (sk.folder / "new/terragrunt.hcl").read_text()
     assert "s3cr3t" not in text and 'get_env("C")' in text and project.is_formatted("new")
+
+
+def test_what_is_pending_must_be_applied_first(sk):
+    project = Project(sk).write({"terraform.tfvars": 'names = ["a"]\n'}).root(".", TEAM).apply(".")
+    project.refactor(".", "rename", "terraform_data.team", "terraform_data.user")
+    assert (
+        refusal(sk, {}, "for-each", "terraform_data.user", verify=True)["code"] == "pending-moves"
+    )
+    project.apply(".")
+    sk("refactor", "for-each", "terraform_data.user", "--yes")
+    assert (
+        refusal(sk, {}, "rename", "var.names", "var.users", verify=True)["code"]
+        == "pending-playbook"
+    )
+
+
+def test_a_backend_that_init_points_at_one_environment_is_not_written_into_code(sk, bucket):
+    project = Project(sk, bucket=bucket)
+    project.write({"app/main.tf": ONE + project.layout.block(None)}).run(
+        "app", "init", "-backend-config=key=prod/app.tfstate"
+    )
+    found = refusal(sk, {}, "split", "terraform_data.a", "--into", "../new", cwd=sk.folder / "app")
+    assert "--backend-config key=" in found["hint"]
+
+
+def test_a_unit_whose_source_is_an_expression_is_a_caller_if_terragrunt_says_so(sk):
+    project = Project(sk, "terragrunt").write(
+        {"modules/app/main.tf": TEAM, "modules/db/main.tf": ONE}
+    )
+    for name in ("dev/app", "dev/db", "prod/app"):
+        project.root(
+            name,
+            unit='terraform {\n  source = "../../modules//${basename(get_terragrunt_dir())}"\n}\n',
+        )
+    found = refusal(sk, {}, "for-each", "terraform_data.team", cwd=sk.folder / "prod/app")
+    assert found["message"].endswith(": ../../dev/app")
+
+
+def test_a_split_of_a_unit_whose_inputs_are_merged(sk):
+    text = ONE + 'resource "terraform_data" "b" {\n  input = terraform_data.a.id\n}\n'
+    project = (
+        Project(sk, "terragrunt")
+        .root("app", text, "inputs = merge({ a = 1 }, { b = 2 })\n")
+        .apply("app")
+    )
+    project.refactor("app", "split", "terraform_data.a", "--into", "../new")
+    assert (project.changes("app"), project.changes("new")) == ({}, {})

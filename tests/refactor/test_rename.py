@@ -148,7 +148,7 @@ def test_an_output_is_followed_into_its_callers(sk, repetition, use):
     [
         ({"b.tf": "# B.\n" + WEB.replace("web", "app")}, NAMES[1:], "b.tf:2"),
         (
-            {"b.tf": "moved {\n  from = aws_instance.app\n  to = aws_instance.web\n}"},
+            {"b.tf": "moved {\n  from = aws_instance.app\n  to = aws_instance.other\n}"},
             NAMES[1:],
             "b.tf:2",
         ),
@@ -250,3 +250,12 @@ def test_an_earlier_playbook_that_reads_the_name_is_pointed_out(sk):
     assert [each.get("where") for each in found if each["severity"] == "warning"] == [
         "migrations/1.yaml"
     ]
+
+
+def test_renaming_back_turns_the_block_around(sk):
+    files = {"main.tf": WEB.replace("web", "app"), "moved.tf": MOVED}
+    after = rewritten(sk, files, "rename", *reversed(NAMES[1:]))
+    assert after == {
+        "main.tf": WEB,
+        "moved.tf": "moved {\n  from = aws_instance.app\n  to   = aws_instance.web\n}\n",
+    }

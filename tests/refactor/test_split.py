@@ -143,3 +143,10 @@ def test_only_the_files_that_fit_a_path_come_along_and_shared_ones_stay(sk):
     new = split(sk, files | {"main.tf": TWO % (reads, 'command = "sh run.sh"')})
     assert set(new) == {"main.tf", "env/a.json", "run.sh", "bin/own.sh"}
     assert all((sk.folder / "app" / name).exists() for name in files)
+
+
+def test_a_file_that_another_root_reads_stays(sk):
+    sk.run("git", "init", "-q")
+    sk.write("other/main.tf", 'locals { a = file("../app/a.txt") }')
+    split(sk, {"main.tf": TWO % ('x = file("${path.module}/a.txt")', ""), "a.txt": "a"})
+    assert (sk.folder / "app/a.txt").exists() and (sk.folder / "new/a.txt").exists()

@@ -28,7 +28,7 @@ def test_the_patch_and_the_undo_work_with_git(sk, is_a_repository):
         sk.run("git", "init", "-q")
     sk.write(
         'my app/é "x".tf',
-        b'resource "a_b" "web" {\r\n  x = [filemd5("a.zip"), file("run.sh"), file("empty.txt")]\r\n}\r\nlocals {}',
+        b'resource "a_b" "web" {\r\n  x = [filemd5("a.zip"), file("run.sh"), file("empty.txt")]\r\n}\r\nlocals { a = 1 }',
     )
     sk.write("my app/a.zip", bytes(range(256)) * 3)
     sk.write("my app/empty.txt", "")
@@ -183,3 +183,9 @@ def test_a_program_gets_the_same_result(sk):
         ("main.tf", True),
         ("moved.tf", True),
     ]
+
+
+def test_the_undo_keeps_a_private_file_private(sk):
+    (file := sk.write("main.tf", WEB)).chmod(0o600)
+    sk.run("sh", "-c", *sk.json(*RENAME, "--yes")["undo"])
+    assert (file.read_text(), stat.S_IMODE(file.stat().st_mode)) == (WEB, 0o600)

@@ -10,7 +10,7 @@ from statekit.commands.refactor.roots import rules_out_blocks
 from statekit.config.files import configuration_files, mentions
 from statekit.config.module import Module, cannot, dotted
 from statekit.config.references import Name, Role
-from statekit.errors import StatekitError, some
+from statekit.errors import StatekitError, some, warning
 from statekit.refactor.addresses import addresses_in
 from statekit.refactor.context import Context
 from statekit.refactor.rewrite import FileChange, Rewrite
@@ -40,14 +40,27 @@ class Callers:
     def require_covered(self, rewrite: Rewrite) -> None:
         edited = {module.folder for module in self._context.modules}
         direct = (self._repository.callers(each.folder) for each in rewrite.changes_interface_of)
-        if others := self._others(set[Path]().union(*direct) - edited):
-            raise _uncovered(others, "their code would have to change too")
-        if not rewrite.uses_blocks and (others := self.of(rewrite.moves_objects_of)):
-            raise _uncovered(others, "no `moved` block can cover their states")
+        self._require_none(
+            rewrite, set[Path]().union(*direct) - edited, "their code would have to change too"
+        )
+        moving = () if rewrite.uses_blocks else rewrite.moves_objects_of
+        callers = {folder for each in moving for folder in self._repository.callers(each.folder)}
+        self._require_none(rewrite, callers, "no `moved` block can cover their states")
         for module, name in rewrite.subjects:
             others = self.of([module]) if module in rewrite.moves_objects_of else []
             if addressing := [root for root in others if self._addresses(root, module, name)]:
                 raise _uncovered(addressing, f"an `import` or a test there names {dotted(name)}")
+
+    def _require_none(self, rewrite: Rewrite, callers: set[Path], reason: str) -> None:
+        if others := self._others(callers):
+            raise _uncovered(others, reason, is_a_split=rewrite.new_root is not None)
+        above = {root for folder in callers for root in self._repository.roots_above(folder)}
+        if left_out := sorted(above - {root.folder for root in self._context.roots}):
+            names = some(map(os.path.relpath, left_out))
+            text = f"these were left out, and will not fit the new code: {names}"
+            rewrite.notes.append(
+                warning(text, "Until you mend them, an apply there may destroy objects.")
+            )
 
     def _addresses(self, root: Path, module: Module, name: Name) -> bool:
         with suppress(StatekitError):
@@ -82,11 +95,16 @@ class Callers:
                     raise cannot(problem, "Move it into the module first.", os.path.relpath(path))
 
 
-def _uncovered(others: list[Path], reason: str) -> StatekitError:
+def _uncovered(others: list[Path], reason: str, *, is_a_split: bool = False) -> StatekitError:
     names = [os.path.relpath(path) for path in others]
     first = shlex.quote(names[0])
+    hint = (
+        f"Name each, as in `--state . --state {first}`, or leave it out with `--exclude {first}`."
+    )
+    if is_a_split:
+        hint = "A split takes one root. Give this one a copy of the module first."
     return StatekitError(
         f"other roots use this code, and {reason}: {some(names, 30)}",
-        f"Name each, as in `--state . --state {first}`, or leave it out with `--exclude {first}`.",
+        hint,
         code="other-callers",
     )

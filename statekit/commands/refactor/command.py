@@ -1,7 +1,6 @@
 """The course of every refactoring: work it out, prove it, show it, ask, and write it."""
 
 import os
-import shlex
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
@@ -73,13 +72,11 @@ def refactor(
         raise DeclinedError("cancelled, and nothing was changed")
     working_tree.require_unchanged(run.context.code, changes)
     saved = working_tree.save_reverse_patch(changes, base)
+    undo = working_tree.undo_command(changes, base, saved)
     working_tree.write_files(changes)
+    result.details["undo"] = [undo]
     for file in result.details["files"]:
         file["written"] = True
-    where = [] if base == Path.cwd() else ["-C", os.path.relpath(base)]
-    result.details["undo"] = [
-        shlex.join(["git", *where, "apply", "--whitespace=nowarn", str(saved)])
-    ]
     return result
 
 

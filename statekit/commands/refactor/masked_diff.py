@@ -17,6 +17,7 @@ from statekit.playbook.loader import SUFFIXES
 from statekit.refactor.rewrite import FileChange
 from statekit.verify.scrubbing import without_a_secret
 
+_TYPE = re.compile(r'\btype += (object|list|map|set)\([^"]*$')  # It has names, and no values.
 _LITERALS = ("template_literal", "numeric_lit")
 _MAY_HOLD_A_SECRET = re.compile(rb"(?i)sensitive|ephemeral|pass|secret|token|key|credential")
 
@@ -32,7 +33,8 @@ def masked_diff(change: FileChange, sensitive: set[str], secrets: Secrets) -> st
     text = "\n".join(line.decode(errors="replace").rstrip("\r\n") for line in lines)
     if change.path.suffix in SUFFIXES:  # A playbook holds only addresses.
         return text
-    return "\n".join(map(without_a_secret, secrets.scrub(text).split("\n")))
+    scrubbed = secrets.scrub(text).split("\n")
+    return "\n".join(line if _TYPE.search(line) else without_a_secret(line) for line in scrubbed)
 
 
 def _masked(path: Path, data: bytes | None, sensitive: set[str]) -> bytes | None:

@@ -6,7 +6,6 @@ import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from statekit.commands.refactor.proof import renamed_arguments
 from statekit.commands.refactor.roots import Environment
 from statekit.config.module import dotted
 from statekit.config.variables import is_declared_sensitive
@@ -25,6 +24,10 @@ from statekit.terraform.workdir import Workdir
 FOLDER = Path("migrations")
 
 
+def migrations() -> list[Path]:
+    return sorted(path for suffix in SUFFIXES for path in FOLDER.glob(f"*{suffix}"))
+
+
 def playbook_file(rewrite: Rewrite, given: Path | None) -> FileChange:
     path = given or FOLDER / _next_name(rewrite.title)
     if path.suffix not in SUFFIXES or os.path.lexists(path):
@@ -36,8 +39,7 @@ def playbook_file(rewrite: Rewrite, given: Path | None) -> FileChange:
 
 def _next_name(title: str) -> str:
     """Migrations run in the order of their names."""
-    names = [path.name for suffix in SUFFIXES for path in FOLDER.glob(f"*{suffix}")]
-    last = max(names, default="0000")
+    last = max((path.name for path in migrations()), default="0000")
     slug, numbered = re.sub(r"\W+", "-", title).strip("-"), re.match(r"([0-9]+)([_-]?)", last)
     name = numbered and f"{int(numbered[1]) + 1:0{len(numbered[1])}}{numbered[2] or '-'}{slug}.yaml"
     if not name or name < last:
@@ -52,7 +54,7 @@ def earlier_playbooks(rewrite: Rewrite) -> Iterator[Diagnostic]:
     """A `list` is evaluated in the code of the day on which its playbook is applied."""
     names = [re.escape(dotted(name)) for _, name in rewrite.subjects]
     pattern = re.compile(rf"\blist: .*\b({'|'.join(names)})(?![\w-])")
-    for path in sorted(path for suffix in SUFFIXES for path in FOLDER.glob(f"*{suffix}")):
+    for path in migrations():
         if found := pattern.search(read_text(path, "playbook")):
             text = f"this playbook reads {found[1]} from the code, and will no longer find it"
             yield warning(text, "Apply it to every state first.", str(path))
@@ -107,7 +109,7 @@ def _flags(
     for each in environments[:1]:
         if each.options.folder and not each.backend.folder:
             yield from ("--dir", os.path.relpath(each.options.folder))
-        given = renamed_arguments(rewrite, each)
+        given = each.arguments_after(rewrite)
         yield from (f"--tf-arg={word}" for word in arguments.without(given, "var"))
         for name, _, value in (text.partition("=") for text in arguments.values(given, "var")):
             is_secret = has_secret_name(name) or is_declared_sensitive(each.root.module, name)

@@ -9,6 +9,7 @@ from typing import NamedTuple, NoReturn
 
 from statekit.address.model import InstanceAddress
 from statekit.commands.refactor.comparison import Planned, differences, is_a_change, shifted_keys
+from statekit.commands.refactor.migration import FOLDER, migrations
 from statekit.commands.refactor.roots import Environment
 from statekit.commands.refactor.sandbox import Files, Sandbox
 from statekit.config.module import Module
@@ -26,6 +27,7 @@ from statekit.results import Change, Compared
 from statekit.services import Services
 from statekit.state.codec import new_state
 from statekit.state.text import encode
+from statekit.store.history import StateHistory
 from statekit.store.stored_state import to_stored
 from statekit.terraform import arguments
 from statekit.terraform.mirror import Mirror
@@ -53,19 +55,6 @@ def prove(
         return _Proof(sandbox, rewrite, files, playbook).run()
 
 
-def renamed_arguments(rewrite: Rewrite, environment: Environment) -> list[str]:
-    """Those of the plan, with each `-var` under its variable's new name."""
-    given, module = environment.options.arguments, environment.root.module
-    pairs = (each.partition("=") for each in arguments.values(given, "var"))
-    renamed = {
-        name[1]: new
-        for (m, name), new in rewrite.renamed.items()
-        if m is module and name[0] == "var"
-    }
-    variables = [f"-var={renamed.get(name, name)}={value}" for name, _, value in pairs]
-    return [*arguments.without(given, "var"), *variables] if renamed else list(given)
-
-
 class _Proof:
     def __init__(
         self, sandbox: Sandbox, rewrite: Rewrite, files: Files, playbook: Playbook | None
@@ -73,7 +62,7 @@ class _Proof:
         self.sandbox, self.rewrite, self.files, self.playbook = sandbox, rewrite, files, playbook
         self.root, self.live, self.draft = sandbox.environment.root, sandbox.live, sandbox.draft
         self.drafts = [self.draft]
-        self.arguments = renamed_arguments(rewrite, sandbox.environment)
+        self.arguments = sandbox.environment.arguments_after(rewrite)
 
     def run(self) -> Proved:
         sandbox, rewrite = self.sandbox, self.rewrite
@@ -86,6 +75,7 @@ class _Proof:
                     f"the proof needs a full plan, and this one has {some(old.narrowing.flags)}",
                     "Look for -target or -exclude in --tf-arg, TF_CLI_ARGS and `extra_arguments`.",
                 )
+            self._require_no_pending_playbook(old)
         with sandbox.reporting(_NEW_CODE_FAILS, "plan-differs"):
             new = self._plan_both(old, rewrite.new_root) if rewrite.new_root else self._plan()
             self._judge(old, new)
@@ -94,6 +84,18 @@ class _Proof:
         sensitive = (n for n in old.variables if is_declared_sensitive(self.root.module, n))
         secrets.learn(old.variables, {(name,) for name in sensitive})
         return Proved(self._result(old, new), exercised, secrets.values)
+
+    def _require_no_pending_playbook(self, old: TerraformPlan) -> None:
+        """Until it is applied the state does not fit the code, and no proof would mean much."""
+        if any(change.effect.action == "delete" for change in old.changes):
+            history = StateHistory.of(self.sandbox.services.store, self.live.backend.identity)
+            applied = {each.name for each in history.latest.in_effect.playbooks}
+            if pending := [path for path in migrations() if path.name not in applied]:
+                raise StatekitError(
+                    f"the plan destroys objects, and this state has not had {some(pending)}",
+                    f"Run `statekit apply {FOLDER}` first.",
+                    code="pending-playbook",
+                )
 
     def _plan(self) -> list[Planned]:
         mirror = self.sandbox.mirror(self.files, arguments=self.arguments)
@@ -164,11 +166,25 @@ class _Proof:
 
     def _judge(self, old: TerraformPlan, new: list[Planned]) -> None:
         rewrite = self.rewrite
+        waiting = (
+            c.address
+            for c in old.changes
+            if c.moved_from and self.playbook and not rewrite.new_root
+        )
+        if pending := [
+            a for a in waiting if set(rewrite.subjects).intersection(self._blocks_of(a))
+        ]:
+            raise StatekitError(
+                f"`moved` blocks have yet to move {some(pending)}, and a playbook runs first",
+                "Run `terraform apply` first.",
+                code="pending-moves",
+            )
         rekeyed = set(rewrite.subjects if rewrite.changes_keys else ())
         if shifted := shifted_keys(new, lambda each: not rekeyed.isdisjoint(self._blocks_of(each))):
             raise StatekitError(
                 f"the list has changed since the last apply, as the plan of {some(shifted)} shows",
-                "Put it back as it was, refactor, and then make that change.",
+                "Put it back as it was, refactor, and then make that change. If each workspace has "
+                "its own variables, name one with `--state '.?workspace=NAME'`.",
                 code="list-changed",
             )
         own = ((name, new) for (m, name), new in rewrite.renamed.items() if m is self.root.module)
@@ -185,10 +201,11 @@ class _Proof:
     def _result(self, old: TerraformPlan, new: list[Planned]) -> Compared:
         left = [change for change in old.changes if is_a_change(change)]
         count = len(left) + sum(effect.action != "no-op" for effect in old.outputs.values())
+        earlier = {(change.moved_from, change.address) for change in old.changes}
         changes = changes_of(self.draft, self.drafts, imports_pending=False) or [
             Change("move", source=str(change.moved_from), target=str(change.address))
             for change in new[0][0].changes
-            if change.moved_from
+            if change.moved_from and (change.moved_from, change.address) not in earlier
         ]
         result = Compared(self.draft.location, "changed" if changes else "unchanged")
         result.changes = [change for change in changes if change.action == "move"]

@@ -15,8 +15,10 @@ from statekit.errors import StatekitError, located
 from statekit.locate.locator import WORKSPACE, Locator, holds_configuration
 from statekit.locate.targets import Selection
 from statekit.refactor.context import Root
+from statekit.refactor.rewrite import Rewrite
 from statekit.services import Notes, Services
 from statekit.store.stored_state import StoredState
+from statekit.terraform import arguments
 from statekit.terraform.terragrunt import is_unit
 from statekit.verify.scratch_workspace import ScratchWorkspace, TerraformOptions
 
@@ -32,6 +34,18 @@ class Environment(Struct, frozen=True, eq=False):
 
     def scratch(self, services: Services) -> ScratchWorkspace:
         return ScratchWorkspace(services, self.backend, self.options)
+
+    def arguments_after(self, rewrite: Rewrite) -> list[str]:
+        """Those of the plan, with each `-var` under its variable's new name."""
+        given, module = self.options.arguments, self.root.module
+        pairs = (each.partition("=") for each in arguments.values(given, "var"))
+        renamed = {
+            name[1]: new
+            for (m, name), new in rewrite.renamed.items()
+            if m is module and name[0] == "var"
+        }
+        variables = [f"-var={renamed.get(name, name)}={value}" for name, _, value in pairs]
+        return [*arguments.without(given, "var"), *variables] if renamed else list(given)
 
 
 def find_roots(

@@ -1,6 +1,8 @@
 """Writing a refactoring's files, all or none, and keeping the patch that takes them back."""
 
 import os
+import shlex
+import stat
 import tempfile
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
@@ -68,6 +70,16 @@ def save_reverse_patch(changes: Sequence[FileChange], base: Path) -> Path:
             str(folder),
         ) from error
     return Path(file.name)
+
+
+def undo_command(changes: Sequence[FileChange], base: Path, patch: Path) -> str:
+    """git writes each file anew, and would make a private one readable to all."""
+    where = [] if base == Path.cwd() else ["-C", os.path.relpath(base)]
+    commands = [["git", *where, "apply", "--whitespace=nowarn", str(patch)]]
+    for path in (each.path for each in changes if each.before is not None):
+        if not (mode := path.stat().st_mode & 0o777) & stat.S_IROTH:
+            commands.append(["chmod", f"{mode:o}", "--", os.path.relpath(path)])
+    return " && ".join(map(shlex.join, commands))
 
 
 def write_files(changes: Sequence[FileChange]) -> None:

@@ -4,7 +4,7 @@ from statekit.address.pattern import Pattern
 from statekit.config.module import Module, cannot, dotted
 from statekit.config.references import Name
 from statekit.errors import Problems, StatekitError
-from statekit.hcl.edits import Edit
+from statekit.hcl.edits import Edit, removals
 from statekit.hcl.writing import quoted
 from statekit.refactor.addresses import addresses_of, is_address, require_never_left
 from statekit.refactor.context import Context
@@ -74,8 +74,23 @@ def _rename(rewrite: Rewrite, module: Module, name: Name, label: str) -> None:
     elif name[0] == "output":
         rename_output(rewrite, module, name[1], label)
     elif name[0] not in VALUES:
-        require_never_left(context, module, new)
+        if not _takes_back_a_move(rewrite, module, name, new):
+            require_never_left(context, module, new)
         for found in addresses_of(context, module, name):
             if found.follows_a_move(rewrite):
                 rewrite.edits[found.reference.file].append(Edit.replacing(found.last_label, label))
         rewrite.move(module, name, dotted(new))
+
+
+def _takes_back_a_move(rewrite: Rewrite, module: Module, name: Name, new: Name) -> bool:
+    """The block that led here gives way to its opposite, which suits a state at either end."""
+    ends = {
+        block: [each.value_text for each in map(block.attribute, ("from", "to")) if each]
+        for block in module.blocks("moved")
+    }
+    touching = [block for block in ends if dotted(new) in ends[block]]
+    if not rewrite.uses_blocks or [ends[b] for b in touching] != [[dotted(new), dotted(name)]]:
+        return False
+    (block,) = touching
+    rewrite.edits[block.file] += removals(block.file, [block.node])
+    return True

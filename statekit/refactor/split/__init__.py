@@ -11,6 +11,7 @@ from statekit.config.files import configuration_files
 from statekit.config.module import Part, cannot, dotted
 from statekit.config.references import Name, Role
 from statekit.config.types import Types
+from statekit.diff.secret_signs import has_secret_name
 from statekit.errors import StatekitError, note, some, warning
 from statekit.hcl import writing
 from statekit.hcl.edits import appending, edited
@@ -246,7 +247,6 @@ class _Split:
             ),
         ]
         self.rewrite.moves_objects_of.add(self.module)
-        self.rewrite.changes_interface_of.add(self.module)
         self.rewrite.subjects += [
             (self.module, part.name) for part in self.sides.chosen if part.name
         ]
@@ -257,6 +257,10 @@ class _Split:
             names = some((f"TF_VAR_{name}" for name in sorted(new.withheld)), 30)
             text = "the new root needs the values of secret variables, and they were not written"
             notes.append(warning(text, f"Before you apply the playbook, set {names}."))
+        for item in (part.item for part in self.sides.carried if part.kind == "provider"):
+            if any(has_secret_name(inner.name) and item.string(inner.name) for inner in item.items):
+                text = "the new root gets a copy of this block, and of the secret in it"
+                notes.append(warning(text, "Set it in the environment instead.", item.where))
         read = {
             found.name
             for part in self.sides.staying

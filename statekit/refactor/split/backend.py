@@ -9,7 +9,7 @@ from statekit.backends.kind import BackendConfig
 from statekit.backends.local import state_file, workspaces_folder
 from statekit.config.module import cannot
 from statekit.diff.secret_signs import has_secret_name, shows_a_secret
-from statekit.errors import note, some
+from statekit.errors import some, warning
 from statekit.hcl import writing
 from statekit.hcl.values import is_literal
 from statekit.refactor.context import Root
@@ -25,6 +25,7 @@ KEY_SETTINGS = {
     "pg": "schema_name",
     "kubernetes": "secret_suffix",
 }
+_NAMING = {*KEY_SETTINGS.values(), "bucket", "address", "storage_account_name", "container_name"}
 _CREDENTIALS = ("access_key", "conn_str", "credentials", "sse_customer_key", "encryption_key")
 _ONLY_FOR_WRITING = ("dynamodb_table", "use_lockfile", "lock_address", "unlock_address")
 
@@ -100,10 +101,22 @@ def new_backend(
         for key in {"lock_address", "unlock_address"} & settings.keys():
             settings[key] = settings[key].replace(settings.get("address", key), given["address"])
     written = next((block.settings for block in Workdir(old.folder).blocks().values()), {})
-    if from_init := sorted(settings.keys() - written.keys() - given.keys()):
-        text = f"the new backend block holds what `init` was given here: {some(from_init)}"
-        rewrite.notes.append(note(text, "Take out what differs between your environments."))
+    if from_init := sorted(_NAMING.intersection(old.settings) - written.keys()):
+        _require_one_environment(rewrite, from_init, given)
     return BackendConfig(old.type, settings | dict(given), folder)
+
+
+def _require_one_environment(rewrite: Rewrite, names: list[str], given: Mapping[str, Any]) -> None:
+    """Code that `init` points at one state may serve others too, and each would read this one."""
+    if missing := [name for name in names if name not in given]:
+        flags = " ".join(f"--backend-config {name}=..." for name in missing)
+        raise cannot(
+            f"the backend gets its {some(names)} from `init`, so the code may serve other states",
+            f"If it serves only this one, name the new state with `{flags}`. Otherwise split the "
+            "code by hand, and run `statekit suggest --into FOLDER` for each.",
+        )
+    text = "the new code names the states of this environment, whatever `init` is given"
+    rewrite.notes.append(warning(text, "Do not use it for another."))
 
 
 def _leaves_the_folder(path: str) -> bool:

@@ -86,7 +86,7 @@ def carry_files(
         data, mode = read_bytes(path, "file", 100), path.stat().st_mode & 0o777
         rewrite.add(FileChange(folder / path.relative_to(module.folder), None, data, mode, path))
         is_needed = path.name in rest or not shared.isdisjoint(path.parents)
-        if path in outright and not is_needed and path == path.resolve():
+        if path in outright and not is_needed and not _is_read_by_others(rewrite, module, path):
             rewrite.add(FileChange(path, data, None, mode, path))
     if wanted:
         names = some(os.path.relpath(path) for path in sorted(wanted))
@@ -96,6 +96,13 @@ def carry_files(
         if found := _THE_FOLDER_ITSELF.search(item.file.source, *item.node.byte_range):
             text = "this now means the new folder, and statekit cannot tell which files it needs"
             rewrite.notes.append(warning(text, "Copy them.", item.file.where_is(found.start())))
+
+
+def _is_read_by_others(rewrite: Rewrite, module: Module, path: Path) -> bool:
+    repository = rewrite.context.repository
+    places = repository.mentioning(re.compile(re.escape(os.fsencode(path.name))))
+    folders = {Path(place).absolute().parent.resolve() for place in places}
+    return bool(folders - {module.folder} or repository.links_to(path)) or path != path.resolve()
 
 
 def _files_of(named: _Named, path: Path) -> Iterator[Path]:

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from statekit.config.module import cannot, references_in
-from statekit.config.references import Name
+from statekit.config.references import Name, function_name
 from statekit.hcl import writing
 from statekit.hcl.edits import Edit, adding_to, appending, edited, removals
 from statekit.hcl.file import Item, SourceFile
-from statekit.hcl.syntax import contains, find_all
+from statekit.hcl.syntax import arguments_of, contains, find_all
 from statekit.refactor.context import Context, Root
 from statekit.refactor.rename.variables import input_objects
 from statekit.refactor.split.backend import KEY_SETTINGS, beside
@@ -141,18 +141,28 @@ def reading_edits(
 ) -> list[Edit]:
     """A dependency on that unit, and an input for each variable, from the output that is given."""
     path = writing.quoted(os.path.relpath(source, file.path.parent))
-    block = writing.block("dependency", [name], {"config_path": path})
     lines = {
         variable: f"dependency.{name}.outputs.{output}" for variable, output in outputs.items()
     }
     inputs = next(
         (item for item in file.items if item.name == "inputs" and not item.is_block), None
     )
+    is_merged = inputs is not None and inputs.value.type != "object"
+    # Terragrunt cannot render a merge with an output that does not exist yet.
+    mocks = {
+        "mock_outputs_allowed_terraform_commands": '["render"]',
+        "mock_outputs": writing.mapping(dict.fromkeys(outputs.values(), '""')),
+    }
+    block = writing.block("dependency", [name], {"config_path": path}, mocks if is_merged else {})
     if inputs is None:
         return [appending(file, f"{block}\ninputs = {writing.mapping(lines)}\n")]
     start = (file.lines_of(inputs.node) or inputs.node.byte_range)[0]
-    if inputs.value.type == "object":
+    if not is_merged:
         addition = adding_to(inputs, writing.attributes(lines))
+    elif function_name(file, inputs.expression) == "merge" and arguments_of(inputs.value):
+        addition = Edit.inserting(
+            arguments_of(inputs.value)[-1].end_byte, f", {writing.mapping(lines)}"
+        )
     else:
         addition = Edit.replacing(
             inputs.expression, f"merge({inputs.value_text}, {writing.mapping(lines)})"
