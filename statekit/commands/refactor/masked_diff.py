@@ -34,7 +34,8 @@ def masked_diff(change: FileChange, sensitive: set[str], secrets: Secrets) -> st
     if change.path.suffix in SUFFIXES:  # A playbook holds only addresses.
         return text
     scrubbed = secrets.scrub(text).split("\n")
-    return "\n".join(line if _TYPE.search(line) else without_a_secret(line) for line in scrubbed)
+    shown = {line: line if _TYPE.search(line) else without_a_secret(line) for line in set(scrubbed)}
+    return "\n".join(map(shown.__getitem__, scrubbed))
 
 
 def _masked(path: Path, data: bytes | None, sensitive: set[str]) -> bytes | None:

@@ -7,6 +7,8 @@ import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from difflib import Match, SequenceMatcher
+from itertools import accumulate, groupby
+from operator import eq
 from pathlib import Path
 
 from statekit.refactor.rewrite import FileChange
@@ -32,6 +34,16 @@ class _Matcher(SequenceMatcher[bytes]):
             elif size:
                 blocks.append(Match(a, b, size))
 
+        if len(old) == len(new):  # As after most renames.
+            runs = [(is_same, len(list(run))) for is_same, run in groupby(map(eq, old, new))]
+            starts = accumulate((size for _, size in runs), initial=0)
+            same = [
+                Match(at, at, size)
+                for (is_same, size), at in zip(runs, starts, strict=False)
+                if is_same
+            ]
+            if sum(each.size for each in same) > 0.8 * len(old):
+                return [*same, Match(len(old), len(new), 0)]
         i = j = 0
         for a, b in [*self._anchors(), (len(old), len(new))]:
             if old[i:a] == new[j:b]:
