@@ -186,4 +186,4 @@ def test_a_list_may_be_null_while_its_condition_is_false(sk):
         + block("c", "count = var.on ? length(var.names) : 0")
         + block("d", "x = a_b.c[*].id"),
     )
-    assert "[for name in (var.on ? var.names : []) : a_b.c[name].id]" in after["main.tf"]
+    assert "[for name in(var.on ? var.names : []) : a_b.c[name].id]" in after["main.tf"]

@@ -58,8 +58,9 @@ class Keys(Struct, frozen=True):
         A conditional would refuse objects that differ in shape, and an `if` a list that is null."""
         if not counting.conditions or self.may_be_null or "null" in counting.condition:
             source = f"({self._guarded(counting)})" if counting.conditions else self.source
-            return f"for {name} in {source} : ", ""
-        return f"for {name} in {self.source} : ", f" if {counting.condition}"
+            return _head(name, source), ""
+        gap = "" if counting.condition.startswith("(") else " "
+        return _head(name, self.source), f" if{gap}{counting.condition}"
 
     def _guarded(self, counting: Counting) -> str:
         return f"{counting.condition} ? {self.source} : []" if counting.conditions else self.source
@@ -72,6 +73,11 @@ class Keys(Struct, frozen=True):
         names = (*[singular] * bool(is_plural), "item", *(f"item{n}" for n in range(2, 99)))
         free = (name for name in names if not re.search(rf"(?<![\w.]){name}\b", scope))
         return next(name for name in free if name not in _TAKEN)
+
+
+def _head(name: str, source: str) -> str:
+    """`terraform fmt` wants no blank between a keyword and a parenthesis."""
+    return f"for {name} in{'' if source.startswith('(') else ' '}{source} : "
 
 
 def keys_of(
