@@ -8,6 +8,7 @@ from statekit.errors import DeclinedError, Diagnostic
 from statekit.locate.locator import Locator
 from statekit.locate.targets import Among, Selection, Target, find_targets, take_shard
 from statekit.results import Result, StateResult, weakest_verdict
+from statekit.state.schemas import SharedSchemas
 from statekit.store.history import StateHistory
 from statekit.store.past_secrets import PastSecrets
 from statekit.store.store import Store
@@ -21,6 +22,7 @@ class Services(Struct, frozen=True):
     locator: Locator
     workers: Workers = field(default_factory=Workers)
     confirm: Callable[[Result], bool] = lambda _: True
+    schemas: SharedSchemas = field(default_factory=SharedSchemas)
 
     @property
     def store(self) -> Store:

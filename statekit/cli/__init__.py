@@ -40,7 +40,13 @@ _REFACTOR = Subcommands(
     "refactor",
     "Change the code and the state together.\n\n"
     "Example: statekit refactor for-each aws_iam_user.team",
-    [refactoring.rename, refactoring.for_each, refactoring.extract, refactoring.split],
+    [
+        refactoring.rename,
+        refactoring.for_each,
+        refactoring.extract,
+        refactoring.split,
+        refactoring.upgrade,
+    ],
 )
 # By task, as `--help` lists them.
 COMMANDS: dict[str, list[Command | Subcommands]] = {

@@ -11,6 +11,8 @@ from statekit.cli.options import (
     Detailed,
     Format,
     Locking,
+    Providers,
+    Resume,
     Showing,
     States,
     Tags,
@@ -97,6 +99,7 @@ def apply(
         bool, flag("--mark-applied", "Record it as applied, and run nothing.")
     ] = False,
     tag: Tags = None,
+    resume: Resume = False,
 ) -> int:
     """Show a playbook's changes, ask, and write them.
 
@@ -111,6 +114,7 @@ def apply(
         again=again,
         plan=plan,
         mark_applied=mark_applied,
+        resume=resume,
         tag=tag or (),
         **keywords(states, writing, verifying, showing),
     )
@@ -247,9 +251,8 @@ def upgrade(
         str, flag("--to", "0.12, 0.13, 1.x, tofu, or a release between.", metavar="VERSION")
     ],
     step: OneStep,
-    provider: Annotated[
-        Texts, flag("--provider", "A legacy provider's source. May repeat.", metavar="NAME=SOURCE")
-    ] = None,
+    provider: Providers = None,
+    resume: Resume = False,
 ) -> int:
     """Bring a state to a later Terraform, or to OpenTofu.
 
@@ -258,7 +261,11 @@ def upgrade(
     Example: statekit upgrade --to 1.x --dir . --binary terraform
     """
     result = step.client(console).upgrade(
-        step.named(), to=to, provider=assignments(provider, "--provider"), **step.keywords()
+        step.named(),
+        to=to,
+        provider=assignments(provider, "--provider"),
+        resume=resume,
+        **step.keywords(),
     )
     return step.report(console, result)
 

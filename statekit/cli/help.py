@@ -27,7 +27,7 @@ FLAG_GROUPS = {
             "--verify-out",
             "--reader",
         ),
-        *("--dir", "--tf-arg", "--schemas"),
+        *("--dir", "--tf-arg", "--schemas", "--resume"),
     ),
     "Output": (
         *("--show-values", "--show-secrets", "--detailed-exitcode"),

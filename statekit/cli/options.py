@@ -74,6 +74,10 @@ StateArguments = Annotated[Texts, argument("[STATE]...", "Files, folders or URLs
 Yes = Annotated[bool, flag("--yes", "Go ahead without asking.", "-y", "--auto-approve")]
 DryRun = Annotated[bool, flag("--dry-run", "Show what would happen, and stop.")]
 Detailed = Annotated[bool, flag("--detailed-exitcode", "Exit 2 if there are changes.")]
+Resume = Annotated[bool, flag("--resume", "Plan no root again that is unchanged since it passed.")]
+Providers = Annotated[
+    Texts, flag("--provider", "A legacy provider's source. May repeat.", metavar="NAME=SOURCE")
+]
 Tags = Annotated[Texts, flag("--tag", "A label to find this run by. May repeat.", metavar="TAG")]
 AllowUnlocked = Annotated[
     bool, flag("--allow-unlocked", "Write without a lock, or without one that a URL lacks.")

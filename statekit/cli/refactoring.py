@@ -11,14 +11,17 @@ from statekit.cli.options import (
     DryRun,
     Folder,
     Format,
+    Providers,
+    Resume,
     States,
     Texts,
     Yes,
     argument,
+    assignments,
     flag,
 )
 from statekit.cli.report import write
-from statekit.errors import note
+from statekit.errors import note, plural
 from statekit.results import Result
 from statekit.views import code
 from statekit.views.style import printable
@@ -132,6 +135,50 @@ def split(
         patterns, into=into, backend_config=backend_config or (), **given
     )
     return _report(console, result)
+
+
+def upgrade(
+    console: Console,
+    to: Annotated[str, flag("--to", "1.x or tofu.", metavar="VERSION")],
+    states: States,
+    options: Refactoring,
+    provider: Providers = None,
+    module_source: Annotated[
+        Texts,
+        flag(
+            "--module-source", "Replace a module that is not local. May repeat.", metavar="OLD=NEW"
+        ),
+    ] = None,
+    check: Annotated[
+        bool, flag("--check", "Only list what is left to do. Exit 2 if anything is.")
+    ] = False,
+    resume: Resume = False,
+) -> int:
+    """Bring code and state from Terraform 0.11, or any later release, to today's.
+
+    Example: statekit refactor upgrade --to 1.x --state live --recursive
+    """
+    result = console.client(states.jobs, yes=options.yes).refactor_upgrade(
+        to=to,
+        provider=assignments(provider, "--provider"),
+        module_source=module_source or (),
+        check=check,
+        resume=resume,
+        **options.keywords(console, states),
+    )
+    if result.details.get("files"):
+        return _report(console, result)
+    left = sum(found.code == "to-rewrite" for found in result.diagnostics)
+    if console.format != Format.patch:
+        console.report(
+            result,
+            [
+                f"statekit would rewrite {plural(left, 'place')}."
+                if left
+                else "There is nothing to upgrade."
+            ],
+        )
+    return result.exit_code or (2 if left else 0)
 
 
 def _show(console: Console, result: Result, stream: TextIO) -> None:

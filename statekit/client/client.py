@@ -46,6 +46,7 @@ from statekit.store.stored_state import StoredState
 from statekit.write.context import Allow, Run, WriteOptions
 
 if TYPE_CHECKING:
+    from statekit.commands.refactor.ending import RefactorOptions
     from statekit.refactor.context import Context
     from statekit.refactor.rewrite import Rewrite
 
@@ -111,6 +112,7 @@ class Client(BaseClient):
         again: bool = False,
         plan: Location | None = None,
         mark_applied: bool = False,
+        resume: bool = False,
         **options: Unpack[Editing],
     ) -> Result:
         """Runs a playbook or a saved plan. `rollback(result.run)` undoes it."""
@@ -119,7 +121,10 @@ class Client(BaseClient):
 
         if (playbook is None) == (plan is None):
             raise StatekitError("apply takes either a playbook or --plan FILE", "Give one of them.")
-        run, states = self._writing("apply", options), selection(state, options)
+        run, states = (
+            self._writing("apply", {**options, "resume": resume}),
+            selection(state, options),
+        )
         if playbook is None:
             if variables or states != selection((), {}) or again or mark_applied:
                 raise StatekitError(
@@ -306,10 +311,11 @@ class Client(BaseClient):
         *,
         to: str,
         provider: Mapping[str, str] | None = None,
+        resume: bool = False,
         **options: Unpack[Editing],
     ) -> Result:
         fields = {"to": to, "providers": dict(provider or {})}
-        return self._one_step("upgrade", "upgrade", fields, state, options)
+        return self._one_step("upgrade", "upgrade", fields, state, {**options, "resume": resume})
 
     @command
     def downgrade(self, state: Locations = (), *, to: str, **options: Unpack[Editing]) -> Result:
@@ -423,19 +429,29 @@ class Client(BaseClient):
     def _refactor(
         self, refactoring: "Callable[[Context], Rewrite]", state: Locations, given: Given
     ) -> Result:
-        from statekit.commands.refactor.command import RefactorOptions, refactor
+        from statekit.commands.refactor.command import refactor
 
-        if given.get("format") not in (None, "patch"):
-            raise ValueError('`format` must be "patch" or None')
-        options = RefactorOptions(
-            keywords.terraform_options(given),
-            path(given.get("playbook")),
-            given.get("verify") is not False,
-            given.get("dry_run", False),
-            as_patch=bool(given.get("format")),
-        )
-        states = selection(state, given)
+        states, options = selection(state, given), _refactor_options(given)
         return refactor(self._services(), states, options, refactoring, self._confirm_refactoring)
+
+    @command
+    def refactor_upgrade(
+        self,
+        state: Locations = (),
+        *,
+        to: str,
+        provider: Mapping[str, str] | None = None,
+        module_source: Texts = (),
+        check: bool = False,
+        resume: bool = False,
+        **options: Unpack[Refactoring],
+    ) -> Result:
+        """With `check`, `diagnostics` has all that is left to do. It raises if any is refused."""
+        from statekit.commands.refactor.upgrade import UpgradeRequest, upgrade
+
+        request = UpgradeRequest(to, provider or {}, texts(module_source), check)
+        states, chosen = selection(state, options), _refactor_options({**options, "resume": resume})
+        return upgrade(self._services(), states, chosen, request, self._confirm_refactoring)
 
     @command
     def refactor_rename(
@@ -699,6 +715,20 @@ class Client(BaseClient):
         return apply(
             self._writing(name, given, is_repair=is_repair), selection(state, given), request
         )
+
+
+def _refactor_options(given: Given) -> "RefactorOptions":
+    from statekit.commands.refactor.ending import RefactorOptions
+
+    if given.get("format") not in (None, "patch"):
+        raise StatekitError(f"`format` is {given['format']!r}", 'Give "patch", or leave it out.')
+    return RefactorOptions(
+        keywords.terraform_options(given),
+        path(given.get("playbook")),
+        given.get("verify") is not False,
+        given.get("dry_run", False),
+        as_patch=bool(given.get("format")),
+    )
 
 
 def _loaded(playbook: Location | Steps) -> Loaded:

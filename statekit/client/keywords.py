@@ -139,7 +139,7 @@ def values(given: Given) -> Values:
 
 def terraform_options(given: Given) -> TerraformOptions:
     folder, schemas = path(given.get("dir")), path(given.get("schemas"))
-    return TerraformOptions(folder, texts(given.get("tf_arg")), schemas)
+    return TerraformOptions(folder, texts(given.get("tf_arg")), schemas, given.get("resume", False))
 
 
 def lock_options(given: Given) -> WriteOptions:

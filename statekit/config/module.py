@@ -138,7 +138,7 @@ class Module:
     def __init__(self, code: "Code", folder: Path) -> None:
         self.code, self.folder = code, folder
         tests = sorted({path for pattern in _TEST_FILES for path in folder.glob(pattern)})
-        own = configuration_files(folder)
+        own = code.configuration_files(folder)
         self.files = [code.file(path) for path in own if path.suffix != ".json"]
         self.test_files = [code.file(path) for path in tests if path.suffix == ".hcl"]
         self.json_files = [code.file(path) for path in (*own, *tests) if path.suffix == ".json"]
@@ -270,6 +270,25 @@ class Code:
     def __init__(self) -> None:
         self.files: dict[Path, SourceFile] = {}
         self.modules: dict[Path, Module] = {}
+        self._deleted: set[Path] = set()
+        self._created: defaultdict[Path, set[Path]] = defaultdict(set)  # By folder.
+
+    def replace(self, path: Path, data: bytes | None) -> None:
+        """Only here, and not on the disk. A module that was read before is out of date."""
+        self.modules.clear()
+        if data is None:
+            self._deleted.add(path)
+        else:
+            self.files[path] = SourceFile(path, data)
+            self._created[path.parent].add(path)
+
+    def exists(self, path: Path) -> bool:
+        return path not in self._deleted and (path in self.files or path.is_file())
+
+    def configuration_files(self, folder: Path) -> list[Path]:
+        created = (path for path in self._created[folder] if path.suffix == ".tf")
+        paths = {*configuration_files(folder), *created} - self._deleted
+        return sorted(sorted(paths), key=is_override)
 
     def file(self, path: Path) -> SourceFile:
         if path not in self.files:

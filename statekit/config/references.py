@@ -118,14 +118,14 @@ def steps_after(term: Node) -> list[Step]:
         while following and following.type == "comment":
             following = following.next_sibling
         if following and following.type in _STEPS:
-            steps += _flattened(node := following)
+            steps += flattened(node := following)
         else:
             parent = None if following else node.parent
             node = parent if parent and parent.type in _OPERATIONS else None
     return steps
 
 
-def _flattened(node: Node) -> Iterator[Step]:
+def flattened(node: Node) -> Iterator[Step]:
     inner = code_children(node)[0]
     if node.type == "get_attr":
         yield Step("attribute", *node.byte_range, inner)
@@ -136,7 +136,7 @@ def _flattened(node: Node) -> Iterator[Step]:
         mark = inner.children[0].byte_range
         yield Step("splat" if inner.type == "full_splat" else "legacy splat", *mark)
         for part in code_children(inner):
-            yield from _flattened(part)
+            yield from flattened(part)
 
 
 def splat_length(steps: list[Step]) -> int:

@@ -37,11 +37,16 @@ def spliced(file: SourceFile, edits: Iterable[Edit], start: int = 0, end: int | 
     end = len(file.source) if end is None else end
     pieces, position = [], start
     within = (edit for edit in edits if start <= edit.start and edit.end <= end)
-    for edit in sorted(within, key=lambda e: (e.start, e.end > e.start, -e.end)):
+    for edit in in_order(within):
         if edit.start >= position:
             pieces += [file.between(position, edit.start), with_line_ends(edit.text, file.line_end)]
             position = edit.end
     return "".join([*pieces, file.between(position, end)])
+
+
+def in_order(edits: Iterable[Edit]) -> list[Edit]:
+    """At one place, what is inserted comes first, and then the edit that reaches furthest."""
+    return sorted(edits, key=lambda edit: (edit.start, edit.end > edit.start, -edit.end))
 
 
 def with_line_ends(text: str, line_end: str) -> str:
@@ -133,15 +138,17 @@ def appending(file: SourceFile, text: str, others: Iterable[Edit] = ()) -> Edit:
     return Edit.inserting(len(file.source), gap + text)
 
 
-def adding_to(item: Item, lines: str) -> Edit:
-    """An edit that adds lines at the end of a block or an object, even of one on a single line."""
+def adding_to(item: Item, lines: str) -> list[Edit]:
+    """Edits that add lines at the end of a block or an object, even of one on a single line."""
     file, node = item.file, item.value
     outer = file.indentation(item.node)
     text = "".join(f"{outer}  {line}\n" if line else "\n" for line in lines.splitlines())
     line = file.line_start(node.end_byte - 1)
     if not file.source[line : node.end_byte - 1].strip():
-        return Edit.inserting(line, text)
+        return [Edit.inserting(line, text)]
     opening = next(c for c in node.children if c.type in ("block_start", "object_start"))
-    own = file.between(opening.end_byte, node.end_byte - 1).strip()
-    kept = f"{outer}  {own}\n" if own else ""
-    return Edit(opening.end_byte, node.end_byte - 1, f"\n{kept}{text}{outer}")
+    inside = file.source[opening.end_byte : node.end_byte - 1]
+    closing = Edit(opening.end_byte + len(inside.rstrip()), node.end_byte - 1, f"\n{text}{outer}")
+    first = opening.end_byte + len(inside) - len(inside.lstrip(b" \t"))
+    is_in_its_line = inside.strip() and not inside.lstrip(b" \t").startswith((b"\r", b"\n"))
+    return [Edit(opening.end_byte, first, f"\n{outer}  "), closing] if is_in_its_line else [closing]

@@ -71,12 +71,18 @@ class Context:
         return [(s, path) for s in starts for path, found in s.tree.items() if found is module]
 
     def prefixes(self, module: Module) -> list[str]:
-        """Patterns for all its instances in the roots, such as `module.app[*].`."""
-        found = (
-            "".join(_step(root.tree[path[:depth]].calls[call]) for depth, call in enumerate(path))
-            for root, path in self.paths_to(module, self.root_modules)
-        )
-        return list(dict.fromkeys(found))
+        return prefixes_of(module, self.root_modules)
+
+
+def prefixes_of(module: Module, roots: Sequence[Module]) -> list[str]:
+    """Patterns for all its instances in those roots, such as `module.app[*].`."""
+    found = (
+        "".join(_step(root.tree[path[:depth]].calls[call]) for depth, call in enumerate(path))
+        for root in roots
+        for path, each in root.tree.items()
+        if each is module
+    )
+    return list(dict.fromkeys(found))
 
 
 def _step(call: Part) -> str:

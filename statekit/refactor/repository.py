@@ -20,8 +20,9 @@ from statekit.terraform.terragrunt.rendered import render
 
 _LOCAL_SOURCE = re.compile(rb'\bsource"?\s*[=:]\s*"(\.\.?/[^"\n]*)"')
 _UNIT_SOURCE = re.compile(
-    rb"^\s*terraform\s*\{.*?\bsource\s*=\s*([^\n]*)", re.MULTILINE | re.DOTALL
+    rb"^\s*terraform\s*=?\s*\{.*?\bsource\s*=\s*([^\n]*)", re.MULTILINE | re.DOTALL
 )
+_OLD_UNIT = re.compile(rb"^\s*terragrunt\s*=?\s*\{", re.MULTILINE)
 _REMOTE = re.compile(r"::|://|^git@|^[\w-]+\.\w+/")
 
 
@@ -71,7 +72,11 @@ class Repository:
     @cached_property
     def _terragrunt_files(self) -> dict[Path, bytes]:
         paths = (p for p in self._files if p.suffix == ".hcl" and p.name[0] != "." and p.is_file())
-        return {path: _contents(path) for path in paths if "test" not in path.suffixes[0]}
+        found = {path: _contents(path) for path in paths if "test" not in path.suffixes[0]}
+        for path in (each for each in self._files if each.name == "terraform.tfvars"):
+            if _OLD_UNIT.search(text := _contents(path)):  # As Terragrunt 0.18 had it.
+                found.setdefault(path.with_name(UNIT_FILE), text)
+        return found
 
     def links_to(self, file: Path) -> list[Path]:
         return self._links.get(file, [])

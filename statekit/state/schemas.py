@@ -1,5 +1,7 @@
 """Provider schemas, as `terraform providers schema -json` prints them."""
 
+import threading
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
@@ -15,6 +17,8 @@ class Attribute(Struct):
     type: Any = "dynamic"
     nested_type: "Nested | None" = None
     optional: bool = False
+    required: bool = False
+    sensitive: bool = False
 
 
 class Block(Struct):
@@ -34,6 +38,7 @@ class Schema(Struct):
 
 
 class _Provider(Struct):
+    provider: Schema | None = None
     resource_schemas: dict[str, Raw] = {}
     data_source_schemas: dict[str, Raw] = {}
 
@@ -68,6 +73,11 @@ class Schemas:
             self._decoded[key] = self._decode(*key)
         return self._decoded[key]
 
+    def of_provider(self, source: Source) -> Schema | None:
+        """That of its `provider` block."""
+        named = (p for name, p in self._providers.items() if name.rpartition("/")[2] == source.type)
+        return next((each.provider for each in named), None)
+
     def _decode(self, source: Source, mode: str, kind: str) -> Schema | None:
         named = [name for name in self._providers if name.rpartition("/")[2] == source.type]
         exact = [name for name in named if name.endswith(f"/{source.namespace}/{source.type}")]
@@ -79,3 +89,17 @@ class Schemas:
                 except msgspec.DecodeError as error:
                     raise _not_schemas(error) from None
         return None
+
+
+class SharedSchemas:
+    """Those that a run has read. Roots that have the same providers share them."""
+
+    def __init__(self) -> None:
+        self._known: dict[object, Schemas] = {}
+        self._lock = threading.Lock()
+
+    def of(self, providers: object, read: Callable[[], Schemas]) -> Schemas:
+        with self._lock:
+            if providers not in self._known:
+                self._known[providers] = read()
+            return self._known[providers]

@@ -26,6 +26,7 @@ from statekit.terraform.linked_tree import keep_module_paths, link_tree, make_wr
 from statekit.terraform.narrowing import Narrowing
 from statekit.terraform.overlay import Overlay
 from statekit.terraform.plan import TerraformPlan
+from statekit.terraform.plan_cache import KeptPlan, PlanCache, digest_of, files_under
 from statekit.terraform.remote_states import TYPE, RemoteStateBlock, find_blocks
 from statekit.terraform.terragrunt import serving, shim
 from statekit.terraform.terragrunt.probe import cache_of
@@ -34,6 +35,7 @@ from statekit.terraform.terragrunt.unit import Unit
 from statekit.terraform.workdir import Workdir
 
 TREE = "tree"  # In the scratch folder.
+_SETTINGS = ("*.hcl", "*.tfvars", "*.yaml", "*.yml")
 _QUESTION = "statekit_question"
 _CANDIDATE = ".statekit-candidate"
 
@@ -71,6 +73,9 @@ class Mirror:
         self.takes_decrypted_states = False
         self.is_for_0_12 = False
         self.usual_programs: Sequence[str] = ()  # In place of the folder's, if none is named.
+        self.cache: PlanCache | None = None
+        self.has_reused_a_plan = False
+        self.plugin_dirs: Sequence[Path] = ()
         self._is_initialised = False
         self._overrides: list[Path] = []
         self._terragrunt = self.unit and ScratchRun(self.unit, program, workspace, scratch)
@@ -135,6 +140,7 @@ class Mirror:
         if self.may_download:  # Those of 0.11 and 0.12 are laid out in another way than later ones.
             found = [path for path in found if any(path.glob("*.*/*/*/")) != self.is_for_0_12]
         found += providers.under_the_other_registry(workdir, self.scratch / "providers")
+        found += self.plugin_dirs
         given = arguments.only(arguments.from_environment("init"), "plugin-dir")
         if not found and not given and not self.may_download:
             found = [self.scratch / "no-plugins"]
@@ -247,14 +253,11 @@ class Mirror:
         file.write_text(RemoteStateBlock(folder, _QUESTION).holding(expressions))
         targets = [f"-target={ResourceAddress(path, 'data', TYPE, _QUESTION)}" for path in only]
         try:
-            try:
-                self._run_plan("-refresh=false", *targets)
-            except BinaryError:  # A `moved` block that is pending rules out -target.
-                if targets:
-                    return self.evaluate(calls, expressions)
-                if not (self.scratch / "plan").exists():
-                    raise
-            plan = TerraformPlan(self._show("-json"), may_be_partial=True)
+            plan = self._plan_or_reuse(["-refresh=false", *targets], may_be_partial=not targets)
+        except BinaryError:  # A `moved` block that is pending rules out -target.
+            if targets:
+                return self.evaluate(calls, expressions)
+            raise
         finally:
             file.unlink(missing_ok=True)
         return plan.evaluated(_QUESTION, len(expressions))
@@ -290,14 +293,76 @@ class Mirror:
         return given, runner.run("plan", *words, *more, "-no-color", "-lock=false", f"-out={out}")
 
     def plan(self) -> TerraformPlan:
-        given, said = self._run_plan()
+        return self._plan_or_reuse([], may_be_partial=False)
+
+    def _plan_or_reuse(self, more: Sequence[str], *, may_be_partial: bool) -> TerraformPlan:
+        inputs = self._inputs(more) if self.cache else b""
+        kept = self.cache.get(inputs) if self.cache else None
+        self.has_reused_a_plan, out = kept is not None, self.scratch / "plan"
+        if kept:
+            out.unlink(missing_ok=True)
+            serving.take_as_served(self.scratch)
+            return TerraformPlan(kept.document, Narrowing.of(kept.arguments, kept.said))
+        try:
+            given, said = self._run_plan(*more)
+        except BinaryError:
+            if may_be_partial and out.exists():
+                return TerraformPlan(self._show("-json"), may_be_partial=True)
+            raise
         if self._terragrunt:
             given = arguments.checked(self._terragrunt.last_arguments(), allowing="out")
             self._require_own_backend()  # A hook may have run init again.
-        return TerraformPlan(self._show("-json"), Narrowing.of(given, said))
+        plan = TerraformPlan(document := self._show("-json"), Narrowing.of(given, said))
+        if (
+            self.cache
+            and serving.has_served_all(self.scratch)
+            and all(change.is_empty for change in plan.changes)
+        ):
+            self.cache.put(inputs, KeptPlan(given, said, document))
+        return plan
+
+    def _inputs(self, more: Sequence[str]) -> bytes:
+        """A digest of the code, the state and the arguments of a plan."""
+        given = [*arguments.from_environment("plan"), *self.given]
+        variables = (
+            f"{name}={value}" for name, value in os.environ.items() if name.startswith("TF_VAR_")
+        )
+        words = [
+            *given,
+            *more,
+            *sorted(variables),
+            self.workspace,
+            Path(self.program_path).name,
+            str(self.release),
+        ]
+        installed = Workdir(self.copy, {"TF_DATA_DIR": ""}).installed_modules()
+        files = [
+            ("state", self._state),
+            *(("", self.copy / n) for n in arguments.values(given, "var-file")),
+        ]
+        files += [(path.name, path) for path in sorted(self.scratch.glob(f"*{_CANDIDATE}"))]
+        for folder in sorted({".", *(record["Dir"] for record in installed)}):
+            files += files_under(self.copy / folder)
+        if self.unit:  # It may include any of these.
+            above = (
+                p
+                for folder in self.folder.parents
+                for kind in _SETTINGS
+                for p in sorted(folder.glob(kind))
+            )
+            files += [(path.name, path) for path in above]
+            words += serving.offered_outputs(self.scratch)
+        return digest_of(words, files, self.scratch)
 
     def plan_text(self) -> str:
+        if self.has_reused_a_plan:
+            self._run_plan()
+            self.has_reused_a_plan = False
         return self._show("-no-color").decode(errors="replace")
+
+    def validate(self) -> None:
+        self.load(None)
+        self._binary.run("validate", "-no-color")
 
     def import_object(self, address: str, identifier: str) -> bytes:
         """The whole state that the binary leaves."""

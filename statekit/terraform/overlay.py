@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from msgspec import Struct
@@ -28,13 +28,7 @@ class Overlay(Struct, frozen=True):
         for entry in _own_folder(planned, root).iterdir():
             if entry.is_symlink() and is_private(entry.name):
                 entry.unlink()
-        for folder in self.modules:
-            _own_folder(folder, root)
-        for path, data in self.files.items():
-            copy = _own_folder(path.parent, root) / path.name
-            copy.unlink(missing_ok=True)
-            if data is not None:
-                copy.write_bytes(data)
+        _lay_over(root, self.files, self.modules)
 
     def adopt_modules(self, copy: Path) -> None:
         """A call that was renamed or moved gets the module that is installed for its old self, so
@@ -61,6 +55,25 @@ class Overlay(Struct, frozen=True):
                     if (installed := home.data_dir / "modules" / name).is_dir():
                         (copy / _INSTALLED / after).symlink_to(installed)
         (copy / ".terraform" / MANIFEST).write_text(json.dumps({"Modules": [*adopted.values()]}))
+
+
+def stage(root: Path, files: Mapping[Path, bytes | None], folders: Iterable[Path]) -> None:
+    """The whole file system as links, with those files. It stands for the user's folders as they
+    will be, and so nothing may run in it that would not run in those."""
+    root.mkdir()
+    for entry in Path(root.anchor).iterdir():
+        (root / entry.name).symlink_to(entry)
+    _lay_over(root, files, folders)
+
+
+def _lay_over(root: Path, files: Mapping[Path, bytes | None], folders: Iterable[Path]) -> None:
+    for folder in folders:
+        _own_folder(folder, root)
+    for path, data in files.items():
+        copy = _own_folder(path.parent, root) / path.name
+        copy.unlink(missing_ok=True)
+        if data is not None:
+            copy.write_bytes(data)
 
 
 def in_tree(path: Path, root: Path) -> Path:

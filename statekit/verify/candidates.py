@@ -64,6 +64,7 @@ class Candidates:
     def __init__(self, services: Services, backends: Iterable[Backend]) -> None:
         self.services, self.index = services, StateIndex(services.locator, backends)
         self._sources: dict[str, Sources] = {}
+        self._begun: set[str] = set()
         self._published: dict[str, Candidate] = {}
         self._unmatched: dict[str, list[PlainReading]] = {}  # Of each reader's latest plan.
 
@@ -79,6 +80,11 @@ class Candidates:
                     self._sources[backend.identity] = find_sources(scratch, self.index)
 
         self.services.workers.map(find, roots, "Looking for readers")
+
+    def begin_proof(self, backend: Backend) -> int:
+        """Gives the number of the run's states whose proof has not begun."""
+        self._begun.add(backend.identity)
+        return len(self.index.by_identity.keys() - self._begun)
 
     def sources_of(self, backend: Backend) -> set[str]:
         """The identities of the run's other states that its configuration reads."""

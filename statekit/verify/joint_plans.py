@@ -2,16 +2,18 @@
 
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 from msgspec import Struct
 
-from statekit.errors import Problems, StatekitError, located, some
+from statekit.diff.shapes import reshaping
+from statekit.errors import Diagnostic, Problems, StatekitError, located, some
 from statekit.ordering import without_cycles
 from statekit.playbook.edit.draft import Draft
 from statekit.playbook.edit.outputs import remove_outputs
 from statekit.state import codec
-from statekit.state.objects import outputs_of
-from statekit.state.text import decode_value
+from statekit.state.objects import flat_spelling, leaves, outputs_of
+from statekit.state.text import Fields, decode_value
 from statekit.store.stored_state import StoredState, to_stored
 from statekit.terraform.plan import TerraformPlan
 from statekit.verify.candidates import Candidates
@@ -96,15 +98,43 @@ def _take_outputs(root: Root) -> None:
         )
     new, unknown = root.plan.outputs_to_store(draft.state)
     if unknown:
+        changing = (change.address for change in root.plan.changes if not change.is_empty)
         raise StatekitError(
             f"`sync_outputs` cannot set {some((f'output.{name}' for name in unknown), 30)}: the "
             "value is not known until an apply",
-            "It depends on an object that Terraform would create or change. Look for a missing "
-            "move, or add the output after this run.",
+            f"It depends on an object that Terraform would create or change: {some(changing)}. "
+            "Look for a missing move, or add the output after this run.",
         )
     old = outputs_of(draft.state)
+    if draft.outputs_that_may_change is not None:
+        _require_same_values(old, new, draft.outputs_that_may_change)
     remove_outputs(draft, [name for name in old if name not in new])
     changed = {name: each for name, each in new.items() if old.get(name) != decode_value(each)}
     for name in changed:
         draft.output_origins.pop(name, None)  # So that it is shown as a new value.
     draft.set_outputs(changed)
+
+
+def _require_same_values(old: dict[str, Any], new: Fields, may_change: frozenset[str]) -> None:
+    """As strings, which is all that Terraform 0.11 had. A set has no order."""
+
+    def as_text(value: Any, *, is_a_set: bool) -> object:
+        if is_a_set and isinstance(value, list):
+            value = sorted(value, key=str)
+        return {path: flat_spelling(leaf) for path, leaf in leaves(value)}
+
+    problems = Problems()
+    for name in sorted(old.keys() - may_change):
+        before, after = old[name].get("value"), decode_value(new.get(name, b"{}"))
+        is_a_set = isinstance(after.get("type"), list) and after["type"][0] == "set"
+        if as_text(before, is_a_set=is_a_set) != as_text(after.get("value"), is_a_set=is_a_set):
+            shape = reshaping(before, after.get("value")) if name in new else "since it is gone"
+            problems.found.append(
+                Diagnostic(
+                    f"the value of output.{name} would change" + (f", {shape}" if shape else ""),
+                    "Correct its expression, or name it under `except` in the `sync_outputs` step.",
+                    code="plan-not-clean",
+                    addresses=(f"output.{name}",),
+                )
+            )
+    problems.raise_any()

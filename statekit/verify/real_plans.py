@@ -23,6 +23,7 @@ from statekit.verify.plan_file import PlanFile
 from statekit.verify.scrubbing import scrubbed, scrubbing
 from statekit.verify.verdict import Judge, OldPlan
 
+_RESUMED = "Because of --resume, some plans are from an earlier run, and show no drift since then."
 # By words of Terraform's own error.
 _ADVICE = {
     "No value for required variable": "Give statekit a file with --tf-arg=-var-file=FILE.",
@@ -37,6 +38,7 @@ class RealPlans:
     def __init__(self, candidates: Candidates, level: Level, file: PlanFile) -> None:
         self.candidates, self.level, self.file = candidates, level, file
         self.plans: dict[Case, TerraformPlan] = {}
+        self._reused: set[Case] = set()
 
     @contextmanager
     def running_for(self, case: Case) -> Iterator[None]:
@@ -49,11 +51,17 @@ class RealPlans:
     def plan(self, case: Case) -> None:
         """The states that it reads must have been planned."""
         draft, backend = case.draft, case.live.backend
-        self.candidates.services.workers.announce(f"Verifying {draft.location} with a real plan")
+        left = self.candidates.begin_proof(backend)
+        rest = f", and {left:,} more after it" if left else ""
+        self.candidates.services.workers.announce(
+            f"Verifying {draft.location} with a real plan{rest}"
+        )
         plan = self.plans[case] = self.candidates.plan(case.scratch, case.content)
         if self.file.path:
             text = scrubbed(case.scratch.mirror.plan_text(), draft, self.candidates, backend, plan)
             self.file.add(draft.location, case.scratch.folder, text)
+        if case.scratch.mirror.has_reused_a_plan:
+            self._reused.add(case)
         self._offer_outputs(case, plan)
 
     def _offer_outputs(self, case: Case, plan: TerraformPlan) -> None:
@@ -138,6 +146,11 @@ class RealPlans:
         destructions = sum(c.effect.action in ("delete", "replace") for c in plan.changes)
         if flags := plan.narrowing.flags:
             unchecked = f"The plan was narrowed by {some(flags)}, and a full one may show more."
+        if case in self._reused:
+            unchecked = f"{unchecked or ''} {_RESUMED}".strip()
+            notes.append(
+                Diagnostic("its plan is that of an earlier run", severity="info", code="resumed")
+            )
         if read := self.candidates.changed_sources(case.live.backend):
             sources = some(self.candidates.index.by_identity[name].location for name in read)
             notes.append(note(f"the plan ran with the new outputs of {sources}"))

@@ -11,11 +11,13 @@ from pathlib import Path
 from typing import Self
 
 from statekit.address.model import ModulePath, ResourceAddress
+from statekit.address.paths import Path as AttributePath
 from statekit.address.provider import TOFU_REGISTRY, Source
 from statekit.backends.base import Backend
 from statekit.config.declarations import Configuration
 from statekit.config.evaluated import Evaluated
-from statekit.config.files import configuration_files
+from statekit.config.files import LOCK_FILE, configuration_files
+from statekit.config.module import Code
 from statekit.errors import StatekitError, located
 from statekit.files import read_bytes
 from statekit.interrupts import uninterrupted
@@ -26,11 +28,12 @@ from statekit.playbook.edit.draft import Draft
 from statekit.services import Services
 from statekit.state.model import State
 from statekit.state.schemas import Schemas
-from statekit.store.stored_state import StoredState
+from statekit.store.stored_state import StoredState, to_stored
 from statekit.terraform import terragrunt
 from statekit.terraform.binary import find_binary
 from statekit.terraform.mirror import TREE, Mirror
 from statekit.terraform.overlay import Overlay, in_tree
+from statekit.terraform.plan_cache import PlanCache
 from statekit.terraform.terragrunt.unit import Unit
 from statekit.terraform.workdir import Workdir
 
@@ -42,6 +45,9 @@ class TerraformOptions:
     folder: Path | None = None
     arguments: Sequence[str] = ()
     schemas_file: Path | None = None
+    resume: bool = False
+    plan_cache: PlanCache | None = None
+    plugin_dirs: Sequence[Path] = ()  # They have all the providers, so none is downloaded.
 
     def __post_init__(self) -> None:
         if self.folder and not holds_configuration(self.folder):
@@ -146,6 +152,10 @@ class ScratchWorkspace(ConfigurationSource):
         program = self.services.locator.program
         mirror = Mirror(source, self.workspace, program, given, self._path, overlay, self._unit)
         mirror.usual_programs = self.usual_programs
+        mirror.cache, mirror.plugin_dirs = (
+            self.terraform_options.plan_cache,
+            self.terraform_options.plugin_dirs,
+        )
         mirror.takes_decrypted_states = self.backend.is_decrypted_on_read
         return mirror
 
@@ -165,12 +175,30 @@ class ScratchWorkspace(ConfigurationSource):
         copy = self.overlaid_path(folder)
         return Unit(copy, self.services.locator.program) if self._unit else copy
 
-    def evaluate(self, expression: str, modules: Sequence[ModulePath]) -> list[Evaluated]:
+    def expression_of(self, resource: ResourceAddress, path: AttributePath) -> str | None:
         if self.folder is None:
-            return super().evaluate(expression, modules)
+            return super().expression_of(resource, path)
+        root = Code().module(self.mirror.copy if self._unit else self.folder)
+        module = root.tree.get(tuple(step.name for step in resource.module))
+        part = module.declaration(resource[2:]) if module else None
+        item = part.item if part else None
+        for name in path:
+            item = item.attribute(str(name)) if item else None
+        return item.value_text if item else None
+
+    def evaluate(
+        self, expression: str, modules: Sequence[ModulePath], draft: Draft
+    ) -> list[Evaluated]:
+        """Against the state as it is stored, unless the new code could not read that."""
+        if self.folder is None:
+            return super().evaluate(expression, modules, draft)
         if (question := (expression, *modules)) not in self._evaluated:
-            self.services.workers.announce(f"Evaluating a list for {self.backend.location}")
-            self.mirror.load(StoredState.read(self.backend).data)
+            self.services.workers.announce(f"Evaluating the code for {self.backend.location}")
+            self.prepare_for(draft)
+            live = StoredState.read(self.backend)
+            self.mirror.load(
+                to_stored(draft.state, live.encryption) if draft.upgraded else live.data
+            )
             calls = [step.name for step in modules[0]]
             self._evaluated[question] = self.mirror.evaluate(calls, [expression], modules)[0]
         return self._evaluated[question]
@@ -203,6 +231,13 @@ class ScratchWorkspace(ConfigurationSource):
 
     def _read_schemas(self) -> Schemas:
         self.allow_downloads()
+        self.mirror.load(None)
+        lock_file = self.mirror.copy / LOCK_FILE
+        if not lock_file.is_file():  # Before 0.14, nothing says which providers it has.
+            return self._ask_for_schemas()
+        return self.services.schemas.of(lock_file.read_bytes(), self._ask_for_schemas)
+
+    def _ask_for_schemas(self) -> Schemas:
         self.services.workers.announce(f"Reading the provider schemas ({self.folder})")
         return Schemas(self.mirror.schemas())
 

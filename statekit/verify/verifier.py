@@ -18,6 +18,7 @@ from statekit.results import Change
 from statekit.services import Services
 from statekit.state.codec import new_state
 from statekit.store.stored_state import StoredState
+from statekit.terraform.plan_cache import PlanCache
 from statekit.verify.candidates import Candidates
 from statekit.verify.case import Case, Proof
 from statekit.verify.code_check import CodeCheck
@@ -65,6 +66,10 @@ class Prover:
     ) -> None:
         """`receivers` are the identities of the targets that the user did not name."""
         self.services, self.options, self.file = services, options, PlanFile(options.plan_file)
+        self._terraform_options = options.terraform_options
+        if (resume := options.terraform_options.resume) or len(targets) > 1:
+            cache = PlanCache(may_reuse=resume) if options.level.wants_a_plan else None
+            self._terraform_options = replace(options.terraform_options, plan_cache=cache)
         self.runs_plans = options.level.wants_a_plan or syncs_outputs
         self.candidates = Candidates(services, (target.backend for target in targets))
         given = open_roots(services.locator, options.readers, "--reader").values()
@@ -83,7 +88,7 @@ class Prover:
 
     def options_for(self, target: Target) -> TerraformOptions:
         is_named = self.is_named(target.backend)
-        return self.options.terraform_options.for_target(target, is_named=is_named)
+        return self._terraform_options.for_target(target, is_named=is_named)
 
     def sources_of(self, backend: Backend) -> set[str]:
         return self.candidates.sources_of(backend)

@@ -27,14 +27,14 @@ def coloured(line: str, pen: Pen) -> str:
 
 
 def totals(result: Result) -> str:
-    moves = sum(len(state.changes) for state in result.states)
+    moves = sum(change.action == "move" for state in result.states for change in state.changes)
     files = plural(len(result.details["files"]), "file")
     return f"{files}, with {plural(moves, 'move')}" if moves else files
 
 
 def verdict(result: Result) -> list[str]:
     if not result.states:
-        return ["Verdict: not verified.", "No plan was run, because of --no-verify."]
+        return ["Verdict: not verified.", "No plan was run."]
     return verdict_lines(result)
 
 

@@ -83,7 +83,7 @@ def test_an_element_goes_with_its_comma(old, new):
 @pytest.mark.parametrize("old", ["i = { a = 1 }\n", "i = {\n  a = 1\n}\n"])
 def test_lines_are_added_to_an_object_and_aligned(old):
     file = file_of(old)
-    assert edited(file, [adding_to(file.items[0], "bb = 2\n")]) == b"i = {\n  a  = 1\n  bb = 2\n}\n"
+    assert edited(file, adding_to(file.items[0], "bb = 2\n")) == b"i = {\n  a  = 1\n  bb = 2\n}\n"
 
 
 @pytest.mark.parametrize("text", ['a"b\\', "${a} %{b} $${c}", "a\nb\u2028", "for"])

@@ -52,14 +52,14 @@ def refusal(sk, files, *arguments, verify=False, **options):
 class Project:
     """With a bucket the states are on S3, and otherwise local."""
 
-    def __init__(self, sk, program="terraform", bucket=None):
+    def __init__(self, sk, program="terraform", bucket=None, providers="new"):
         self.sk, self.program = sk, program
         self.layout = Layout(sk, bucket) if bucket else None
         tools = sk.folder.with_name("tools")
         tools.mkdir()
         for name in {program, "terraform"}:
             (tools / name).symlink_to(programs.binary(PROGRAMS[name]))
-        mirror = f'filesystem_mirror {{ path = "{programs.plugin_dir("new")}" }}'
+        mirror = f'filesystem_mirror {{ path = "{programs.plugin_dir(providers)}" }}'
         settings = f"disable_checkpoint = true\nprovider_installation {{\n{mirror}\n}}\n"
         sk.write(sk.env["TF_CLI_CONFIG_FILE"], settings)
         sk.env |= {"PATH": f"{tools}:{sk.env['PATH']}", "TG_NON_INTERACTIVE": "true"}

@@ -56,7 +56,7 @@ def convert(root: Path, shared: Sequence[str]) -> Conversion:
     files = []
     for path in paths:
         with problems:
-            if path in chosen or _HAS_SETTINGS.search(read_text(path, "variables file")):
+            if path in chosen or has_settings(path):
                 files.append(Tfvars(path))
     problems.raise_any()
     includes = Includes([file for file in files if file.setting()])
@@ -76,6 +76,10 @@ def convert(root: Path, shared: Sequence[str]) -> Conversion:
             warning(f"when you have checked the new files, delete {some(old)}", hint)
         )
     return conversion
+
+
+def has_settings(path: Path) -> bool:
+    return path.is_file() and bool(_HAS_SETTINGS.search(read_text(path, "variables file")))
 
 
 def _files_under(root: Path) -> list[Path]:

@@ -5,15 +5,17 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
-from msgspec import Struct
-
 from statekit.commands.refactor import working_tree
 from statekit.commands.refactor.callers import Callers
+from statekit.commands.refactor.ending import (
+    RefactorOptions,
+    conclude,
+    described,
+    sensitive_variables,
+)
 from statekit.commands.refactor.facts import PlannedFacts
-from statekit.commands.refactor.masked_diff import masked_diff
 from statekit.commands.refactor.migration import earlier_playbooks, next_commands, playbook_file
 from statekit.commands.refactor.new_state import require_a_new_state
-from statekit.commands.refactor.patch import as_patch
 from statekit.commands.refactor.proof import Proved, prove
 from statekit.commands.refactor.roots import (
     Environment,
@@ -23,9 +25,8 @@ from statekit.commands.refactor.roots import (
     with_states,
 )
 from statekit.config.module import Code, Module, dotted, has_objects
-from statekit.config.variables import is_declared_sensitive
 from statekit.diff.secrets import Secrets
-from statekit.errors import DeclinedError, Diagnostic, Problems, StatekitError, note, some, warning
+from statekit.errors import Diagnostic, Problems, StatekitError, note, some, warning
 from statekit.locate.targets import Selection
 from statekit.playbook.document import parse_document
 from statekit.playbook.loader import to_playbook
@@ -34,17 +35,8 @@ from statekit.refactor.repository import Repository
 from statekit.refactor.rewrite import FileChange, Rewrite
 from statekit.results import Result, weakest_verdict
 from statekit.services import Notes, Services
-from statekit.verify.scratch_workspace import TerraformOptions
 
 Refactoring = Callable[[Context], Rewrite]
-
-
-class RefactorOptions(Struct, frozen=True):
-    terraform: TerraformOptions
-    playbook: Path | None = None
-    verify: bool = True
-    dry_run: bool = False
-    as_patch: bool = False
 
 
 def refactor(
@@ -57,27 +49,15 @@ def refactor(
     run = _Run(services, selection, options)
     rewrite = run.work_out(refactoring)
     files = rewrite.files()
-    playbook = playbook_file(rewrite, options.playbook) if rewrite.steps else None
+    playbook = (
+        playbook_file(rewrite.title, rewrite.steps, options.playbook) if rewrite.steps else None
+    )
     run.check(rewrite, files)
     rewrite.notes += earlier_playbooks(rewrite)
     changes = [*files, playbook] if playbook else files
     working_tree.require_writable(changes)
     result = run.prove(rewrite, changes, playbook)
-    base = working_tree.base_of(changes)
-    if options.as_patch:
-        result.details |= {"patch": as_patch(changes, base), "patch_folder": os.path.relpath(base)}
-    if options.dry_run or options.as_patch:
-        return result
-    if not confirm(result):
-        raise DeclinedError("cancelled, and nothing was changed")
-    working_tree.require_unchanged(run.context.code, changes)
-    saved = working_tree.save_reverse_patch(changes, base)
-    undo = working_tree.undo_command(changes, base, saved)
-    working_tree.write_files(changes)
-    result.details["undo"] = [undo]
-    for file in result.details["files"]:
-        file["written"] = True
-    return result
+    return conclude(result, changes, run.context.code, options, confirm)
 
 
 class _Run:
@@ -159,7 +139,7 @@ class _Run:
             proofs = self._proofs(rewrite, changes, playbook, environments)
         secrets = Secrets()
         secrets.add_spelt(value for proof in proofs for value in proof.secrets)
-        sensitive = self._sensitive_variables()
+        sensitive = sensitive_variables(self.context.modules)
         sensitive |= {new for (_, name), new in rewrite.renamed.items() if name[1] in sensitive}
         states = [proof.result for proof in proofs]
         result = Result([*states], verdict=weakest_verdict([*states]))
@@ -169,15 +149,7 @@ class _Run:
             any(name[0] == "module" for _, name in rewrite.subjects) or rewrite.adds_a_call
         )
         result.details = {
-            "files": [
-                {
-                    "path": os.path.relpath(each.path),
-                    "action": each.action,
-                    "diff": masked_diff(each, sensitive, secrets),
-                    "written": False,
-                }
-                for each in changes
-            ],
+            "files": described(changes, sensitive, secrets),
             "next": list(
                 next_commands(
                     self.services, rewrite, roots, environments, path, changes_calls=changes_calls
@@ -207,14 +179,6 @@ class _Run:
         proofs = self.services.workers.map(attempt, environments, "Proving")
         problems.raise_any()
         return [proof for proof in proofs if proof]
-
-    def _sensitive_variables(self) -> set[str]:
-        return {
-            part.name[1]
-            for module in self.context.modules
-            for part in module.parts("variable", "sensitive")
-            if part.name and part.kind == "variable" and is_declared_sensitive(module, part.name[1])
-        }
 
     def _unproved(
         self, rewrite: Rewrite, edited: set[Module], proofs: list[Proved]

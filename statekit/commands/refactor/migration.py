@@ -6,15 +6,15 @@ import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from statekit.commands.refactor.ending import sensitive_variables
 from statekit.commands.refactor.roots import Environment
 from statekit.config.module import dotted
-from statekit.config.variables import is_declared_sensitive
 from statekit.diff.secret_signs import has_secret_name
 from statekit.errors import Diagnostic, StatekitError, warning
 from statekit.files import read_text
 from statekit.locate.locator import location_to_print
 from statekit.playbook.loader import SUFFIXES
-from statekit.playbook.writer import write_playbook
+from statekit.playbook.writer import DraftStep, write_playbook
 from statekit.refactor.context import Root
 from statekit.refactor.rewrite import FileChange, Rewrite
 from statekit.services import Services
@@ -28,12 +28,12 @@ def migrations() -> list[Path]:
     return sorted(path for suffix in SUFFIXES for path in FOLDER.glob(f"*{suffix}"))
 
 
-def playbook_file(rewrite: Rewrite, given: Path | None) -> FileChange:
-    path = given or FOLDER / _next_name(rewrite.title)
+def playbook_file(title: str, steps: Sequence[DraftStep], given: Path | None) -> FileChange:
+    path = given or FOLDER / _next_name(title)
     if path.suffix not in SUFFIXES or os.path.lexists(path):
         problem = "this file exists" if os.path.lexists(path) else "a playbook's name ends in .yaml"
         raise StatekitError(problem, "Give --playbook the name of a new file.", str(path))
-    text = write_playbook(rewrite.title, rewrite.steps, ["It belongs with a change of the code."])
+    text = write_playbook(title, steps, ["It belongs with a change of the code."])
     return FileChange(path.resolve(), None, text.encode())
 
 
@@ -109,11 +109,20 @@ def _flags(
     for each in environments[:1]:
         if each.options.folder and not each.backend.folder:
             yield from ("--dir", os.path.relpath(each.options.folder))
-        given = each.arguments_after(rewrite)
-        yield from (f"--tf-arg={word}" for word in arguments.without(given, "var"))
-        for name, _, value in (text.partition("=") for text in arguments.values(given, "var")):
-            is_secret = has_secret_name(name) or is_declared_sensitive(each.root.module, name)
-            yield f"--tf-arg=-var={name}={'...' if is_secret else value}"
+        yield from plan_flags(
+            each.arguments_after(rewrite), sensitive_variables([each.root.module])
+        )
+    yield from general_flags(services)
+
+
+def plan_flags(given: Sequence[str], sensitive: set[str]) -> Iterator[str]:
+    yield from (f"--tf-arg={word}" for word in arguments.without(given, "var"))
+    for name, _, value in (text.partition("=") for text in arguments.values(given, "var")):
+        is_secret = has_secret_name(name) or name in sensitive
+        yield f"--tf-arg=-var={name}={'...' if is_secret else value}"
+
+
+def general_flags(services: Services) -> Iterator[str]:
     for name, chosen in (("binary", services.locator.program), ("store", services.store.given)):
         if chosen and chosen != os.environ.get(f"STATEKIT_{name.upper()}"):
             yield from (f"--{name}", chosen)

@@ -68,6 +68,7 @@ class Draft:
     def __init__(self, location: str, before: State) -> None:
         self.location = location
         self.is_encrypted = False
+        self.outputs_that_may_change: frozenset[str] | None = None  # In a sync. None is all.
         self.is_written_by_a_binary = False  # Through `state push`, which stamps its own version.
         self.before = before
         self.state = before.copy()

@@ -63,7 +63,7 @@ def listed_keys(
         alike[without_keys(module)].append(module)
     keys = {}
     for instances in alike.values():
-        found = {each.module: each for each in _evaluate(draft, expression, instances)}
+        found = {each.module: each for each in evaluate(draft, expression, instances)}
         for module in instances:
             if module not in found:
                 raise StatekitError(
@@ -74,9 +74,9 @@ def listed_keys(
     return keys
 
 
-def _evaluate(draft: Draft, expression: str, modules: list[ModulePath]) -> list[Evaluated]:
+def evaluate(draft: Draft, expression: str, modules: list[ModulePath]) -> list[Evaluated]:
     try:
-        return draft.configuration_source.evaluate(expression, modules)
+        return draft.configuration_source.evaluate(expression, modules, draft)
     except StatekitError as error:
         scrub = Secrets.of(draft.before).scrub
         cleaned = (replace(found, hint=scrub(found.hint or "")) for found in error.diagnostics)

@@ -27,6 +27,7 @@ from statekit.playbook.edit.selection import Filter, current_object, edit_each
 from statekit.playbook.edit.spec import Scope, Spec
 from statekit.playbook.edit.subject import SecretUsedError, Subject
 from statekit.playbook.edit.templates import Template
+from statekit.playbook.edit.values_from_code import set_from_code
 from statekit.state.entries import with_current, with_fields
 from statekit.state.model import Instance, State
 from statekit.state.objects import Object
@@ -44,6 +45,7 @@ class SetValues(Struct, frozen=True):
     json: dict[Path, Template]
     fields: dict[str, int | None]  # None removes one, as Terraform leaves out what is false.
     sensitive: bool
+    from_code: list[Path]
 
     @classmethod
     def of(cls, spec: Spec) -> "SetValues":
@@ -70,7 +72,10 @@ class SetValues(Struct, frozen=True):
             for name in given.fields
         }
         patterns = spec.patterns("address")
-        return cls(patterns, Filter.of(spec), dict(attributes), dict(json), fields, sensitive)
+        from_code = [parse_path(text) for text in spec.texts("from_code")]
+        return cls(
+            patterns, Filter.of(spec), dict(attributes), dict(json), fields, sensitive, from_code
+        )
 
     def run(self, scope: Scope) -> None:
         draft = scope.draft
@@ -78,7 +83,8 @@ class SetValues(Struct, frozen=True):
             raise StatekitError("`fields` needs format 4", "Put an `upgrade` step first.")
         matches = self.filter.select_each(scope, self.addresses, self._holds_everywhere)
         edited = edit_each(scope, matches, lambda match: self._edit(draft.state, match))
-        paths = (*self.attributes, *self.json)
+        edited += set_from_code(scope, matches, self.from_code) if self.from_code else ()
+        paths = (*self.attributes, *self.json, *self.from_code)
         draft.typed_keys |= {step for path in paths for step in path if isinstance(step, str)}
         if any(self._types_a_secret(draft.state, match.address) for match in matches):
             draft.typed_secrets.append(scope.where)

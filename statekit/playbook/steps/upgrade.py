@@ -5,7 +5,7 @@ from collections import defaultdict
 from msgspec import Raw, Struct
 from msgspec.structs import replace
 
-from statekit.address.model import InstanceAddress, ResourceAddress
+from statekit.address.model import InstanceAddress, ModulePath, ResourceAddress, is_identifier
 from statekit.address.provider import (
     TERRAFORM_REGISTRY,
     TOFU_REGISTRY,
@@ -17,6 +17,7 @@ from statekit.address.provider import (
 from statekit.errors import Problems, StatekitError, some
 from statekit.playbook.edit.draft import Draft
 from statekit.playbook.edit.flat_objects import type_flat_objects
+from statekit.playbook.edit.moves import move_with_modules
 from statekit.playbook.edit.providers import KNOWN_PROVIDERS, set_providers
 from statekit.playbook.edit.spec import Scope, Spec
 from statekit.state.convert import to_format_4
@@ -32,6 +33,7 @@ class Upgrade(Struct, frozen=True):
     to: str
     version: str
     providers: dict[str, Source]
+    digit_prefix: str | None
 
     @classmethod
     def of(cls, spec: Spec) -> "Upgrade":
@@ -51,9 +53,13 @@ class Upgrade(Struct, frozen=True):
             raise StatekitError(
                 f"the source of {some(bare)} has no namespace", "Write NAMESPACE/TYPE."
             )
-        return cls(to, version, providers)
+        if (prefix := spec.text("digit_prefix")) is not None and not is_identifier(prefix):
+            raise StatekitError("no name can begin with that `digit_prefix`", "Write _.")
+        return cls(to, version, providers, prefix)
 
     def run(self, scope: Scope) -> None:
+        if self.digit_prefix:
+            _prefix_names(scope.draft, self.digit_prefix)
         draft, old = scope.draft, scope.draft.state
         self._refuse_to_go_down(old)
         draft.state = old.copy()
@@ -135,6 +141,31 @@ class Upgrade(Struct, frozen=True):
             return old.source._replace(host=registry)
         found = found or KNOWN_PROVIDERS.get(name)
         return found and found._replace(host=found.host or registry)
+
+
+def _prefix_names(draft: Draft, prefix: str) -> None:
+    """For the resources, modules and provider aliases whose names begin with a digit."""
+
+    def valid(name: str) -> str:
+        return prefix + name if name[:1].isdigit() else name
+
+    def valid_path(path: ModulePath) -> ModulePath:
+        return tuple(step._replace(name=valid(step.name)) for step in path)
+
+    moves, providers = {}, {}
+    for address, _ in draft.state.instances():
+        old, provider = address.resource, draft.state.provider(address)
+        new = old._replace(module=valid_path(old.module), name=valid(old.name))
+        if new != old:
+            moves[address] = address._replace(resource=new)
+        alias = provider.alias and valid(provider.alias)
+        if (
+            renamed := provider._replace(module=valid_path(provider.module), alias=alias)
+        ) != provider:
+            providers[address] = renamed
+    set_providers(draft.state, providers)
+    modules = {old.resource.module: new.resource.module for old, new in moves.items()}
+    move_with_modules(draft, moves, modules, draft)
 
 
 def _cannot_downgrade(reason: str) -> StatekitError:

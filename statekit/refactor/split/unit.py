@@ -119,8 +119,8 @@ def new_key(file: SourceFile, old: Path, new: Path, given: Mapping[str, Any]) ->
             if found := config.attribute(name):
                 edits.append(Edit.replacing(found.expression, writing.value(value)))
             else:
-                edits.append(
-                    adding_to(config, writing.attributes({writing.key(name): writing.value(value)}))
+                edits += adding_to(
+                    config, writing.attributes({writing.key(name): writing.value(value)})
                 )
     return edits
 
@@ -130,10 +130,10 @@ def _with_source(file: SourceFile, source: str) -> SourceFile:
     line = {"source": writing.quoted(source)}
     block = next((item for item in file.items if item.name == "terraform"), None)
     if block:
-        edit = adding_to(block, writing.attributes(line))
+        edits = adding_to(block, writing.attributes(line))
     else:
-        edit = appending(file, writing.block("terraform", (), line))
-    return SourceFile(file.path, edited(file, [edit]))
+        edits = [appending(file, writing.block("terraform", (), line))]
+    return SourceFile(file.path, edited(file, edits))
 
 
 def reading_edits(
@@ -157,14 +157,10 @@ def reading_edits(
     if inputs is None:
         return [appending(file, f"{block}\ninputs = {writing.mapping(lines)}\n")]
     start = (file.lines_of(inputs.node) or inputs.node.byte_range)[0]
+    before = Edit.inserting(start, f"{block}\n")
     if not is_merged:
-        addition = adding_to(inputs, writing.attributes(lines))
-    elif function_name(file, inputs.expression) == "merge" and arguments_of(inputs.value):
-        addition = Edit.inserting(
-            arguments_of(inputs.value)[-1].end_byte, f", {writing.mapping(lines)}"
-        )
-    else:
-        addition = Edit.replacing(
-            inputs.expression, f"merge({inputs.value_text}, {writing.mapping(lines)})"
-        )
-    return [Edit.inserting(start, f"{block}\n"), addition]
+        return [before, *adding_to(inputs, writing.attributes(lines))]
+    if function_name(file, inputs.expression) == "merge" and (merged := arguments_of(inputs.value)):
+        return [before, Edit.inserting(merged[-1].end_byte, f", {writing.mapping(lines)}")]
+    text = f"merge({inputs.value_text}, {writing.mapping(lines)})"
+    return [before, Edit.replacing(inputs.expression, text)]

@@ -38,13 +38,31 @@ def served(scratch: Path) -> set[str]:
     return set(path.read_text().split("\0")) if path.exists() else set()
 
 
+def _offers(scratch: Path) -> dict[str, Offer]:
+    path = scratch / _OFFERS
+    return msgspec.json.decode(path.read_bytes(), type=dict[str, Offer]) if path.exists() else {}
+
+
+def offered_outputs(scratch: Path) -> list[str]:
+    return [msgspec.json.encode(each.outputs).decode() for each in _offers(scratch).values()]
+
+
+def has_served_all(scratch: Path) -> bool:
+    return _offers(scratch).keys() <= served(scratch)
+
+
+def take_as_served(scratch: Path) -> None:
+    """For a plan that is reused, and was given the same outputs when it ran."""
+    (scratch / _SERVED).write_text("\0".join(_offers(scratch)))
+
+
 def place_of(config: BackendConfig) -> str | None:
     backend = named_by(config, "default")
     return base.place_of(backend) if backend else None
 
 
 def _serve(scratch: Path) -> int:
-    offers = msgspec.json.decode((scratch / _OFFERS).read_bytes(), type=dict[str, Offer])
+    offers = _offers(scratch)
     pointer = Workdir(Path.cwd()).pointer()
     place = pointer and place_of(BackendConfig(pointer.type, pointer.settings, Path.cwd()))
     for name, found in offers.items():
