@@ -3,7 +3,7 @@
 #
 #   statekit apply 0.11-to-current --dir . --binary terraform
 #
-# The .tf files need `terraform 0.12upgrade` first.
+# This is for code that has been upgraded already. `statekit refactor upgrade` does both.
 version: 1
 name: Upgrade a state from Terraform 0.11 to today's in one step
 steps:

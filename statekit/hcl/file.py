@@ -18,7 +18,7 @@ _REST_OF_LINE = re.compile(rb"[ \t]*,?[ \t]*((#|//)[^\n]*|/\*[^\n]*\*/[ \t]*)?(\
 
 
 def syntax_error(where: str) -> StatekitError:
-    hint = "Correct the syntax. For Terraform 0.11's, run `terraform 0.12upgrade`."
+    hint = "Correct the syntax. For Terraform 0.11's, run `statekit refactor upgrade`."
     return StatekitError("the HCL does not parse", hint, where)
 
 

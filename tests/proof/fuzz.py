@@ -17,7 +17,7 @@ import typer
 
 from lab import programs
 from lab.shell import ROOT, sealed_environment
-from lab.states import BEFORE, corpus, instance, resource, state
+from lab.states import BEFORE, CORPUS, corpus, instance, resource, state
 
 with atheris.instrument_imports(include=["statekit"]):
     from statekit.address.dependency import parse_dependency
@@ -43,6 +43,7 @@ with atheris.instrument_imports(include=["statekit"]):
     from statekit.diff.compare import compare
     from statekit.diff.secrets import Secrets, Values
     from statekit.errors import Diagnostic, StatekitError
+    from statekit.hcl.edits import edited
     from statekit.hcl.file import SourceFile
     from statekit.hcl.layout import laid_out
     from statekit.locate.locator import lacks_its_state
@@ -58,6 +59,7 @@ with atheris.instrument_imports(include=["statekit"]):
     from statekit.refactor.rename import rename
     from statekit.refactor.repository import Repository
     from statekit.refactor.split import split
+    from statekit.refactor.upgrade.old_syntax import from_old_syntax
     from statekit.results import Change
     from statekit.state import codec
     from statekit.state.convert import to_format_4
@@ -202,6 +204,13 @@ def refactorings(data):
                         raise AssertionError(f"this does not parse: {change.after}") from error
 
 
+def old_syntax(data):
+    for name in ("main.tf", "terraform.tfvars"):
+        with suppress(StatekitError):
+            file = SourceFile(Path(name), data)
+            edited(file, [edit for found in from_old_syntax(file) for edit in found.edits])
+
+
 def conversions(data):
     is_unit = b"terragrunt" in data
     with saved("terraform.tfvars" if is_unit else "m.hcl", data) as path:
@@ -278,6 +287,7 @@ SEEDS = {
         ),
         json.dumps(SMALL_FORMAT_3).encode(),
     ],
+    old_syntax: [path.read_bytes() for path in CORPUS.glob("configs/language-0.11/**/*.tf*")],
     configurations: [
         b'terraform {\n required_version = "~> 1.5"\n required_providers {\n a = {source = "x/a"}\n}\n'
         b' backend "s3" {\n key = "k"\n}\n}\nresource "t" "a" {\n count = 1e3\n x = <<E\n${y}\nE\n}\n',

@@ -195,6 +195,8 @@ GUARDS = [
     ("_require_known_from_the_start(context, module, asked, attribute, feeds)", "pass", "keys_that_for_each_would_not_take"),
     ("working_tree.require_unchanged(code, changes)", "pass", "changes_meanwhile"),
     ("    undo.callback(_put, path, change.before, mode)\n", "", "puts_back_the_files"),
+    ("_require_same_values(old, new, draft.outputs_that_may_change)", "pass", "value_that_cannot_be_kept"),
+    ("files += files_under(self.copy / folder)", "pass", "resume_plans_only"),
     ("self.callers.require_covered(rewrite)", "pass", "other_callers_are_covered"),
     ("self.callers.require_no_links(files)", "pass", "that_a_link_shares"),
     ("or self.callers.any_rules_out_blocks(rewrite.moves_objects_of)", "", "too_old_for_blocks"),

@@ -2,11 +2,9 @@
 
 import json
 import re
-import shlex
 
 import pytest
 
-from lab.shell import ROOT
 from lab.states import BEFORE, CORPUS, corpus, encode, objects, resource, state
 from lab.terraform import Terraform
 
@@ -179,46 +177,3 @@ def test_the_estate_from_0_11_to_todays_providers_and_back(sk, empty_aws, versio
     assert new.plan() == 0
     sk("rollback", "-s", "old", "--yes")
     assert old.plan() == 0
-
-
-@pytest.mark.slow
-def test_the_runbook(sk, bucket):
-    place = bucket.place(lock_file=False)
-    tf = (
-        Terraform(sk, "0.11")
-        .write(place.backend_block("0.11"), "backend.tf")
-        .write(TWIN)
-        .init()
-        .apply()
-    )
-    before, old = json.loads(place.get()), tf.binary
-    tools = sk.folder.parent / "bin"
-    tools.mkdir()
-    (tools / "terraform").symlink_to(tf.use("1.15").binary)
-    sk.env |= {"PATH": f"{tools}:{sk.env['PATH']}", "TF_CLI_ARGS_init": f"-plugin-dir={tf.plugins}"}
-    for_one_state = (ROOT / "docs/runbook.md").read_text().partition("## A whole estate")[0]
-    blocks = re.findall(r"```sh\n(.*?)```", for_one_state, re.DOTALL)
-    *upgrading, rolling_back = (
-        block.replace("s3://acme-state/prod/app.tfstate?dynamodb_table=locks", place.location)
-        for block in blocks
-    )
-    setup, *steps = upgrading
-    for block in steps:
-        if "terraform init" in block:
-            tf.write(place.backend_block("1.15"), "backend.tf")
-        sk.run("sh", "-ec", setup + with_yes(block))
-    assert tf.plan() == 0
-    sk.run("sh", "-ec", setup + with_yes(rolling_back))
-    assert json.loads(place.get())["modules"] == before["modules"]
-    tf.write(place.backend_block("0.11"), "backend.tf")
-    assert tf.use("0.11").init("-reconfigure").binary == old
-    assert tf.plan() == 0
-
-
-def with_yes(script):
-    """A person would type it at the question."""
-    asks = ("upgrade", "unfreeze", "rollback")
-    return "\n".join(
-        f"{line} --yes" if set(shlex.split(line)[1:2]) & set(asks) else line
-        for line in script.splitlines()
-    )

@@ -17,7 +17,9 @@ from lab.terraform import Terraform
 pytestmark = pytest.mark.slow
 UPGRADE = ("upgrade", "--to", "1.x", "--yes")
 SECTIONS = dict(
-    section.split("\n", 1) for section in (ROOT / "docs/runbook.md").read_text().split("\n## ")[1:]
+    section.split("\n", 1)
+    for page in ("runbook", "upgrades")
+    for section in re.split(r"\n###? ", (ROOT / f"docs/{page}.md").read_text())[1:]
 )
 WORKER = (
     'resource "null_resource" "a" {\n triggers = {\n workspace = "${terraform.workspace}"\n }\n}\n'
@@ -158,9 +160,10 @@ def test_a_tree_with_workspaces_is_rehearsed_on_a_copy_and_upgraded_from_0_11(sk
     tf.apply().write(place.backend_block("1.15"), "backend.tf").use("1.15")
     sk.env |= {"PATH": f"{tf.binary.parent}:{sk.env['PATH']}"}
     sk.env |= {"TF_CLI_ARGS_init": f"-plugin-dir={tf.plugins}"}
-    (fleet,) = re.findall(r"```yaml\n(.*?)```", SECTIONS["A whole estate"], re.DOTALL)
+    (fleet,) = re.findall(r"```yaml\n(.*?)```", SECTIONS["Rehearsing on a copy"], re.DOTALL)
     sk.write("rehearsal.yaml", fleet.replace("acme-rehearsal", copy.name))
-    said = follow(sk, "A whole estate", acme_state=bucket.name, acme_rehearsal=copy.name)
+    said = follow(sk, "Rehearsing on a copy", acme_state=bucket.name, acme_rehearsal=copy.name)
+    said += sk(*UPGRADE, "-s", "live", "--recursive", "--binary", "terraform", "--verify").text
     assert sizes_of_verified_groups(said) == [2, 2]
     assert tf.init("-reconfigure").plan() == 0
     assert '"blue"' in tf("show").stdout
@@ -181,7 +184,10 @@ def test_a_terragrunt_0_18_tree_is_converted_and_upgraded(sk, bucket):
     sk.write(
         "live/app/main.tf", 'terraform {\n backend "s3" {}\n}\nresource "null_resource" "a" {}\n'
     )
-    assert "Verdict: verified" in follow(sk, "Terragrunt 0.18")
+    sk("convert", "terragrunt", "live", "--yes")
+    for path in sk.folder.rglob("terraform.tfvars"):
+        path.unlink()
+    assert "Verdict: verified" in sk(*UPGRADE, "-s", "live", "--recursive", "--verify").stdout
     at.folder, at.binary = "live/app", programs.binary("terragrunt")
     at.run("plan", "-detailed-exitcode")
     assert "null_resource.a" in at.run("show").stdout

@@ -9,6 +9,7 @@ from statekit.playbook.writer import DraftStep
 from statekit.refactor.context import prefixes_of
 from statekit.refactor.upgrade import backends, provisioners, requirements
 from statekit.refactor.upgrade.blocks import blocks_and_maps
+from statekit.refactor.upgrade.ignored_changes import ignored_changes
 from statekit.refactor.upgrade.keywords import keywords
 from statekit.refactor.upgrade.layout import lay_out
 from statekit.refactor.upgrade.loading import Loader
@@ -49,6 +50,7 @@ def upgrade(work: Work, replacements: Mapping[str, str]) -> Loader:
 
     run(partial(blocks_and_maps, work, schemas), is_old)
     run(partial(repeated_arguments, work), is_old)
+    run(partial(ignored_changes, schemas), is_old)
     for rewriter in (keywords, reserved_variables, remote_state_outputs):
         run(partial(rewriter, work))
     run(partial(merged_defaults, work), is_old)

@@ -193,6 +193,36 @@ def test_a_module_that_is_not_local_is_named_and_can_be_replaced(sk):
     assert project.changes("app") == {}
 
 
+def runbook(sk, bucket, to):
+    """A function that runs one of its blocks, the blocks of the upgrade, and the way back."""
+    page = (ROOT / "docs/runbook.md").read_text().partition("## From Terraform to OpenTofu")[0]
+    page = page.replace("acme-state", bucket.name).replace("=locks", f"={bucket.table}")
+    setup, *steps, going_back = re.findall(
+        r"```sh\n(.*?)```", page.replace("--to 1.x", f"--to {to}"), re.DOTALL
+    )
+
+    def follow(script):
+        script = re.sub(r"(?m)^(statekit (?!backup|freeze|.*--check).*)", r"\1 --yes", script)
+        return sk.run("sh", "-ec", setup + script.replace("--check", "--check || [ $? = 2 ]")).text
+
+    return follow, steps, going_back
+
+
+def test_the_runbook_on_a_plain_folder_with_two_workspaces(sk, bucket):
+    place = bucket.place("prod/app.tfstate", lock_file=False)
+    Project(sk, providers="old")
+    tf = Terraform(sk, "0.11", "live/prod/app").write(ONE % '"${terraform.env}"')
+    tf.write(place.backend_block("0.11"), "backend.tf").init().apply()("workspace", "new", "blue")
+    tf.apply().providers = "old"
+    follow, steps, _ = runbook(sk, bucket, "1.x")
+    assert "Verdict: verified" in "".join(map(follow, steps))
+    assert tf.use("1.15").init("-reconfigure").plan() == 0
+    assert '"blue"' in tf("show").stdout
+    tf("workspace", "select", "default")
+    assert tf.plan() == 0
+    assert not place.is_locked()
+
+
 class Estate:
     """Terragrunt 0.18 ran each unit in a copy of its module, with the unit's variables."""
 
@@ -232,18 +262,7 @@ def test_the_runbook_on_an_estate_of_terragrunt_0_18(sk, empty_aws, program, to)
     for unit in UNITS:
         estate.with_0_11(unit, "apply", "-auto-approve")
     old = files_in(sk.folder)
-    page = (ROOT / "docs/runbook.md").read_text().partition("## From Terraform to OpenTofu")[0]
-    page = page.replace("acme-state", estate.bucket.name).replace(
-        "=locks", f"={estate.bucket.table}"
-    )
-    setup, *steps, going_back = re.findall(
-        r"```sh\n(.*?)```", page.replace("--to 1.x", f"--to {to}"), re.DOTALL
-    )
-
-    def follow(script):
-        script = re.sub(r"(?m)^(statekit (?!backup|freeze|.*--check).*)", r"\1 --yes", script)
-        return sk.run("sh", "-ec", setup + script.replace("--check", "--check || [ $? = 2 ]")).text
-
+    follow, steps, going_back = runbook(sk, estate.bucket, to)
     said = "".join(map(follow, steps))
     assert said.count("Verdict: verified") >= 2
     project.program = "terragrunt"

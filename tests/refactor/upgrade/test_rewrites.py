@@ -50,7 +50,7 @@ def test_the_schema_tells_blocks_from_maps(sk, project):
       }
 
       lifecycle = {
-        ignore_changes = ["tags.a.b", "ebs_block_device.#"]
+        ignore_changes = ["tags.a.b", "ebs_block_device.#", "key", "image"]
       }
 
       provisioner "remote-exec" {
@@ -67,7 +67,7 @@ def test_the_schema_tells_blocks_from_maps(sk, project):
         "= flatten([aws_security_group.a.id, aws_security_group.a[*].id])\n",
         "= element(tolist(aws_security_group.a.ingress)[0].cidr_blocks, 0)\n",
         '  root_block_device {\n    iops = var.iops == "" ? null : var.iops\n  }\n',
-        '  lifecycle {\n    ignore_changes = [tags["a.b"], ebs_block_device]\n  }\n',
+        '  lifecycle {\n    ignore_changes = [tags["a.b"], ebs_block_device, key_name]\n  }\n',
         "  connection {\n    host = coalesce(self.public_ip, self.private_ip)\n  }\n",
     ):
         assert expected in new
