@@ -32,13 +32,16 @@ class SourceFile:
     def name(self) -> str:
         return os.path.relpath(self.path) if self.path.is_absolute() else str(self.path)
 
-    @cached_property
-    def root(self) -> Node:
+    def require_utf_8(self) -> None:
         try:
             self.source.decode()
         except UnicodeDecodeError as error:
             where = self.where_is(error.start)
             raise StatekitError("the file is not UTF-8 text", "Save it as UTF-8.", where) from None
+
+    @cached_property
+    def root(self) -> Node:
+        self.require_utf_8()
         root = parse_tree(self.source, self.name)
         if error_node := first_error(root):
             raise syntax_error(self.where(error_node))

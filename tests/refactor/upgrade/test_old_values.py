@@ -11,7 +11,8 @@ from lab.terraform import Terraform
 
 pytestmark = pytest.mark.slow
 
-SEEDS = [*range(2), *(pytest.param(seed, marks=pytest.mark.full) for seed in range(2, 40))]
+# These two have a zero that is negated, and a leading zero in a fraction.
+SEEDS = [s if s in (9, 29) else pytest.param(s, marks=pytest.mark.full) for s in range(40)]
 
 
 def outputs(tf):

@@ -203,3 +203,8 @@ def test_check_exits_with_2_while_there_is_work_and_then_with_0(sk):
 def test_the_program_must_be_the_one_that_the_code_is_for(sk):
     sk.write("main.tf", NEW)
     assert "--binary" in sk.refuses("refactor", "upgrade", "--to", "tofu", "--binary", "terraform")
+
+
+def test_a_file_in_another_encoding_is_named(sk):
+    (sk.folder / "main.tf").write_bytes('variable "a" {\n  default = "é"\n}\n'.encode("latin-1"))
+    assert "main.tf:2: the file is not UTF-8" in sk.refuses("refactor", *UPGRADE, "--check")

@@ -122,7 +122,7 @@ def _as_parameter(term: Term, parameter: str) -> Term:
     if parameter in ("s", "x"):
         return terms.converted(term, "string" if parameter == "s" else EXACT)
     if parameter in ("i", "f"):
-        return terms.as_number(term, is_whole=parameter == "i")
+        return terms.as_number(term, is_whole=parameter == "i", is_float=parameter == "f")
     return terms.as_list(term) if parameter == "l" else term
 
 

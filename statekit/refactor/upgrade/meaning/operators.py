@@ -30,7 +30,8 @@ def unary(sign: str, operand: Term) -> Term:
     kind = number.kind if number.kind.old is Old.FLOAT else INT
     if number.is_literal and number.kind.shape is Shape.NUMBER:
         return number_literal(-number.value, kind)._replace(level=UNARY)
-    return Term(f"-{number.at(UNARY + 1)}", kind.having(Trait.NEGATIVE), UNARY)
+    level = LEVELS["-"]  # Today, -x can be "-0".
+    return Term(f"0 - {number.at(level + 1)}", kind.having(Trait.NEGATIVE), level)
 
 
 def binary(sign: str, left: Term, right: Term, between: str) -> Term:
@@ -46,12 +47,13 @@ def binary(sign: str, left: Term, right: Term, between: str) -> Term:
         return _simplified(sign, left, right) or Term(
             written(*_comparable(left, right)), BOOL, level
         )
-    left, right = as_number(left), as_number(right)
+    is_float = Old.FLOAT in (left.kind.old, right.kind.old)
+    left, right = as_number(left, is_float=is_float), as_number(right, is_float=is_float)
     if level == LEVELS["<"]:
         return Term(written(left, right), BOOL, level)
     traits = (left.kind.traits | right.kind.traits) & {Trait.NEGATIVE, Trait.FRACTION}
     traits |= {Trait.NEGATIVE} if sign == "-" else set()
-    if Old.FLOAT in (left.kind.old, right.kind.old):
+    if is_float:
         return Term(
             written(left, right), FLOAT.having(*traits, *[Trait.FRACTION] * (sign == "/")), level
         )
@@ -91,7 +93,7 @@ def _comparable(left: Term, right: Term) -> tuple[Term, Term]:
     if left.kind.old is Old.BOOL:
         return left, as_bool(right, is_exact=True)
     if left.kind.old in (Old.INT, Old.FLOAT):
-        return left, as_number(right, is_exact=True, is_whole=left.kind.old is Old.INT)
+        return left, _like(left.kind.old, right)
     if left.kind.shape is Shape.NUMBER:
         number = as_number(right, is_exact=True) if right.is_literal else right
         is_the_same_text = (
@@ -114,13 +116,17 @@ def _comparable(left: Term, right: Term) -> tuple[Term, Term]:
     return as_string(left, is_exact=True), as_string(right, is_exact=True)
 
 
+def _like(old: Old, term: Term) -> Term:
+    return as_number(term, is_exact=True, is_whole=old is Old.INT, is_float=old is Old.FLOAT)
+
+
 def branches(yes: Term, no: Term) -> tuple[Term, Term, Kind]:
     """Both were converted to the type of the first, unless that was a string."""
     old = no.kind.old if yes.kind.old is Old.STRING else yes.kind.old
     if old is Old.BOOL:
         return as_bool(yes, is_exact=True), as_bool(no, is_exact=True), BOOL
     if old is not Old.STRING:
-        yes, no = (as_number(each, is_exact=True, is_whole=old is Old.INT) for each in (yes, no))
+        yes, no = _like(old, yes), _like(old, no)
         return yes, no, joined([yes.kind, no.kind])._replace(shape=Shape.NUMBER, old=old)
     kind = joined([yes.kind, no.kind])
     if kind.shape is Shape.STRING or (

@@ -94,18 +94,20 @@ def as_string(term: Term, *, is_exact: bool) -> Term:
     return call("tostring", STRING.having(*kind.traits & {Trait.NEGATIVE}), term)
 
 
-def as_number(term: Term, *, is_exact: bool = False, is_whole: bool = False) -> Term:
+def as_number(
+    term: Term, *, is_exact: bool = False, is_whole: bool = False, is_float: bool = False
+) -> Term:
     kind = term.kind
     if kind.shape is Shape.BOOL:
         return number_literal(int(term.value)) if term.is_literal else choice(term, "1", "0", INT)
     if kind.shape is Shape.STRING and term.is_literal:
-        with suppress(ValueError):  # A leading 0 made it octal.
-            is_octal = re.fullmatch("-?0[0-7]+", term.value)
+        with suppress(ValueError):  # A leading 0 made a whole number octal.
+            is_octal = not is_float and re.fullmatch("-?0[0-7]+", term.value)
             number = (
                 int(term.value, 8)
                 if is_octal
                 else float(term.value)
-                if "." in term.value
+                if is_float or "." in term.value
                 else int(term.value, 0)
             )
             return number_literal(number) if is_exact or is_octal or "x" in term.value else term

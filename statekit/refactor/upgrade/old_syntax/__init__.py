@@ -32,6 +32,7 @@ class _Place(Enum):
 
 def from_old_syntax(file: SourceFile) -> Iterator[Fix]:
     """It raises if the file does not have that syntax."""
+    file.require_utf_8()
     is_code = file.path.suffix == ".tf"
     for member in (members := parse(file)):
         kind = _text(file, member.keys[0]).strip('"')
