@@ -4,6 +4,7 @@ import math
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
+from datetime import datetime
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
@@ -187,6 +188,10 @@ class Backend(ABC):
 
     def borrow_lock(self, reference: dict[str, Any]) -> None:  # noqa: B027 (most have no objection)
         """Raise if a freeze's lock, taken through that reference, does not serve for a write."""
+
+    def last_write(self) -> datetime | None:
+        """After a read. None if the service does not say."""
+        return None
 
     def old_copies(self) -> Iterable[OldCopy]:
         """Newest first. Raises if there may be some that cannot be listed."""

@@ -53,7 +53,7 @@ COMMANDS: dict[str, list[Command | Subcommands]] = {
     "The main job": [storing.backup, _REFACTOR, editing.plan, editing.apply, restoring.rollback],
     "Look at a state": [
         *(reading.list_, reading.show, reading.diff, reading.graph),
-        *(reading.doctor, reading.validate, reading.pull),
+        *(reading.inventory, reading.doctor, reading.validate, reading.pull),
     ],
     "Make one change, with no playbook": [
         *(editing.mv, editing.rm, editing.untaint, editing.replace_provider),

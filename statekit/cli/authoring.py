@@ -47,10 +47,14 @@ def suggest(
     identity: Annotated[
         Texts, flag("--identity", "Pair a type by this attribute alone.", metavar="TYPE=ATTRIBUTE")
     ] = None,
+    accept: Annotated[
+        Texts, flag("--accept", "Store the new triggers or keepers of this.", metavar="PATTERN")
+    ] = None,
 ) -> int:
     """Write a playbook from a Terraform plan.
 
-    It pairs what the plan would destroy with what it would create, and prints the moves.
+    It pairs what the plan would destroy with what it would create, and prints the moves. It exits
+    with 4 if a move seems to be missing.
 
     Example: statekit suggest --into ../network --into ../data > split.yaml
     """
@@ -61,9 +65,14 @@ def suggest(
         tf_arg=tf_arg or (),
         plan_json=plan_json,
         identity=assignments(identity, "--identity"),
+        accept=accept or (),
+        format="hcl" if console.format == Format.hcl else None,
         **states.keywords(),
     )
-    return _print_playbook(console, result.details["playbook"], result)
+    blocks = "".join(f"{block}\n" for block in result.details.get("blocks", ()))
+    return _print_playbook(
+        console, blocks if console.format == Format.hcl else result.details["playbook"], result
+    )
 
 
 def playbooks(

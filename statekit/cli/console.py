@@ -20,10 +20,11 @@ if TYPE_CHECKING:
     from statekit.cli.client import TerminalClient
 
 _ONLY_FOR = {
-    Format.hcl: "plan",
-    Format.patch: "refactor",
-    Format.mermaid: "graph",
-    Format.dot: "graph",
+    Format.csv: ["inventory"],
+    Format.hcl: ["plan", "suggest"],
+    Format.patch: ["refactor"],
+    Format.mermaid: ["graph"],
+    Format.dot: ["graph"],
 }
 _QUESTION = "Go ahead? Only `yes` is accepted: "
 
@@ -43,9 +44,10 @@ class Console:
         self._is_plan = False
 
     def check_format(self) -> None:
-        owner = _ONLY_FOR.get(self.format)
-        if owner not in (None, self.command, self.group):
-            problem = f"only `{owner}` has --format {self.format}"
+        owners = _ONLY_FOR.get(self.format)
+        if owners and self.command not in owners and self.group not in owners:
+            names = " and ".join(f"`{name}`" for name in owners)
+            problem = f"only {names} {'have' if owners[1:] else 'has'} --format {self.format}"
             raise StatekitError(problem, "Use text, json or markdown.")
 
     def client(self, jobs: int = 8, *, yes: bool = False) -> "TerminalClient":
@@ -115,6 +117,7 @@ class Console:
         self.text.warn(found, place)
 
     def warn_of(self, result: Result, *severities: str) -> None:
+        self.text.warn_of_shared_errors(result)
         for state in result.states:
             self.warn((f for f in state.findings if f.severity in severities), state.location)
         self.warn(found for found in result.diagnostics if found.severity in severities)

@@ -58,6 +58,7 @@ class Format(StrEnum):
     text = "text"
     json = "json"
     markdown = "markdown"
+    csv = "csv"
     hcl = "hcl"
     patch = "patch"
     mermaid = "mermaid"

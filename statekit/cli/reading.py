@@ -36,6 +36,7 @@ from statekit.errors import note, plural
 from statekit.results import Listing
 from statekit.views.graph import dot_lines, graph_lines, mermaid_lines, whole_graph
 from statekit.views.style import Pen, printable
+from statekit.views.table import csv_lines, markdown_lines, table_lines
 from statekit.views.totals import closing
 
 
@@ -53,6 +54,7 @@ def list_(
     Example: statekit list envs/prod --match '**.aws_subnet.*'
     """
     refuse_addresses_as_states(locations or ())
+    console.text.shows_only_hits = bool(match)
     result = console.client(states.jobs).list(
         states.named(locations), match=match or (), **keywords(states, searching)
     )
@@ -233,12 +235,53 @@ def validate(
     return console.report(result)
 
 
+def inventory(
+    console: Console,
+    states: States,
+    locations: StateArguments = None,
+    provider: Annotated[
+        str | None, flag("--provider", "Only this provider's, such as aws.", metavar="SOURCE")
+    ] = None,
+    type: Annotated[str | None, flag("--type", "Only this resource type.", metavar="TYPE")] = None,
+    terraform: Annotated[
+        str | None,
+        flag("--terraform", "Only what such a release wrote: '< 1.0'.", metavar="CONSTRAINT"),
+    ] = None,
+    by: Annotated[
+        str | None, flag("--by", "Count by provider, version, type or size.", metavar="WHAT")
+    ] = None,
+) -> int:
+    """Give a row for each state, or count across them.
+
+    Example: statekit inventory s3://acme-state/ --terraform '< 1.0' --format csv
+    """
+    result = console.client(states.jobs).inventory(
+        states.named(locations),
+        provider=provider,
+        type=type,
+        terraform=terraform,
+        by=by,
+        **states.keywords(),
+    )
+    if console.format == Format.json:
+        return console.report(result)
+    as_text = partial(table_lines, pen=console.text.pen(sys.stdout))
+    draw = {Format.csv: csv_lines, Format.markdown: markdown_lines}.get(console.format, as_text)
+    write(draw(result.details["inventory"]), sys.stdout)
+    console.warn_of(result, "error", "warning", "info")
+    return result.exit_code
+
+
 def doctor(
     console: Console,
     states: States,
     terraform: Terraform,
     locations: StateArguments = None,
     fix: Annotated[bool, flag("--fix", "Repair a stale S3 digest.")] = False,
+    playbook: Annotated[
+        Path | None,
+        flag("--playbook", "Write the steps that cure it to this file.", metavar="FILE"),
+    ] = None,
     yes: Yes = False,
     lock_timeout: LockTimeout = None,
     during_freeze: Annotated[
@@ -255,10 +298,16 @@ def doctor(
     result = console.writer(states.jobs, yes=yes, dry_run=not fix).doctor(
         states.named(locations),
         fix=fix,
+        playbook=playbook,
         lock_timeout=lock_timeout or 0,
         during_freeze=during_freeze,
         **keywords(states, terraform),
     )
     found = [finding.severity for state in result.states for finding in state.findings]
     counts = [plural(found.count(kind), kind) for kind in ("error", "warning") if kind in found]
-    return console.report(result, [f"Found {' and '.join(counts) or 'no problems'}."])
+    is_partial = any(each.code == "skipped" for each in result.diagnostics)
+    nothing = "no problems in what was checked" if is_partial else "no problems"
+    lines = [f"Found {' and '.join(counts) or nothing}."]
+    if "playbook_file" in result.details:
+        lines.append(f"Wrote a cure to {playbook}. Review it, then run `statekit apply` with it.")
+    return console.report(result, lines)

@@ -1,10 +1,12 @@
 """A result on the terminal: states on standard output, warnings and errors on standard error."""
 
 import sys
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import TextIO
 
-from statekit.errors import Diagnostic
+from statekit.errors import Diagnostic, plural
 from statekit.results import Result, StateResult
 from statekit.views.diagnostics import diagnostic_lines
 from statekit.views.style import Pen
@@ -39,6 +41,18 @@ class Report:
         if new := self._unsaid(place, found):
             write(diagnostic_lines(new, self.pen(sys.stderr), place), sys.stderr)
 
+    def warn_of_shared_errors(self, result: Result) -> None:
+        """An error of the program in code that several states share is said once."""
+        shared = defaultdict[Diagnostic, list[tuple[str, Diagnostic]]](list)
+        for state in result.states:
+            for found in state.findings:
+                if " line " in (found.hint or "") and (state.location, found) not in self._said:
+                    shared[replace(found, where=None)].append((state.location, found))
+        for found, places in (pair for pair in shared.items() if len(pair[1]) > 1):
+            self._said.update(places)
+            names = tuple(location for location, _ in places)
+            self.warn([replace(found, addresses=names)], plural(len(names), "state"))
+
     def show_states(self, result: Result, stream: TextIO) -> None:
         from statekit.views.text import sections
 
@@ -46,6 +60,7 @@ class Report:
             here = (f for f in state.findings if f.severity == "info" or self.findings_are_results)
             return self._unsaid(state.location, here)
 
+        self.warn_of_shared_errors(result)
         pen, states = self.pen(stream), result.states
         if self.has_previewed:
             states = [StateResult(s.location, s.status, findings=s.findings) for s in states]
@@ -61,11 +76,9 @@ class Report:
         self.show_states(result, sys.stdout)
         pen = self.pen(sys.stdout)
         is_fleet = len(result.states) > 1 and not self.shows_only_hits
-        if is_fleet or (self.findings_are_results and not result.exit_code):
-            rows = summary_rows(result, is_plan=is_plan)
-            rows = rows if is_fleet else [row | {"state": None} for row in rows]  # It stands above.
-            write(["", *table_lines(rows, pen)], sys.stdout)
-            closing = [tally(result, is_plan=is_plan), *closing] if is_fleet else closing
+        if is_fleet and not self.findings_are_results:
+            write(["", *table_lines(summary_rows(result, is_plan=is_plan), pen)], sys.stdout)
+        closing = [tally(result, is_plan=is_plan), *closing] if is_fleet else closing
         self.close(closing, sys.stdout)
 
     def close(self, lines: Sequence[str], stream: TextIO) -> None:

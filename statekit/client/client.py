@@ -96,11 +96,10 @@ class Client(BaseClient):
         With `format="hcl"`, `details["blocks"]` has the blocks for each state's location."""
         from statekit.commands.apply.command import plan
 
-        if format not in (None, "hcl"):
-            raise StatekitError(f"`format` is {format!r}", 'Give "hcl", or leave it out.')
+        as_hcl = _is_hcl(format)
         request = Request(*_loaded(playbook), as_text(variables or {}), again)
         run = self._writing("plan", {**options, "dry_run": True})
-        return plan(run, selection(state, options), request, path(out), as_hcl=bool(format))
+        return plan(run, selection(state, options), request, path(out), as_hcl=as_hcl)
 
     @command
     def apply(
@@ -223,13 +222,36 @@ class Client(BaseClient):
         return graph(self._services(), selection(state, options), depth)
 
     @command
-    def doctor(
-        self, state: Locations = (), *, fix: bool = False, **options: Unpack[Examining]
+    def inventory(
+        self,
+        state: Locations = (),
+        *,
+        provider: str | None = None,
+        type: str | None = None,
+        terraform: str | None = None,
+        by: str | None = None,
+        **options: Unpack[Selecting],
     ) -> Result:
+        """`details["inventory"]` has the rows."""
+        from statekit.commands.inventory import Question, inventory
+
+        question = Question.of(provider, type, terraform, by)
+        return inventory(self._services(), selection(state, options), question)
+
+    @command
+    def doctor(
+        self,
+        state: Locations = (),
+        *,
+        fix: bool = False,
+        playbook: Location | None = None,
+        **options: Unpack[Examining],
+    ) -> Result:
+        """With `playbook`, `details["playbook_file"]` says that a cure was written there."""
         from statekit.commands.doctor.examination import examine
 
         run, terraform = self._locking("doctor", options), keywords.terraform_options(options)
-        return examine(run, selection(state, options), terraform, fix=fix)
+        return examine(run, selection(state, options), terraform, path(playbook), fix=fix)
 
     @command
     def validate(
@@ -382,21 +404,30 @@ class Client(BaseClient):
         tf_arg: Texts = (),
         plan_json: Location | None = None,
         identity: Mapping[str, str] | None = None,
+        accept: Texts = (),
+        format: str | None = None,
         **options: Unpack[Selecting],
     ) -> Result:
-        """`details["playbook"]` has the playbook's text."""
+        """`details["playbook"]` has the playbook's text. With `format="hcl"`, `details["blocks"]`
+        has the same as blocks."""
+        from statekit.address.pattern import parse_pattern
         from statekit.commands.suggest.command import SuggestOptions, suggest
         from statekit.commands.suggest.plan_file import suggest_from_file
 
-        if plan_json and into:
-            raise StatekitError("--into takes plans of its own", "Leave out --plan-json.")
+        if plan_json and (into or accept):
+            flag = "--into" if into else "--accept"
+            raise StatekitError(f"{flag} takes plans of its own", "Leave out --plan-json.")
+        as_hcl = _is_hcl(format)
         if plan_json:
-            return suggest_from_file(Path(plan_json), identity or {})
+            return suggest_from_file(Path(plan_json), identity or {}, as_hcl=as_hcl)
+        patterns = [parse_pattern(text, bare_keys=True) for text in texts(accept)]
         terraform = keywords.terraform_options({"dir": dir, "tf_arg": tf_arg})
         states = selection(state, options)
         states = selection(dir, options) if dir and not states.is_given else states
         return suggest(
-            self._services(), states, SuggestOptions(terraform, identity or {}, texts(into))
+            self._services(),
+            states,
+            SuggestOptions(terraform, identity or {}, texts(into), patterns, as_hcl),
         )
 
     @command
@@ -735,3 +766,9 @@ def _loaded(playbook: Location | Steps) -> Loaded:
     if isinstance(playbook, str | os.PathLike):
         return load_playbooks(os.fspath(playbook))
     return load_steps(as_text(playbook))
+
+
+def _is_hcl(format: str | None) -> bool:
+    if format not in (None, "hcl"):
+        raise StatekitError(f"`format` is {format!r}", 'Give "hcl", or leave it out.')
+    return bool(format)

@@ -29,4 +29,5 @@ def list_addresses(
             target.backend.location, serial=state.serial, details={"addresses": addresses}
         )
 
-    return search.concluded(for_each_selected(services, selection, work, "Reading"))
+    result = for_each_selected(services, selection, work, "Reading")
+    return search.concluded(result, has_patterns=bool(patterns))

@@ -6,13 +6,25 @@ from msgspec import Struct
 
 from statekit.address.model import InstanceAddress
 from statekit.address.pattern import Captures, Match
-from statekit.address.provider import Source, parse_source
+from statekit.address.provider import LEGACY_NAMESPACE, Source, parse_source
 from statekit.errors import Diagnostic, StatekitError, note, plural
+from statekit.playbook.edit.providers import KNOWN_PROVIDERS
 from statekit.playbook.edit.subject import Subject
 from statekit.playbook.edit.templates import Template
 from statekit.results import Listing, Result
 from statekit.state.model import State
 from statekit.state.objects import flat_spelling, objects_of
+
+
+def names(wanted: Source, stored: Source) -> bool:
+    """A bare name is any provider of that name, and an old address is the one that it became."""
+    if wanted.namespace is None:
+        return wanted.type == stored.type
+    is_old = stored.namespace in (None, LEGACY_NAMESPACE)
+    successor = KNOWN_PROVIDERS.get(stored.type) if is_old else None
+    return wanted.means(stored) or bool(
+        successor and wanted.means(successor._replace(namespace=successor.namespace or "hashicorp"))
+    )
 
 
 class Search(Struct):
@@ -45,18 +57,12 @@ class Search(Struct):
         return list(dict.fromkeys(m.address for m in matches if self._is_hit(state, m)))
 
     def _is_hit(self, state: State, match: Match) -> bool:
-        if self.provider and not self._is_provider(state.provider(match.address).source):
+        if self.provider and not names(self.provider, state.provider(match.address).source):
             return False
         objects = objects_of(state, state[match.address]) if self.ids else ()
         if self.ids and not any(flat_spelling(o.attributes.get("id")) in self.ids for o in objects):
             return False
         return self.where is None or self._holds(self.where, Subject.of(state, match))
-
-    def _is_provider(self, stored: Source) -> bool:
-        """A bare name is any provider of that name."""
-        wanted = self.provider
-        assert wanted is not None
-        return wanted.type == stored.type if wanted.namespace is None else wanted.means(stored)
 
     def _holds(self, condition: Template, subject: Subject) -> bool:
         """Most types lack any given attribute, so a condition that fails is no hit."""
@@ -68,11 +74,13 @@ class Search(Struct):
         self._was_evaluated = True
         return holds
 
-    def concluded(self, result: Result) -> Result:
+    def concluded(self, result: Result, *, has_patterns: bool = False) -> Result:
         if self._example and not self._was_evaluated:
             problem = f"--where fails for every instance, such as {self._example.message}"
             raise StatekitError(problem, self._example.hint)
         read = [state for state in result.states if isinstance(state, Listing)]
-        if self and not any(any(state.details.values()) for state in read):
+        if (self or (has_patterns and len(read) > 1)) and not any(
+            any(state.details.values()) for state in read
+        ):
             result.diagnostics.append(note(f"nothing was found in {plural(len(read), 'state')}"))
         return result

@@ -10,6 +10,10 @@ _LOWER_BOUNDS = {">": operator.gt, ">=": operator.ge, "=": operator.ge, "~>": op
 _UPPER_BOUNDS = {"<": operator.lt, "<=": operator.le, "=": operator.le, "!=": operator.ne}
 
 
+def is_constraint(text: str) -> bool:
+    return all(map(_TERM.fullmatch, text.split(",")))
+
+
 def compare_with(version: tuple[int, ...], constraint: str) -> int:
     """Above the constraint 1, below it -1, and within it or unreadable 0."""
     for term in filter(None, map(_TERM.fullmatch, constraint.split(","))):

@@ -19,6 +19,7 @@ from statekit.backends.readonly import unreachable
 from statekit.backends.urls import without_secrets
 from statekit.config.files import configuration_files
 from statekit.errors import Diagnostic, StatekitError, located, note, plural
+from statekit.locate.entry_settings import EntrySettings
 from statekit.locate.locator import WORKSPACE, FixedWorkspaceError, Locator
 from statekit.locate.recorded import Recorded, open_recorded, recorded_beneath
 from statekit.locate.tree import is_included_parent, leads_out, may_hold_states, state_files, walk
@@ -43,6 +44,7 @@ class Place(Struct, frozen=True):
     exclude: Sequence[str] = ()
     configuration: Path | None = None
     owner: str | None = None  # The state that a bare `@SERIAL` is a content of.
+    settings: EntrySettings = field(default_factory=EntrySettings)
 
 
 class Discovery(Struct, frozen=True):
@@ -59,7 +61,9 @@ class Discovery(Struct, frozen=True):
         if not self._wants(place, name):
             return []
         owner = None if place.owner is None else self.locator.open(place.owner)
-        return [Listed(name, self.locator.open(place.location, owner))]
+        return [
+            Listed(name, self.locator.open(place.location, owner, place.settings.environment()))
+        ]
 
     def beneath(self, place: Place) -> list[Listed]:
         with located(without_secrets(place.location)):
@@ -187,7 +191,8 @@ class Discovery(Struct, frozen=True):
             return [broken] if is_wanted else []
 
     def _of_configuration(self, place: Place, folder: Path, is_unit: bool) -> list[Backend]:
-        config = self.locator.configuration(folder, trust_environment=False)
+        added = place.settings.environment()
+        config = self.locator.configuration(folder, added, trust_environment=False)
         backends, missed = [], []
         try:
             workspaces = self.locator.workspaces(folder, config)
@@ -203,7 +208,7 @@ class Discovery(Struct, frozen=True):
             each for each in workspaces if not self._excludes_workspace(place, folder, each)
         ):
             try:
-                backends.append(self.locator.open_folder(folder, name, config))
+                backends.append(self.locator.open_folder(folder, name, config, added))
             except FixedWorkspaceError as error:  # It must not hide the one that the unit uses.
                 if name != "default":
                     found, suffix = error.diagnostics[0], f"{WORKSPACE}{name}"

@@ -1,16 +1,19 @@
 """Fleet files: named waves of locations, with their variables."""
 
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from statekit.errors import StatekitError, did_you_mean, located, some
 from statekit.locate.discovery import Place
+from statekit.locate.entry_settings import EntrySettings
 from statekit.locate.locator import holds_configuration, is_path
 from statekit.playbook.document import read_document
 from statekit.playbook.edit.spec import Spec
 from statekit.playbook.schema import check_schema
+from statekit.terraform import arguments
 
 
 def read_fleet(path: Path, chosen: Sequence[str]) -> list[Place]:
@@ -30,8 +33,19 @@ def read_fleet(path: Path, chosen: Sequence[str]) -> list[Place]:
         for index, state in enumerate(wave["states"]):
             with located(document.where(("waves", number, "states", index))):
                 fields = {"location": state} if isinstance(state, str) else state
-                places.append(_place(fields, variables, number, path.parent))
-    return [place for place in places if not chosen or names[place.wave] in chosen]
+                place = _place(fields, variables, number, path.parent)
+                if not chosen or wave["name"] in chosen:
+                    _check_settings(place)
+                    places.append(place)
+    return places
+
+
+def _check_settings(place: Place) -> None:
+    """Before any state is opened, and only for the chosen waves, whose secrets are at hand."""
+    arguments.checked(place.settings.arguments())
+    for name, value in place.settings.environment().items():
+        if not re.fullmatch(r"[\w.-]+", name) or "\0" in value:
+            raise StatekitError(f"`env` cannot set {name!r}", "Check its name and its value.")
 
 
 def _place(fields: dict[str, Any], variables: dict[str, Any], wave: int, base: Path) -> Place:
@@ -47,4 +61,7 @@ def _place(fields: dict[str, Any], variables: dict[str, Any], wave: int, base: P
     folder = Path(os.path.normpath(base / text)) if (text := spec.text("dir")) else None
     if folder and not holds_configuration(folder):
         raise StatekitError(f"`dir` names no folder with .tf files: {folder}", "Check it.")
-    return Place(location, spec.flag("recursive"), variables, wave, include, exclude, folder)
+    environment = {name: spec.wrap(text).text() for name, text in fields.get("env", {}).items()}
+    settings = EntrySettings(environment, spec.texts("tf_args"))
+    is_recursive = spec.flag("recursive")
+    return Place(location, is_recursive, variables, wave, include, exclude, folder, None, settings)

@@ -3,6 +3,7 @@
 import os
 import re
 import threading
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import cached_property, partial
 from pathlib import Path
@@ -47,6 +48,7 @@ _KEY_OPTIONS = (
     *("encryption_scope", "customer_provided_key"),
 )
 _EARLIER = re.compile(rf"(.*?)(?:@({SERIAL})|\?version=(.*))")
+Added = Mapping[str, str] | None  # The environment variables of a fleet's entry.
 
 
 class FixedWorkspaceError(StatekitError):
@@ -73,6 +75,14 @@ def lacks_its_state(location: str) -> bool:
 
 def holds_configuration(folder: Path) -> bool:
     return folder.is_dir() and (is_unit(folder) or bool(configuration_files(folder)))
+
+
+def refuse_variables_for_a_unit(folder: Path, added: Added) -> None:
+    if added and is_unit(folder):
+        raise StatekitError(
+            "a fleet's `env` does not apply to a Terragrunt unit",
+            "Use `inputs` or `env_vars` in the unit, or set the variables for the whole command.",
+        )
 
 
 def location_to_print(backend: Backend) -> str:
@@ -159,17 +169,17 @@ class Locator:
         # It must not join `units`, which are those whose states the command works on.
         return (self.units.get(folder.resolve()) or Unit(folder, self.program)).backend()
 
-    def open(self, text: str, owner: Backend | None = None) -> Backend:
+    def open(self, text: str, owner: Backend | None = None, added: Added = None) -> Backend:
         """Never raises: an error comes when the backend is used, with the state's other results.
         A bare `@SERIAL` is a content of the state `owner`, or else of the current folder's."""
         try:
-            backend = self._open_earlier(text, owner) or self._open(text)
+            backend = self._open_earlier(text, owner, added) or self._open(text, added)
             _ = backend.identity
         except StatekitError as error:
             return unreachable(without_secrets(text), error)
         return backend
 
-    def _open_earlier(self, text: str, owner: Backend | None) -> Backend | None:
+    def _open_earlier(self, text: str, owner: Backend | None, added: Added) -> Backend | None:
         if scheme_of(text):
             location, serial = without_option(text, "serial")
             if serial is not None and not re.fullmatch(SERIAL, serial):
@@ -179,7 +189,7 @@ class Locator:
         if not found or not is_path(text) or os.path.lexists(text):
             return None
         state, serial, version = found.groups()
-        current = self._open(state) if state else self.state_of(owner or self.open("."))
+        current = self._open(state, added) if state else self.state_of(owner or self.open("."))
         if version is not None:
             return at_version(current, unquote(version))
         # If there never was such a state, the whole is the name of a file that may be created.
@@ -198,7 +208,7 @@ class Locator:
             return self.reopen(backend.event.write.state)
         return backend.current if isinstance(backend, Earlier) else backend
 
-    def _open(self, text: str) -> Backend:
+    def _open(self, text: str, added: Added = None) -> Backend:
         if not text or "\0" in text:
             raise StatekitError("the location is empty", "Check for a variable that is not set.")
         if text.startswith(SNAPSHOT):
@@ -206,13 +216,13 @@ class Locator:
         if is_prefix(text):
             raise StatekitError("one state is needed here, and this is a prefix", "Name one.")
         if is_path(text) and os.path.isdir(text):
-            return self.open_folder(Path(text))
+            return self.open_folder(Path(text), added=added)
         folder, _, workspace = text.rpartition(WORKSPACE)
         if is_path(text) and WORKSPACE in text and not os.path.exists(text):
             if not (workspace and os.path.isdir(folder)):
                 problem = f"there is no folder {folder}" if workspace else "the workspace is empty"
                 raise StatekitError(problem, "Write FOLDER?workspace=NAME.")
-            return self.open_folder(Path(folder), workspace)
+            return self.open_folder(Path(folder), workspace, added=added)
         return self.with_history(kind_of_location(text).open_location(text))
 
     def unit(self, folder: Path) -> Unit:
@@ -220,27 +230,38 @@ class Locator:
             self.units[real] = Unit(folder, self.program)
         return self.units[real]
 
-    def configuration(self, folder: Path, *, trust_environment: bool = True) -> BackendConfig:
+    def configuration(
+        self, folder: Path, added: Added = None, *, trust_environment: bool = True
+    ) -> BackendConfig:
+        refuse_variables_for_a_unit(folder, added)
         if is_unit(folder):
             return self.unit(folder).backend()
-        return choose_backend(Workdir(folder), self.program, trust_environment=trust_environment)
+        return choose_backend(
+            Workdir(folder, added or {}), self.program, trust_environment=trust_environment
+        )
 
     def open_folder(
-        self, folder: Path, workspace: str | None = None, config: BackendConfig | None = None
+        self,
+        folder: Path,
+        workspace: str | None = None,
+        config: BackendConfig | None = None,
+        added: Added = None,
     ) -> Backend:
-        return self.with_history(self._open_folder(folder, workspace, config))
+        return self.with_history(self._open_folder(folder, workspace, config, added))
 
     def _open_folder(
-        self, folder: Path, workspace: str | None, config: BackendConfig | None
+        self, folder: Path, workspace: str | None, config: BackendConfig | None, added: Added = None
     ) -> Backend:
+        refuse_variables_for_a_unit(folder, added)
         unit = self.unit(folder) if is_unit(folder) else None
-        workspace = workspace or (unit or Workdir(folder)).workspace()
+        source = unit or Workdir(folder, added or {})
+        workspace = workspace or source.workspace()
         if "/" in workspace or workspace in (".", ".."):
             raise StatekitError(f"{workspace!r} is not a workspace's name", "Check TF_WORKSPACE.")
-        config = unit.backend(workspace) if unit else config or self.configuration(folder)
-        pulled = PullPushBackend(config.type, folder, workspace, self.program)
+        config = unit.backend(workspace) if unit else config or self.configuration(folder, added)
+        pulled = PullPushBackend(config.type, folder, workspace, self.program, added)
         kind, option = kind_of_configuration(config), unsupported_option(config)
-        if kind and kind.former_prefixes and _only_the_binary_decrypts(unit or Workdir(folder)):
+        if kind and kind.former_prefixes and _only_the_binary_decrypts(source):
             kind, option = None, "encryption"
         if kind:
             backend = kind.open_configuration(config, workspace)
@@ -259,7 +280,7 @@ class Locator:
                 self.aliases.by_the_fallback(backend, named_by(config, workspace))
             if any(config.settings.get(name) or name == option for name in _KEY_OPTIONS):
                 backend.encryption_key = OUT_OF_REACH
-            backend.is_decrypted_on_read = (unit or Workdir(folder)).encrypts_state()
+            backend.is_decrypted_on_read = source.encrypts_state()
         backend.folder, backend.workspace = str(folder.resolve()), workspace
         return backend
 
@@ -271,12 +292,15 @@ class Locator:
                 configs.append(own)  # A unit's local states may lie in its folder or in its cache.
             names = [name for each in configs for name in kind.workspaces(each)]
         else:
-            names = PullPushBackend(config.type, folder, "default", self.program).workspaces()
+            added = None if is_unit(folder) else config.environment
+            names = PullPushBackend(
+                config.type, folder, "default", self.program, added
+            ).workspaces()
         return sorted(set(names), key=lambda name: (name != "default", name))
 
-    def reopen(self, ref: StateRef) -> Backend:
+    def reopen(self, ref: StateRef, added: Added = None) -> Backend:
         """The state that a record names. Its folder comes first, as it may hold credentials."""
-        if backend := self._reopen_by_folder(ref):
+        if backend := self._reopen_by_folder(ref, added):
             return backend
         try:
             backend = _reopen_by_reference(ref)
@@ -285,12 +309,12 @@ class Locator:
         backend.folder, backend.workspace = ref.folder, ref.workspace
         return backend
 
-    def _reopen_by_folder(self, ref: StateRef) -> Backend | None:
+    def _reopen_by_folder(self, ref: StateRef, added: Added) -> Backend | None:
         needs_no_credentials = "path" in ref.reference
         if needs_no_credentials or not ref.folder or not os.path.isdir(ref.folder):
             return None
         with suppress(StatekitError):
-            backend = self.open_folder(Path(ref.folder), ref.workspace)
+            backend = self.open_folder(Path(ref.folder), ref.workspace, added=added)
             if isinstance(backend, PullPushBackend):
                 backend.program = backend.program or ref.reference.get("binary")
             elif was_pulled(ref) and ref.identity.startswith(backend.kind.former_prefixes):

@@ -18,6 +18,7 @@ from statekit.backends.urls import scheme_of, without_secrets
 from statekit.errors import Diagnostic, StatekitError, located, some, warning
 from statekit.locate.copies import find_copies
 from statekit.locate.discovery import Discovery, Place
+from statekit.locate.entry_settings import EntrySettings
 from statekit.locate.fleet import read_fleet
 from statekit.locate.locator import WORKSPACE, Locator, is_path, lacks_its_state
 from statekit.store.records import StateRef
@@ -58,6 +59,7 @@ class Target(Struct):
     name: str = ""  # Beneath the prefix or the folder in which it was discovered.
     configuration: Path | None = None  # The `dir` of its entry in a fleet file.
     recorded_as: StateRef | None = None  # If only the store led to it.
+    settings: EntrySettings = field(default_factory=EntrySettings)
 
     @property
     def identity(self) -> str:
@@ -98,9 +100,23 @@ def find_targets(
         )
         for (name, backend, _), ref in found:
             target = Target(
-                backend, place.variables, place.wave, [], is_many, name, place.configuration, ref
+                backend,
+                place.variables,
+                place.wave,
+                [],
+                is_many,
+                name,
+                place.configuration,
+                ref,
+                place.settings,
             )
             earlier = targets.setdefault(target.identity, target)
+            if earlier.settings != target.settings and earlier.is_discovered == is_many:
+                raise StatekitError(
+                    f"two entries with different `env` or `tf_args` lead to {backend.location}",
+                    "The folder's backend settings win over `env`. Leave the address out of the "
+                    "block and of `init`, or give each entry its URL and `dir`.",
+                )
             if earlier.is_discovered and not is_many:  # Named outright, it keeps its own wave.
                 targets[backend.identity] = target
             if backend.folder:

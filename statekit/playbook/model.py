@@ -9,6 +9,8 @@ from typing import Any
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from statekit.address.paths import Path as AttributePath
+from statekit.address.paths import parse_path
 from statekit.address.pattern import Pattern
 from statekit.errors import Problems, StatekitError, located
 from statekit.playbook.edit.spec import Spec, Step
@@ -34,7 +36,7 @@ class Allowance(Struct, frozen=True):
 
     address: Pattern
     action: str
-    attributes: tuple[str, ...] = ()
+    attributes: tuple[AttributePath, ...] = ()
 
 
 class Playbook(Struct, frozen=True):
@@ -74,9 +76,8 @@ class Playbook(Struct, frozen=True):
         for entry in self.allow:
             with problems, located(f"{self.name}, verify"):
                 pattern = Spec(entry, variables).pattern("address")
-                allowances.append(
-                    Allowance(pattern, entry["action"], tuple(entry.get("attributes", ())))
-                )
+                paths = tuple(map(parse_path, entry.get("attributes", ())))
+                allowances.append(Allowance(pattern, entry["action"], paths))
         problems.raise_any()
         used = self.variables_used()
         needed = {name: value for name, value in given.items() if used is None or name in used}

@@ -44,13 +44,23 @@ def comment_lines(comments: Iterable[str], indent: str = "") -> list[str]:
 
 
 def write_playbook(
-    name: str, steps: Sequence[DraftStep], before: Iterable[str] = (), after: Iterable[str] = ()
+    name: str,
+    steps: Sequence[DraftStep],
+    before: Iterable[str] = (),
+    after: Iterable[str] = (),
+    choices: Sequence[DraftStep] = (),
+    allowances: Sequence[Any] = (),
 ) -> str:
+    """The choices and the allowances are written as comments, for the user to take up."""
     lines = [*comment_lines(before), "version: 1", *_dump({"name": name})]
-    lines.append("steps:" if steps else "steps: []")
-    for step in steps:
-        lines += comment_lines(step.comments, "  ")
-        lines += [f"  {line}" for line in _dump([{step.kind: step.fields}])]
+    lines.append("steps:" if steps or choices else "steps: []")
+    for mark, listed in (("", steps), ("# ", choices)):
+        for step in listed:
+            lines += comment_lines(step.comments, "  ")
+            lines += [f"  {mark}{line}" for line in _dump([{step.kind: step.fields}])]
+    if allowances:
+        lines += comment_lines(["Terraform would update these. If that is meant, allow it:"])
+        lines += [f"# {line}" for line in _dump({"verify": {"allow": list(allowances)}})]
     return "\n".join([*lines, *comment_lines(after), ""])
 
 

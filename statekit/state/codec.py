@@ -120,6 +120,14 @@ def explain_bad_json(data: bytes, problem: str) -> StatekitError:
             "the state holds half of a Unicode surrogate pair, which Terraform never writes",
             "Run `terraform apply -refresh-only`, which replaces it. " + RESTORE,
         )
+    if conflict := re.search(rb"^<{7} ", data, re.MULTILINE):
+        line = data.count(b"\n", 0, conflict.start()) + 1
+        return StatekitError(
+            f"not a state: git left a merge conflict in it, from line {line:,}",
+            "Do not join the sides by hand. Save theirs with `git show :3:./FILE > theirs.json`, "
+            "and keep yours with `git checkout --ours FILE`. Then `statekit diff FILE theirs.json` "
+            "shows what only theirs has. `statekit restore ADDRESS --from theirs.json` adds that.",
+        )
     if "truncated" in problem:
         return StatekitError(f"not a state: the JSON is cut short at byte {len(data):,}", RESTORE)
     if data.startswith(b"tfstate"):

@@ -41,6 +41,7 @@ class _Provider(Struct):
     provider: Schema | None = None
     resource_schemas: dict[str, Raw] = {}
     data_source_schemas: dict[str, Raw] = {}
+    resource_identity_schemas: dict[str, Schema] = {}
 
 
 class _File(Struct):
@@ -75,11 +76,19 @@ class Schemas:
 
     def of_provider(self, source: Source) -> Schema | None:
         """That of its `provider` block."""
-        named = (p for name, p in self._providers.items() if name.rpartition("/")[2] == source.type)
-        return next((each.provider for each in named), None)
+        return next((self._providers[name].provider for name in self.names_like(source)), None)
+
+    def names_like(self, source: Source) -> list[str]:
+        """The addresses of the providers of that name, in any namespace."""
+        return [name for name in self._providers if name.rpartition("/")[2] == source.type]
+
+    def identity_version(self, source: Source, kind: str) -> int | None:
+        """None if the type has no resource identity, or the binary knows of none."""
+        found = (self._providers[n].resource_identity_schemas for n in self.names_like(source))
+        return next((each[kind].version for each in found if kind in each), None)
 
     def _decode(self, source: Source, mode: str, kind: str) -> Schema | None:
-        named = [name for name in self._providers if name.rpartition("/")[2] == source.type]
+        named = self.names_like(source)
         exact = [name for name in named if name.endswith(f"/{source.namespace}/{source.type}")]
         for provider in (self._providers[name] for name in exact or named):
             types = provider.data_source_schemas if mode == "data" else provider.resource_schemas

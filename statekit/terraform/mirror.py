@@ -22,6 +22,7 @@ from statekit.state.remote_state import Reading
 from statekit.state.text import Fields
 from statekit.terraform import arguments, providers
 from statekit.terraform.binary import Binary, BinaryError, find_binary, is_terragrunt, is_tofu
+from statekit.terraform.error_text import in_the_users_terms, is_about_installing
 from statekit.terraform.linked_tree import keep_module_paths, link_tree, make_writable
 from statekit.terraform.narrowing import Narrowing
 from statekit.terraform.overlay import Overlay
@@ -60,13 +61,18 @@ class Mirror:
         scratch: Path,
         overlay: Overlay | None = None,
         home: Unit | None = None,
+        added: Mapping[str, str] | None = None,
     ) -> None:
         """With an overlay, `source` is in the tree that it has built, and `home` is the user's
-        own unit."""
+        own unit. `added` goes into the environment of a plain folder."""
+        self._added = added or {}
+        self._environment = {**os.environ, **self._added}
         self.unit = source if isinstance(source, Unit) else None
         self.folder = source.folder if isinstance(source, Unit) else source.resolve()
         self._overlay, unit = overlay, home or self.unit
-        self._home = unit.workdir if unit else Workdir(overlay.home if overlay else self.folder)
+        self._home = (
+            unit.workdir if unit else Workdir(overlay.home if overlay else self.folder, self._added)
+        )
         self.workspace, self.scratch = workspace, scratch
         self.program, self.given = program, arguments.checked(given)
         self.may_download = bool(self.unit)  # As Terragrunt's own automatic init would.
@@ -104,7 +110,7 @@ class Mirror:
         (copy / ".terraform").mkdir(exist_ok=True)
         (copy / ".terraform/environment").write_text(self.workspace)
         unset = arguments.UNSET_IN_A_COPY | {"TF_CLI_ARGS_init": None, "TF_WORKSPACE": None}
-        return Binary(program, copy, unset)
+        return Binary(program, copy, {**self._added, **unset})
 
     @cached_property
     def program_path(self) -> str:
@@ -141,7 +147,7 @@ class Mirror:
             found = [path for path in found if any(path.glob("*.*/*/*/")) != self.is_for_0_12]
         found += providers.under_the_other_registry(workdir, self.scratch / "providers")
         found += self.plugin_dirs
-        given = arguments.only(arguments.from_environment("init"), "plugin-dir")
+        given = arguments.only(arguments.from_environment("init", self._environment), "plugin-dir")
         if not found and not given and not self.may_download:
             found = [self.scratch / "no-plugins"]
             found[0].mkdir(exist_ok=True)
@@ -149,7 +155,9 @@ class Mirror:
 
     def _variables(self, command: str) -> list[str]:
         return arguments.only(
-            [*arguments.from_environment(command), *self.given], "var", "var-file"
+            [*arguments.from_environment(command, self._environment), *self.given],
+            "var",
+            "var-file",
         )
 
     @property
@@ -177,16 +185,23 @@ class Mirror:
         try:
             self._binary.run("init", "-no-color", *self._plugin_dirs(), *self._variables("plan"))
         except BinaryError as error:
-            raise InitError(
-                f"init failed in a scratch copy of {self.folder}; is that folder initialised?",
-                error.diagnostics[0].hint,
-            ) from error
+            said = self._in_the_users_terms(error)
+            message = "`init` failed"
+            if is_about_installing(said):
+                message = f"init failed in a scratch copy of {self.folder}; is it initialised?"
+            raise InitError(message, said) from error
         self._require_own_backend()
         if self._terragrunt:
             shim.note_initialised(self.copy)
         else:
             keep_module_paths(self.copy)
         self._is_initialised = True
+
+    def _in_the_users_terms(self, error: BinaryError) -> str:
+        source = self.unit.source if self.unit else None
+        folders = [self.folder, *([self.folder / source] if source else [])]
+        # With an overlay, the line numbers are those of the new code.
+        return in_the_users_terms(error.diagnostics[0].hint or "", [] if self._overlay else folders)
 
     def _require_own_backend(self) -> None:
         copy = Workdir(self.copy, {"TF_DATA_DIR": ""})
@@ -203,7 +218,9 @@ class Mirror:
             self.load(None)
         if self._is_initialised:
             return self._blocks_of_copy
-        return [] if self.unit else find_blocks(Workdir(self.folder), self.program_path)
+        return (
+            [] if self.unit else find_blocks(Workdir(self.folder, self._added), self.program_path)
+        )
 
     @cached_property
     def _blocks_of_copy(self) -> list[RemoteStateBlock]:
@@ -285,7 +302,7 @@ class Mirror:
 
     def _run_plan(self, *more: str) -> tuple[list[str], bytes]:
         """The user's arguments, and what the binary said."""
-        inherited = arguments.without(arguments.from_environment("plan"), "out")
+        inherited = arguments.without(arguments.from_environment("plan", self._environment), "out")
         given = [*arguments.checked(inherited), *self.given]
         runner = self._terragrunt.runner if self._terragrunt else self._binary
         words = [word for word in given if word.lstrip("-") != "detailed-exitcode"]
@@ -305,10 +322,11 @@ class Mirror:
             return TerraformPlan(kept.document, Narrowing.of(kept.arguments, kept.said))
         try:
             given, said = self._run_plan(*more)
-        except BinaryError:
+        except BinaryError as error:
             if may_be_partial and out.exists():
                 return TerraformPlan(self._show("-json"), may_be_partial=True)
-            raise
+            message = error.diagnostics[0].message
+            raise BinaryError(message, self._in_the_users_terms(error)) from error
         if self._terragrunt:
             given = arguments.checked(self._terragrunt.last_arguments(), allowing="out")
             self._require_own_backend()  # A hook may have run init again.
@@ -323,14 +341,17 @@ class Mirror:
 
     def _inputs(self, more: Sequence[str]) -> bytes:
         """A digest of the code, the state and the arguments of a plan."""
-        given = [*arguments.from_environment("plan"), *self.given]
+        given = [*arguments.from_environment("plan", self._environment), *self.given]
         variables = (
-            f"{name}={value}" for name, value in os.environ.items() if name.startswith("TF_VAR_")
+            f"{name}={value}"
+            for name, value in self._environment.items()
+            if name.startswith("TF_VAR_")
         )
         words = [
             *given,
             *more,
             *sorted(variables),
+            *sorted(f"{name}={value}" for name, value in self._added.items()),
             self.workspace,
             Path(self.program_path).name,
             str(self.release),
@@ -359,6 +380,10 @@ class Mirror:
             self._run_plan()
             self.has_reused_a_plan = False
         return self._show("-no-color").decode(errors="replace")
+
+    def show_state(self) -> None:
+        """Raises unless the binary can decode every object of the copy's state."""
+        self._binary.run("show", "-json", "-no-color", *self._static_variables)
 
     def validate(self) -> None:
         self.load(None)

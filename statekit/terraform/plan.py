@@ -229,6 +229,14 @@ class TerraformPlan:
         blocks = (self._plan.configuration or {}).get("provider_config") or {}
         return {block.get("alias") for block in blocks.values()}
 
+    def provider_of(self, resource: ResourceAddress) -> tuple[str, str]:
+        """The module and the alias of the `provider` block that the code gives it."""
+        blocks = (self._plan.configuration or {}).get("provider_config") or {}
+        key = self._declared.get(resource.in_configuration, {}).get("provider_config_key")
+        block = blocks.get(key) or {}
+        is_configured = block.get("expressions") or block.get("alias")
+        return block.get("module_address", "") if is_configured else "", block.get("alias", "")
+
     def declares(self, resource: ResourceAddress) -> bool:
         return self.arguments(resource) is not None
 
@@ -252,16 +260,17 @@ class TerraformPlan:
 
     def arguments(self, address: ResourceAddress) -> set[str] | None:
         """The names that its block sets. None if the configuration does not declare it."""
-        return self._arguments.get(address.in_configuration)
+        block = self._declared.get(address.in_configuration)
+        return None if block is None else set(block.get("expressions") or ())
 
     @cached_property
-    def _arguments(self) -> dict[str, set[str]]:
+    def _declared(self) -> dict[str, dict[str, Any]]:
         modules = [("", (self._plan.configuration or {}).get("root_module", {}))]
         for prefix, module in modules:
             calls = module.get("module_calls", {}).items()
             modules += [(f"{prefix}module.{name}.", c.get("module", {})) for name, c in calls]
         return {
-            f"{prefix}{resource.get('address')}": set(resource.get("expressions") or ())
+            f"{prefix}{resource.get('address')}": resource
             for prefix, module in modules
             for resource in module.get("resources", ())
         }

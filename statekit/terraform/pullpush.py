@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 import tempfile
+from collections.abc import Mapping
 from contextlib import suppress
 from decimal import Decimal
 from pathlib import Path
@@ -35,10 +36,15 @@ class PullPushBackend(Backend):
     keeps_exact_bytes = False
 
     def __init__(
-        self, backend_type: str, folder: Path, workspace: str, program: str | None
+        self,
+        backend_type: str,
+        folder: Path,
+        workspace: str,
+        program: str | None,
+        added: Mapping[str, str] | None = None,
     ) -> None:
         self.backend_type, self.path, self.workspace = backend_type, folder.resolve(), workspace
-        self.program = program
+        self.program, self._added = program, added or {}
         self.location = f"{folder} ({backend_type} backend, workspace {workspace})"
         self._seen: str | None = None
 
@@ -62,8 +68,8 @@ class PullPushBackend(Backend):
             (program, environment), prefix = terragrunt_for(self.program, self.path), ["run", "--"]
         else:
             named = None if is_terragrunt(self.program) else self.program
-            program = find_binary(named, *Workdir(self.path).usual_programs())
-            environment, prefix = {}, []
+            program = find_binary(named, *Workdir(self.path, self._added).usual_programs())
+            environment, prefix = {**self._added}, []
         # HCP's own workspaces refuse the name "default".
         is_implied = self.workspace == "default" and self.backend_type in ("cloud", "remote")
         environment["TF_WORKSPACE"] = None if is_implied else self.workspace

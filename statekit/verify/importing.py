@@ -56,14 +56,17 @@ class Importer:
                 result = codec.load(decrypt(self.mirror.import_object(str(address), request.id))[0])
             except BinaryError as error:
                 messages.append(error.diagnostics[0].hint or "")
-                if "Invalid index" in messages[-1]:
+                # The stubs hold the old objects of other imports, which may be unreadable too.
+                may_be_another = with_stubs and len(messages) == 1 and len(self.waiting) > 1
+                if "Invalid index" in messages[-1] or may_be_another:
                     continue
                 break
             self.with_stubs = with_stubs
             if result.get(address):
                 return result
             raise StatekitError(f"the binary imported nothing into {address}", "Check the ID.")
-        raise BinaryError(f"the import of {address} failed", messages[-1])
+        causes = [text for text in messages if "Invalid index" not in text] or messages
+        raise BinaryError(f"the import of {address} failed", causes[-1])
 
     def _copy_for(self, address: InstanceAddress, with_stubs: bool) -> State:
         copy = Draft(self.draft.location, self.draft.state)

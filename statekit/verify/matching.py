@@ -1,7 +1,7 @@
 """What the plans so far would destroy and create, and which of those have been paired."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from msgspec import Struct, field
@@ -10,7 +10,7 @@ from statekit.address.model import InstanceAddress, listing_order
 from statekit.address.paths import Path, format_path
 from statekit.diff.secrets import is_under
 from statekit.state.objects import leaves
-from statekit.terraform.plan import Effect, TerraformPlan
+from statekit.terraform.plan import Effect, PlannedChange, TerraformPlan
 
 KnownValues = frozenset[tuple[Path, Any]]
 
@@ -63,10 +63,17 @@ class Matching(Struct):
     on_trial: dict[InstanceAddress, list[Goal]] = field(default_factory=dict)
     refused: set[tuple[InstanceAddress, Goal]] = field(default_factory=set)
     contested: dict[InstanceAddress, list[Goal]] = field(default_factory=dict)
+    # Pairs that another object vouches for: their module, a sibling, or what reads them.
+    backed: set[tuple[InstanceAddress, Goal]] = field(default_factory=set)
+    plans: dict[str | None, TerraformPlan] = field(default_factory=dict)  # The latest of each.
+
+    def changes(self) -> Iterator[tuple[Goal, PlannedChange]]:
+        for into, plan in self.plans.items():
+            yield from ((Goal(c.address, into), c) for c in plan.changes if not c.is_deposed)
 
     def take(self, plan: TerraformPlan, into: str | None) -> None:
         """A plan of one root, made after all the moves so far."""
-        arrived = set(self.moves.values())
+        arrived, self.plans[into] = set(self.moves.values()), plan
         self.new = {g: e for g, e in self.new.items() if g.into != into or g in arrived}
         self.actions = {goal: action for goal, action in self.actions.items() if goal.into != into}
         if into is None:

@@ -1,14 +1,11 @@
 """What can stand in the way of a real plan, through no fault of the run."""
 
-import re
-
 from statekit.errors import StatekitError
 from statekit.terraform.binary import is_tofu
+from statekit.terraform.error_text import is_about_installing
 from statekit.terraform.mirror import InitError, Mirror
 from statekit.terraform.workdir import Workdir
 from statekit.verify.case import Case
-
-_NOT_INSTALLED = re.compile("provider|plugin|download|registry", re.IGNORECASE)  # In init's error.
 
 
 def obstacle_to_a_plan(case: Case, *, is_for_imports: bool = False) -> str | None:
@@ -63,7 +60,7 @@ def _uninitialised(case: Case, mirror: Mirror, is_for_imports: bool) -> str | No
         mirror.load(case.content)
     except InitError as failure:
         if draft.state.providers() <= draft.before.providers() or is_for_imports:
-            lacks_something = _NOT_INSTALLED.search(failure.diagnostics[0].hint or "")
+            lacks_something = is_about_installing(failure.diagnostics[0].hint or "")
             if Workdir(mirror.working_folder).has_providers or not lacks_something:
                 raise
         elif _is_initialised_for(mirror, case.live.data):

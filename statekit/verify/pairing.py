@@ -24,8 +24,26 @@ def pair_by_values(found: Matching) -> bool:
     _note_contests(found)
     _add(found, _by_mark(found.candidates(*found.unpaired()), lambda address: address))
     _add(found, _agreeing(found, found.candidates(*found.unpaired())))
-    _add(found, _with_their_modules(found))
+    found.backed |= _add(found, _with_their_modules(found)).items()
     return found.moves != before
+
+
+def pair_with_imports(found: Matching) -> bool:
+    """An `import` block may ask for the very object that is to be destroyed at its old address."""
+    imported = {g: c.effect for g, c in found.changes() if c.effect.importing is not None}
+    holders = defaultdict[object, list[InstanceAddress]](list)
+    for old in found.unpaired()[0] if imported else ():
+        if identifier := (found.destroyed[old].before or {}).get("id"):
+            holders[old.resource.type, identifier].append(old)
+    pairs = (
+        (old, goal)
+        for goal, effect in imported.items()
+        for old in holders[goal.address.resource.type, (effect.before or {}).get("id")]
+    )
+    added = _add(found, pairs)
+    found.new |= {goal: imported[goal] for goal in added.values()}
+    found.backed |= added.items()
+    return bool(added)
 
 
 def pair_by_weaker_signs(found: Matching, state: State | None) -> bool:
@@ -39,6 +57,7 @@ def pair_by_weaker_signs(found: Matching, state: State | None) -> bool:
     trials: dict[Pair, list[Goal]] = {pair: [] for pair in same_address}
     trials |= dict(_like_their_dependants(found, state))
     added = _add(found, trials)
+    found.backed |= {pair for pair in added.items() if trials[pair]}
     found.on_trial |= {old: [goal, *trials[old, goal]] for old, goal in added.items()}
     return bool(added)
 
@@ -47,14 +66,14 @@ def _name(address: InstanceAddress) -> Hashable:
     return address.resource.local, address.key
 
 
-def _one_to_one(pairs: Iterable[Pair]) -> Pairs:
+def one_to_one(pairs: Iterable[Pair]) -> Pairs:
     listed = list(dict.fromkeys(pairs))
     uses = Counter(side for pair in listed for side in pair)
     return {old: goal for old, goal in listed if uses[old] == uses[goal] == 1}
 
 
 def _add(found: Matching, pairs: Iterable[Pair]) -> Pairs:
-    added = _one_to_one(pair for pair in pairs if pair not in found.refused)
+    added = one_to_one(pair for pair in pairs if pair not in found.refused)
     found.moves |= added
     return added
 
@@ -190,4 +209,4 @@ def pair_other_types(found: Matching) -> None:
 
     olds, goals = found.unpaired()
     pairs = _by_mark({goal: olds for goal in goals if not goal.into}, place)
-    found.reimports = _one_to_one(pair for pair in pairs if agrees(*pair))
+    found.reimports = one_to_one(pair for pair in pairs if agrees(*pair))

@@ -3,9 +3,9 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Self
@@ -21,7 +21,8 @@ from statekit.config.module import Code
 from statekit.errors import StatekitError, located
 from statekit.files import read_bytes
 from statekit.interrupts import uninterrupted
-from statekit.locate.locator import holds_configuration
+from statekit.locate.entry_settings import EntrySettings
+from statekit.locate.locator import holds_configuration, refuse_variables_for_a_unit
 from statekit.locate.targets import Target
 from statekit.playbook.edit.configuration_source import ConfigurationSource
 from statekit.playbook.edit.draft import Draft
@@ -48,6 +49,7 @@ class TerraformOptions:
     resume: bool = False
     plan_cache: PlanCache | None = None
     plugin_dirs: Sequence[Path] = ()  # They have all the providers, so none is downloaded.
+    environment: Mapping[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if self.folder and not holds_configuration(self.folder):
@@ -58,7 +60,12 @@ class TerraformOptions:
     def for_target(self, target: Target, *, is_named: bool = True) -> "TerraformOptions":
         """A fleet's `dir` wins over --dir, which is not for a state that only receives objects."""
         folder = target.configuration or (self.folder if is_named else None)
-        return self if folder == self.folder else replace(self, folder=folder)
+        if folder == self.folder and target.settings == EntrySettings():
+            return self
+        given = [*target.settings.arguments(), *self.arguments]
+        return replace(
+            self, folder=folder, arguments=given, environment=target.settings.environment()
+        )
 
     @cached_property
     def schemas(self) -> Schemas | None:
@@ -150,7 +157,11 @@ class ScratchWorkspace(ConfigurationSource):
         self, source: Path | Unit, given: Sequence[str], overlay: Overlay | None = None
     ) -> Mirror:
         program = self.services.locator.program
-        mirror = Mirror(source, self.workspace, program, given, self._path, overlay, self._unit)
+        added = self.terraform_options.environment
+        refuse_variables_for_a_unit(self.folder or Path(), added)
+        mirror = Mirror(
+            source, self.workspace, program, given, self._path, overlay, self._unit, added
+        )
         mirror.usual_programs = self.usual_programs
         mirror.cache, mirror.plugin_dirs = (
             self.terraform_options.plan_cache,
@@ -208,7 +219,8 @@ class ScratchWorkspace(ConfigurationSource):
         if self.folder is None:
             return None
         return Workdir(
-            self.mirror.copy if terragrunt.is_unit(self.folder) else self.folder
+            self.mirror.copy if terragrunt.is_unit(self.folder) else self.folder,
+            self.terraform_options.environment,
         ).configuration()
 
     def source(self, name: str, module: ModulePath) -> Source | None:
@@ -223,13 +235,13 @@ class ScratchWorkspace(ConfigurationSource):
     @cached_property
     def _from_binary(self) -> Schemas | None:
         if self.folder and (self._runs_binary or self._is_ready()):
-            return self._read_schemas()
+            return self.read_schemas()
         if self.folder and self._wants_a_plan:
             with suppress(StatekitError):  # The proof meets the same trouble, and names it.
-                return self._read_schemas()
+                return self.read_schemas()
         return None
 
-    def _read_schemas(self) -> Schemas:
+    def read_schemas(self) -> Schemas:
         self.allow_downloads()
         self.mirror.load(None)
         lock_file = self.mirror.copy / LOCK_FILE

@@ -37,14 +37,14 @@ def scrubbed(
     read = (candidate.state for candidate in candidates.published_sources(backend).values())
     secrets = Secrets.of(draft.before, draft.state, *read)
     if plan:
-        _learn_from(plan, secrets)
+        learn_from(plan, secrets)
     text = Secrets(hidden + parts).scrub(secrets.scrub(text))
     for identifier in hidden:  # Even one too short to be sought as a copy.
         text = text.replace(identifier, MASK)
     return "\n".join(map(without_a_secret, text.split("\n")))
 
 
-def _learn_from(plan: TerraformPlan, secrets: Secrets) -> None:
+def learn_from(plan: TerraformPlan, secrets: Secrets) -> None:
     """A plan has values that no state holds yet. Whatever `show` would mask is masked here."""
     sides = [(plan.variables, named_secret_paths(plan.variables))]
     effects = [(c.address.resource.type, c.effect) for c in plan.changes]

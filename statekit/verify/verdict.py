@@ -8,17 +8,19 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 
 from statekit.address.model import InstanceAddress
-from statekit.address.paths import format_path
+from statekit.address.paths import format_path, is_covered
 from statekit.address.provider import parse_source
-from statekit.diff.secrets import is_under
+from statekit.diff.secrets import Secrets, is_under
 from statekit.errors import Diagnostic, Severity, some
 from statekit.playbook.edit.draft import EarlierOrigin, EditKind, Origin
 from statekit.state.model import State
 from statekit.state.objects import main_object, objects_of
 from statekit.terraform.plan import Effect, PlannedChange, TerraformPlan
 from statekit.verify.case import Case, spellings
+from statekit.verify.map_entries import differing_entries
 from statekit.verify.mixups import Owners
 from statekit.verify.options import Level
+from statekit.verify.scrubbing import learn_from
 from statekit.verify.updates import Updates
 
 OldPlan = Callable[
@@ -253,12 +255,21 @@ class Judge:
         action, address = change.effect.action, change.address
         paths = list(self.plan.changed_paths(change)) if action == "update" else []
         what = f"a deposed object of {address}" if change.is_deposed else str(address)
-        # Only the top of each path is named: the keys inside a secret are secret too.
-        tops = dict.fromkeys(
-            format_path(tuple(p[:1])) for p in change.effect.replace_paths or paths
-        )
-        detail = f" ({some(tops)})" if tops else ""
+        tops = dict.fromkeys(tuple(p[:1]) for p in change.effect.replace_paths or paths)
+        causes = [
+            text
+            for top in tops
+            for text in (action == "replace" and differing_entries(change, top, self._secrets))
+            or [format_path(top)]
+        ]
+        detail = f" ({some(causes)})" if causes else ""
         return f"Terraform would {_VERBS.get(action, action)} {what}{detail}"
+
+    @cached_property
+    def _secrets(self) -> Secrets:
+        secrets = Secrets.of(self.draft.before, self.draft.state)
+        learn_from(self.plan, secrets)
+        return secrets
 
     def _advice(self, change: PlannedChange) -> str:
         may_be_allowed = change.effect.action in ("update", "create")
@@ -279,10 +290,9 @@ class Judge:
         if not fitting or action not in ("create", "update"):
             return False
         named = [name for allowance in fitting for name in allowance.attributes]
-        paths = map(format_path, self.plan.changed_paths(change)) if action == "update" else ()
+        paths = self.plan.changed_paths(change) if action == "update" else ()
         return any(not allowance.attributes for allowance in fitting) or all(
-            any(path == name or path.startswith((f"{name}.", f"{name}[")) for name in named)
-            for path in paths
+            any(is_covered(path, name) for name in named) for path in paths
         )
 
 

@@ -10,7 +10,7 @@ from statekit.errors import plural
 from statekit.results import Result
 from statekit.views.diagnostics import diagnostic_lines
 from statekit.views.style import Pen, as_entities
-from statekit.views.table import cell_text, filled_columns
+from statekit.views.table import markdown_lines
 from statekit.views.text import Section, sections
 from statekit.views.totals import count, summary_rows, tally
 from statekit.views.verdict import short_verdict
@@ -87,12 +87,8 @@ def _inline(line: str) -> str:
 
 def _table(rows: list[dict[str, object]]) -> str:
     rows = sorted(rows, key=lambda row: row["status"] in ("ok", "unchanged"))
-    names = filled_columns(rows)
-    lines = [[name.replace("_", " ") for name in names], ["---"] * len(names)]
-    for row in rows[:MAX_TABLE_ROWS]:
-        lines.append([(_code if n == "state" else as_entities)(cell_text(row[n])) for n in names])
     rest = f"\n\nAnd {len(rows) - MAX_TABLE_ROWS:,} more." if len(rows) > MAX_TABLE_ROWS else ""
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines) + rest
+    return "\n".join(markdown_lines(rows[:MAX_TABLE_ROWS])) + rest
 
 
 def _picture(result: Result) -> Iterator[str]:

@@ -1,8 +1,11 @@
-"""Rows as a table that fits the terminal. No cell is ever cut."""
+"""Rows as a table that fits the terminal, as Markdown or as CSV. No cell is ever cut."""
 
+import csv
+import re
 from collections.abc import Mapping, Sequence
+from io import StringIO
 
-from statekit.views.style import Pen, printable
+from statekit.views.style import Pen, as_entities, printable
 
 Row = Mapping[str, object]
 
@@ -10,7 +13,7 @@ Row = Mapping[str, object]
 _FOLDED = (
     *("providers", "description", "tags", "playbooks", "who", "vars", "current", "archived"),
     *("key", "encrypted", "snapshot", "terraform_version", "format", "changes", "serial", "run"),
-    "instances",
+    *("instances", "last_write", "objects"),
 )
 _TITLES = {"terraform_version": "terraform"}
 
@@ -24,6 +27,7 @@ def table_lines(rows: Sequence[Row], pen: Pen) -> list[str]:
     }
     widths = {name: max(map(len, cells)) for name, cells in columns.items()}
     dropped = ["size", "time"] if "run" in columns else ["size"]  # A run's ID holds its time.
+    dropped *= "state" not in columns  # In an inventory, the size is part of the answer.
     for name in () if pen.is_verbose or pen.width is None else (*dropped, *_FOLDED):
         if sum(widths.values()) + 2 * (len(widths) - 1) > (pen.width or 0):
             widths.pop(name, None)
@@ -38,6 +42,28 @@ def table_lines(rows: Sequence[Row], pen: Pen) -> list[str]:
         under = pen.wrap(rest, "    ", after=4) if rest else []
         lines += [line(number), *(pen(f"    {text.lstrip()}", "dim") for text in under)]
     return lines
+
+
+def markdown_lines(rows: Sequence[Row]) -> list[str]:
+    names = filled_columns(rows) if rows else []
+    lines = [[name.replace("_", " ") for name in names], ["---"] * len(names)]
+    lines += [[_markdown_cell(name, cell_text(row[name])) for name in names] for row in rows]
+    return [f"| {' | '.join(cells)} |" for cells in lines if cells]
+
+
+def _markdown_cell(column: str, text: str) -> str:
+    return f"<code>{as_entities(text)}</code>" if column == "state" else as_entities(text)
+
+
+def csv_lines(rows: Sequence[Row]) -> list[str]:
+    """A spreadsheet runs a cell that begins like a formula, unless a quote comes first. Some split
+    a line at semicolons, so every cell is quoted."""
+    stream = StringIO()
+    writer = csv.writer(stream, lineterminator="\n", quoting=csv.QUOTE_ALL)
+    for row in [list(rows[0]), *(each.values() for each in rows)] if rows else ():
+        cells = (printable(cell_text(value)) for value in row)
+        writer.writerow(re.sub(r"(^|;)(?=\s*[=+@-])", r"\1'", cell) for cell in cells)
+    return stream.getvalue().splitlines()
 
 
 def filled_columns(rows: Sequence[Row]) -> list[str]:

@@ -99,7 +99,7 @@ def _detail_lines(state: Listing, name: str, pen: Pen) -> Iterator[str]:
         yield from log_lines(rows, pen, with_changes=state.lists_changes)
     elif name == "nodes":
         yield from graph_lines(rows, state.details["edges"], pen)
-    elif name not in ("inventory", "edges"):  # The inventory is part of the summary table.
+    elif name not in ("inventory", "edges"):  # Only the JSON of `doctor` has the first.
         yield from table_lines(
             [{k: v for k, v in row.items() if k not in _UNSHOWN_COLUMNS} for row in rows], pen
         )

@@ -125,13 +125,6 @@ def summary_rows(result: Result, *, is_plan: bool) -> list[dict[str, object]]:
             "verdict": state.verdict and NAMES[state.verdict],
             "serial": state.serial,
             "snapshot": state.snapshot,
-            **_inventory(state),
         }
         for state in result.states
     ]
-
-
-def _inventory(state: StateResult) -> dict[str, object]:
-    found = state.details.get("inventory", {}) if isinstance(state, Listing) else {}
-    names = ("format", "terraform_version", "instances", "size", "providers")
-    return {name: found.get(name) for name in names}

@@ -205,3 +205,10 @@ def test_a_freeze_admits_one_run_at_a_time_and_stays(sk, place_of, kind):
 
 def test_a_local_state_cannot_be_frozen(sk, sample):
     assert "cannot be frozen" in sk.refuses("freeze", "--reason", "r")
+
+
+@pytest.mark.parametrize("place", DISTINCT, indirect=True)
+def test_the_last_write_is_given_where_the_service_knows_it(sk, place, request):
+    place.put(BEFORE)
+    (row,) = sk.json("inventory", place.location)["inventory"]
+    assert (row["last_write"] is None) == (request.node.callspec.params["place"] == "http")

@@ -161,7 +161,7 @@ def test_a_fleet_gets_an_inventory_shared_objects_and_repeated_lineages(sk):
     sk.write(
         "fleet/c.tfstate", state(one("t.a", provider="provider.aws"), terraform_version="0.12.31")
     )
-    a, b, c = sk.json("doctor", "fleet", "--recursive", code=1)["states"]
+    a, b, c = sk.json("doctor", "fleet", "--recursive")["states"]
     assert [(f["code"], f.get("addresses")) for f in a["findings"]] == [
         ("duplicate-object", ["aws_vpc.a"]),
         ("duplicate-lineage", None),
@@ -171,7 +171,6 @@ def test_a_fleet_gets_an_inventory_shared_objects_and_repeated_lineages(sk):
         "0.12.31",
         ["aws"],
     )
-    assert "0.12.31" in sk("doctor", "fleet", "--recursive", code=1).stdout
     upgraded = sk.json("apply", "legacy-providers", "-s", "fleet", "--recursive", "--yes")["states"]
     assert [found["status"] for found in upgraded] == ["unchanged", "unchanged", "changed"]
 
@@ -185,16 +184,16 @@ def test_a_type_with_no_real_object_is_never_a_duplicate(sk, kind):
 
 def test_hcl_of_0_11_skips_only_the_checks_that_need_it(sk):
     shutil.copytree(CORPUS / "cases/doctor-hcl", sk.folder, dirs_exist_ok=True)
-    found = sk.one("doctor", code=1)["findings"]
-    assert [each.get("code") for each in found if each["severity"] == "error"] == [
-        "legacy-provider"
-    ]
+    found = sk.one("doctor")["findings"]
+    assert (found[0]["code"], found[0]["severity"]) == ("legacy-provider", "warning")
     assert "skipped the checks version-constraint and unpinned" in found[-1]["message"]
 
 
 def test_it_says_which_checks_it_skipped(sk, sample):
-    assert all(code in sk("doctor").stderr for code in ("schema-too-new", "unpinned"))
+    def skipped(*flags):
+        return re.search("not checked in 1 state: (.*)", sk("doctor", *flags).stderr)[1]
+
+    assert "unpinned" in skipped()
     sk.write("main.tf", "")
-    assert re.findall("skipped (.*) for", sk("doctor").stderr) == ["the check schema-too-new"]
-    schemas = CORPUS / "states/jump-schemas-old-providers.json"
-    assert "skipped" not in sk("doctor", "--schemas", schemas).text
+    assert skipped() == "the provider schemas, a real plan"
+    assert skipped("--schemas", CORPUS / "states/jump-schemas-old-providers.json") == "a real plan"

@@ -31,7 +31,7 @@ def test_identical_candidates_are_not_paired_and_the_others_are(sk, version):
         text
         % ('for_each = toset(["a", "b"])', "for_each = { x = 1, y = 2 }\n byte_length = each.value")
     )
-    suggested = sk("suggest", "--binary", tf.binary).stdout
+    suggested = sk("suggest", "--binary", tf.binary, code=4).stdout
     assert "# Tie: " in suggested
     changes = sk.one("plan", sk.write("suggested.yaml", suggested))["changes"]
     assert {c["from"]: c["to"] for c in changes} == {
@@ -40,7 +40,7 @@ def test_identical_candidates_are_not_paired_and_the_others_are(sk, version):
     }
 
 
-def suggest(sk, doomed, new, *flags, staying=()):
+def suggest(sk, doomed, new, *flags, staying=(), code=0):
     def change(address, action, **sides):
         return {"address": address, "mode": "managed", "change": {"actions": action, **sides}}
 
@@ -53,7 +53,7 @@ def suggest(sk, doomed, new, *flags, staying=()):
         "plan.json",
         json.dumps({"format_version": "1.2", "resource_changes": changes}).encode("utf-16"),
     )
-    return sk.json("suggest", "--plan-json", "plan.json", *flags)["playbook"]
+    return sk.json("suggest", "--plan-json", "plan.json", *flags, code=code)["playbook"]
 
 
 def test_a_rule_becomes_one_wildcard_move(sk):
@@ -70,7 +70,7 @@ def test_a_rule_becomes_one_wildcard_move(sk):
 
 def test_a_near_miss_is_explained_and_identity_pairs_it(sk):
     sides = {"t.a": {"name": "n", "rule": []}}, {"t.b": {"name": "n", "rule": [{"port": 1}]}}
-    assert "steps: []\n# Near miss: t.a and t.b differ in rule." in suggest(sk, *sides)
+    assert "steps: []\n# Near miss: t.a and t.b differ in rule." in suggest(sk, *sides, code=4)
     assert "from: t.a\n      to: t.b" in suggest(sk, *sides, "--identity", "t=name")
 
 
@@ -86,9 +86,9 @@ def test_keys_that_look_like_templates_or_yaml_stay_text(sk):
     path = sk.write(
         "terraform.tfstate", state(resource("t.a", *range(4)), resource("t.b", instance("{{ b }}")))
     )
-    doomed = {f"t.a[{n}]": {"n": n + 1} for n in range(4)} | {'t.b["{{ b }}"]': {"n": 9}}
+    doomed = {f"t.a[{n}]": {"n": n + 1} for n in range(4)} | {'t.b["{{ b }}"]': {"n": "nine"}}
     new = {f"t.a[{json.dumps(key)}]": {"n": n + 1} for n, key in enumerate(keys)} | {
-        't.c["{%c"]': {"n": 9}
+        't.c["{%c"]': {"n": "nine"}
     }
     sk("apply", sk.write("suggested.yaml", suggest(sk, doomed, new)), "--yes")
     assert ids(path.read_bytes()).keys() == new.keys()
@@ -170,8 +170,7 @@ def test_one_playbook_of_rules_holds_for_three_environments(sk):
     states = [word for name in sizes for word in ("-s", name)]
     done = sk("suggest", *states)
     print(done.text)
-    assert done.stderr.count("warning") == done.stderr.count("had no argument to be told") == 3
-    assert re.findall(r"Guess: \S+\.(\w+)\.\w+\[", done.stdout) == ["random_password"] * 12
+    assert "warning" not in done.stderr and "Guess" not in done.stdout
     assert "keys:" not in done.stdout
     assert "pairs:" not in done.stdout
     assert "{{ attributes.triggers.zone }}/{{ own.triggers.port }}" in done.stdout
@@ -265,7 +264,7 @@ def test_a_rule_is_preferred_to_a_list(sk, doomed, goals, expected):
 def test_a_rule_never_puts_an_unpaired_object_in_a_new_ones_place(sk):
     doomed = numbered("t.a", {"name": "a"}, {"name": "b"}, {"name": "c", "size": 1})
     new = {f't.a["{key}"]': {"name": key} for key in "abc"}
-    assert moves_of(sk, suggest(sk, doomed, new), doomed) == {
+    assert moves_of(sk, suggest(sk, doomed, new, code=4), doomed) == {
         "t.a[0]": 't.a["a"]',
         "t.a[1]": 't.a["b"]',
     }
@@ -285,16 +284,3 @@ def test_states_that_no_one_playbook_suits_are_named(sk):
     done = sk("suggest", "--recursive", "--binary", tf.binary)
     assert 'dev/terraform.tfstate needs terraform_data.a[0] -> terraform_data.a["x"]' in done.stderr
     assert "steps: []\n# The states differ" in done.stdout
-
-
-def test_a_pair_that_no_argument_backs_is_called_a_guess_and_its_output_is_not_synced(sk):
-    text = """
-    resource "random_password" "%s" { length = 20 }
-    resource "terraform_data" "%s" { input = "named" }
-    output "owner" { value = "%s" }
-    """
-    tf = Terraform(sk, "1.15").write(text % ("retired", "a", "vendor")).init().apply()
-    done = sk("suggest", "--binary", tf.write(text % ("admin", "b", "us")).binary)
-    assert "# Guess: random_password.retired with random_password.admin.\n" in done.stdout
-    assert (done.stdout.count("Guess"), "sync_outputs" in done.stdout) == (1, False)
-    assert "1 object had no argument to be told apart by" in done.stderr

@@ -9,6 +9,7 @@ from urllib.parse import parse_qs, unquote, urlsplit
 
 MAINTAINER, DEVELOPER, JOB = "glpat-maintainer-token", "glpat-developer-token", "ci-job-token-1"
 PROJECT = "acme/infra"
+LAST_WRITE = "2026-03-01T14:22:10Z"
 _ROUTE = re.compile(r"/api/v4/projects/([^/]+)(?:/terraform/state/([^/]+)(/lock|/versions/\d+)?)?")
 _LOCK_FIELDS = {"ID", "Operation", "Info", "Who", "Version", "Created", "Path"}
 
@@ -119,6 +120,10 @@ class GitLab:
         variables = body["variables"]
         if variables["project"] != PROJECT:
             return _json(200, {"data": {"project": None}})
+        if "latestVersion" in body["query"]:
+            found = {"latestVersion": {"createdAt": LAST_WRITE}}
+            found = found if variables["name"] in self.states else None
+            return _json(200, {"data": {"project": {"terraformState": found}}})
         if "terraformStates" not in body["query"]:
             lock = self.states.get(variables["name"], Stored()).lock
             found = lock and {

@@ -17,6 +17,7 @@ PUBLIC_ROOT = Path("/var/cache/statekit-lab")
 BINARIES = {
     "0.11": "terraform==0.11.14",
     "0.12": "terraform==0.12.31",
+    "0.13": "terraform==0.13.7",
     "1.15": "terraform==1.15.5",
     "tofu": "opentofu==1.11.5",
     "terragrunt": "terragrunt==1.0.6",

@@ -382,10 +382,26 @@ def fleet_memory(shell):
         )
 
 
+def inventory(shell):
+    print("\n`inventory` of states of 100 instances on S3:")
+    data, costs = generated(shell, 100).read_bytes(), []
+    with servers.moto() as url:
+        shell.env["AWS_ENDPOINT_URL"] = url
+        for size in (100, 1_000):
+            bucket = Bucket(url)
+            for number in range(size):
+                bucket.s3.put_object(Bucket=bucket.name, Key=f"{number}.tfstate", Body=data)
+            costs.append(cost := measure(shell, STATEKIT, "inventory", f"s3://{bucket.name}/"))
+            holds = cost.megabytes < 100 and cost.cpu <= 12 * costs[0].cpu
+            print(
+                f"{size:>9} states  {cost.cpu:5.2f} s  {cost.megabytes:4.0f} MB{verdict('inventory', holds)}"
+            )
+
+
 if __name__ == "__main__":
     sys.stdout.reconfigure(line_buffering=True)
     one_state = beside_terraform, growth, set_values, large_steps, long_values, long_document
-    for part in (*one_state, encryption, rename, fleet_memory, log, fleet, nightly):
+    for part in (*one_state, encryption, rename, fleet_memory, log, fleet, inventory, nightly):
         if part.__name__ in sys.argv or len(sys.argv) == 1:
             with tempfile.TemporaryDirectory() as scratch:
                 # Terraform is measured as its users run it.

@@ -2,6 +2,7 @@
 
 import hashlib
 from copy import copy
+from datetime import datetime
 from typing import Any
 
 from azure.core import MatchConditions
@@ -61,6 +62,9 @@ class AzureBackend(ServiceBackend):
         self._seen = found.properties if found else None
         self.encryption_key = self.container.key_of(self._seen)
         return (found.data or None) if found else None
+
+    def last_write(self) -> datetime | None:
+        return self._seen.last_modified if self._seen else None
 
     def old_copies(self) -> list[OldCopy]:
         return [each for each in old_copies(self.container, self.name) if each.name == self.name]

@@ -1,6 +1,7 @@
 """A state in Cloud Storage, locked by an object beside it."""
 
 import posixpath
+from datetime import datetime
 from typing import Any
 
 from msgspec.structs import replace
@@ -48,6 +49,10 @@ class GcsBackend(ServiceBackend):
         self._seen = found.fields if found else {}
         self.encryption_key = self.bucket.key_of(self._seen)
         return (found.data or None) if found else None
+
+    def last_write(self) -> datetime | None:
+        made = self._seen.get("timeCreated")  # Each write makes a new generation.
+        return datetime.fromisoformat(made) if made else None
 
     def old_copies(self) -> list[OldCopy]:
         return [each for each in old_copies(self.bucket, self.name) if each.name == self.name]

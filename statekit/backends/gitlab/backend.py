@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from datetime import datetime
 from typing import Any
 from urllib.parse import quote, unquote
 
@@ -26,6 +27,8 @@ _STATES = """query($project: ID!, $after: String) { project(fullPath: $project) 
     nodes { name deletedAt } pageInfo { hasNextPage endCursor } } } }"""
 _LOCK = """query($project: ID!, $name: String!) { project(fullPath: $project) {
   terraformState(name: $name) { lockedAt lockedByUser { username } } } }"""
+_LAST_WRITE = """query($project: ID!, $name: String!) { project(fullPath: $project) {
+  terraformState(name: $name) { latestVersion { createdAt } } } }"""
 
 
 class GitLabBackend(HttpBackend):
@@ -106,6 +109,13 @@ class GitLabBackend(HttpBackend):
     def _unlock_url(self, lock_id: str) -> httpx.URL:
         assert lock_id  # With no ID, GitLab breaks anyone's lock.
         return self.urls["unlock_address"].copy_set_param("ID", lock_id)
+
+    def last_write(self) -> datetime | None:
+        with suppress(StatekitError):  # A job token may not ask.
+            state = self._query(_LAST_WRITE, name=self.name).get("terraformState") or {}
+            if made := (state.get("latestVersion") or {}).get("createdAt"):
+                return datetime.fromisoformat(made)
+        return None
 
     def lock_holder(self) -> LockInfo | None:
         try:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from datetime import datetime
 from typing import Any
 from urllib.parse import quote
 
@@ -90,6 +91,10 @@ class HcpBackend(ServiceBackend):
         data = self.versions.download(record) if record else b""
         self._seen = record["id"] if record else None, head_of(data).lineage
         return data or None
+
+    def last_write(self) -> datetime | None:
+        newest = next(self.versions.newest_first(), None)
+        return datetime.fromisoformat(newest.time) if newest and newest.time else None
 
     def holds(self, data: bytes) -> bool:
         if self._written is None:

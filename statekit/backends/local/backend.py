@@ -8,6 +8,7 @@ import struct
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -89,6 +90,10 @@ class LocalBackend(Backend):
             )
             is_whole = os.fstat(self._locked).st_size == len(data)
             return is_whole and all(piece == data[at : at + _PIECE] for piece, at in pieces)
+
+    def last_write(self) -> datetime | None:
+        with _translated("read"):
+            return datetime.fromtimestamp(self.path.stat().st_mtime, UTC)
 
     def write(self, data: bytes, lock: Lock | None) -> None:
         """In place, since a waiting Terraform has the file open and would miss a rename. A

@@ -1,5 +1,6 @@
 """A state in S3, locked by a DynamoDB item, a lock file, or both."""
 
+from datetime import datetime
 from functools import cached_property
 from typing import Any
 
@@ -89,6 +90,9 @@ class S3Backend(Backend):
         self._seen = found and found._replace(data=b"")
         self.encryption_key = self.bucket.key_of(found.headers if found else {})
         return (found.data or None) if found else None
+
+    def last_write(self) -> datetime | None:
+        return self._seen.headers.get("LastModified") if self._seen else None
 
     def old_copies(self) -> list[OldCopy]:
         return [each for each in old_copies(self.bucket, self.key) if each.name == self.key]

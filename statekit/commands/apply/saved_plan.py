@@ -15,6 +15,7 @@ from statekit.commands.apply.job import playbook_job
 from statekit.commands.apply.request import BoundRequest, Request
 from statekit.errors import StatekitError, located
 from statekit.files import OutputFile, read_text
+from statekit.locate.entry_settings import EntrySettings
 from statekit.locate.locator import reference_to
 from statekit.locate.targets import Target
 from statekit.playbook.document import Document
@@ -44,6 +45,7 @@ class PlannedState(Struct):
     needs: list[str] = []
     dir: str | None = None  # As its fleet file gave it.
     sources: list[str] = []  # The hashes of what its `restore` steps read.
+    settings: EntrySettings = msgspec.field(default_factory=EntrySettings)
 
 
 class SavedPlan(Versioned):
@@ -86,7 +88,7 @@ def plan_and_save(run: Run, bound: BoundRequest, path: Path) -> Result:
         if state := planned.get(target.backend.identity):
             given = {**target.variables, **request.variables}.items()
             state.variables = {k: v for k, v in given if any(u is None or k in u for u in used)}
-            state.wave, state.needs = target.wave, target.needs
+            state.wave, state.needs, state.settings = target.wave, target.needs, target.settings
             state.dir = str(target.configuration) if target.configuration else None
     order = {target.backend.identity: number for number, target in enumerate(targets)}
     states = sorted(planned.values(), key=lambda state: order.get(state.state.identity, -1))
@@ -125,11 +127,12 @@ def apply_saved(run: Run, path: Path) -> Result:
     planned = {state.state.identity: state for state in saved.states}
     targets = [
         Target(
-            run.services.locator.reopen(state.state),
+            run.services.locator.reopen(state.state, state.settings.environment()),
             state.variables,
             state.wave,
             state.needs,
             configuration=Path(state.dir) if state.dir else None,
+            settings=state.settings,
         )
         for state in saved.states
         if state.variables is not None

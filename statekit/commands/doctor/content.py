@@ -29,13 +29,15 @@ def readable_providers(state: State) -> dict[InstanceAddress, Provider]:
     return providers
 
 
-def check_providers(providers: dict[InstanceAddress, Provider]) -> Iterator[Diagnostic]:
+def check_providers(
+    providers: dict[InstanceAddress, Provider], of_old_addresses: Severity | None
+) -> Iterator[Diagnostic]:
     legacy = {address: found for address, found in providers.items() if found.is_legacy}
-    if legacy:
+    if legacy and of_old_addresses:
         names = some(sorted({found.source.type for found in legacy.values()}))
         yield finding(
             "legacy-provider",
-            "error",
+            of_old_addresses,
             f"Terraform 0.14 and later refuse the old provider address of {names}",
             "Run `statekit upgrade --to 1.x`.",
             (address.resource for address in legacy),

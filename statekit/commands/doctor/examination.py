@@ -2,43 +2,56 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from pathlib import Path
 
-from statekit.address.model import InstanceAddress
 from statekit.backends.base import Backend
-from statekit.commands.doctor import content, ownership, setting
+from statekit.commands.doctor import ownership, setting
 from statekit.commands.doctor.content import finding
-from statekit.errors import Diagnostic, StatekitError, note, plural, some, warning
+from statekit.commands.doctor.diagnosis import HEADER, NEED_CONFIGURATION, Diagnosis
+from statekit.commands.doctor.trial import Trial, remedy_for
+from statekit.errors import Diagnostic, StatekitError, note, plural, some, with_advice
+from statekit.files import OutputFile
 from statekit.locate.targets import Selection, Target
 from statekit.outcomes import for_each
 from statekit.results import Listing, Result, StateResult
 from statekit.services import Services
-from statekit.state.codec import load_leniently
-from statekit.state.model import State
-from statekit.state.objects import Object
+from statekit.state.codec import load, load_leniently
 from statekit.store.events import refuse_unfinished
 from statekit.store.store import Store
 from statekit.store.stored_state import StoredState
-from statekit.terraform.terragrunt import is_unit
+from statekit.terraform.binary import BinaryError
 from statekit.verify.scratch_workspace import ScratchWorkspace, TerraformOptions
 from statekit.write.context import Run
 from statekit.write.locks import Locks
 
-_NEED_CONFIGURATION = "version-constraint and unpinned"
-_FOR_SCHEMAS = "It needs the providers. In an initialised folder, add `--dir .`, or use --schemas."
-_FOR_CONFIGURATION = "They need the configuration. Name its folder with --dir."
+_UNKNOWN = b'{"version": 4}'  # Stands for a content that only OpenTofu can read.
 
 
 def examine(
-    run: Run, selection: Selection, terraform_options: TerraformOptions, *, fix: bool
+    run: Run,
+    selection: Selection,
+    terraform_options: TerraformOptions,
+    playbook: Path | None,
+    *,
+    fix: bool,
 ) -> Result:
     services = run.services
     targets = services.targets(selection, run.notes)
-    examination = _Examination(services, terraform_options)
+    if playbook and len(targets) > 1:
+        raise StatekitError("a cure is for one state", "Name one, or leave out --playbook.")
+    file = (
+        OutputFile(playbook, "a cure", lambda data: HEADER.encode() in data) if playbook else None
+    )
+    examination = _Examination(services, terraform_options, file)
     result = for_each(services.workers, targets, examination.of, "Examining", run.notes)
     by_location = {state.location: state for state in result.states}
     for location, found in examination.across_states():
         by_location[location].findings.append(found)
     run.notes.extend(examination.skipped_checks())
+    if examination.has_written_a_cure:
+        result.details["playbook_file"] = str(playbook)
+    elif playbook:
+        run.notes.append(note(f"no step cures what was found, so {playbook} was not written"))
     if fix:
         _repair_digests(
             run,
@@ -50,16 +63,27 @@ def examine(
     return result
 
 
+def _read(backend: Backend) -> StoredState:
+    try:
+        return StoredState.read(backend)
+    except BinaryError as error:
+        if remedy := remedy_for(str(error)):
+            raise StatekitError.of(with_advice(error.diagnostics, remedy)) from error
+        raise
+
+
 class _Examination:
-    def __init__(self, services: Services, terraform_options: TerraformOptions) -> None:
-        self.services, self.terraform_options = services, terraform_options
+    def __init__(
+        self, services: Services, terraform_options: TerraformOptions, file: OutputFile | None
+    ) -> None:
+        self.services, self.terraform_options, self.file = services, terraform_options, file
         self.held: dict[str, list[ownership.Holding]] = {}
-        self.lack_schemas: list[str] = []
-        self.lack_configuration: list[str] = []
+        self.skipped: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
         self.lineages: defaultdict[str, list[str]] = defaultdict(list)
+        self.has_written_a_cure = False
 
     def of(self, target: Target) -> StateResult:
-        live = StoredState.read(target.backend)
+        live, options = _read(target.backend), self.terraform_options.for_target(target)
         result = Listing(target.backend.location, findings=list(setting.check_backend(live)))
         result.findings += setting.check_for_errored_state(live)
         if live.is_undecrypted or live.encryption:
@@ -67,6 +91,10 @@ class _Examination:
             hint = "With STATEKIT_PASSPHRASE set, statekit examines its content too."
             result.findings.append(finding("tofu-only", "info", message, hint))
             if not live.encryption:
+                self.skipped["its content", "Set STATEKIT_PASSPHRASE."].append(result.location)
+                with ScratchWorkspace(self.services, target.backend, options) as scratch:
+                    (trial := Trial(scratch, live, load(_UNKNOWN))).run()
+                result.findings += trial.findings(is_explained=False)
                 return result
         try:
             state, faults = load_leniently(live.plain)
@@ -75,77 +103,42 @@ class _Examination:
                 raise
             raise StatekitError.of([*error.diagnostics, *result.findings]) from error
         result.serial = state.serial
-        result.findings += faults
-        is_legacy = state.writer < (0, 13)
-        options = self.terraform_options.for_target(target)
-        with ScratchWorkspace(
-            self.services, target.backend, options, is_legacy=is_legacy
-        ) as scratch:
-            self._check_state(state, scratch, result, len(live.plain))
+        with ScratchWorkspace(self.services, target.backend, options) as scratch:
+            diagnosis = Diagnosis(scratch, live, state)
+            diagnosis.findings += faults
+            diagnosis.make()
+            if self.file and (text := diagnosis.cure()):
+                self.file.write(text.encode())
+                self.has_written_a_cure = True
+            self._note(diagnosis, result)
         return result
 
-    def _check_state(
-        self, state: State, scratch: ScratchWorkspace, result: Listing, size: int
-    ) -> None:
-        providers, marks = content.readable_providers(state), content.Marks()
-        schemas = scratch.schemas() if scratch.is_requested else None
-        self.lack_schemas += [result.location] * (schemas is None)
-        too_new: list[InstanceAddress] = []
-
-        def objects() -> Iterator[tuple[InstanceAddress, Object]]:
-            for address, found in marks.objects(state):
-                if schemas and address in providers and address.resource.mode == "managed":
-                    schema = schemas.find(providers[address].source, address.resource)
-                    too_new.extend(
-                        [address] if schema and found.schema_version > schema.version else []
-                    )
-                yield address, found
-
-        held = self.held[result.location] = ownership.holdings(objects(), providers)
+    def _note(self, diagnosis: Diagnosis, result: Listing) -> None:
+        state, trial = diagnosis.state, diagnosis.trial
+        result.findings += diagnosis.findings
+        self.held[result.location] = diagnosis.held
         self.lineages[state.lineage].append(result.location)
-        result.findings += [
-            *content.check_providers(providers),
-            *ownership.duplicates_within(held),
-            *content.check_keys(state),
-            *content.check_dependencies(state),
-            *marks.findings(),
-        ]
-        if too_new:
-            message = "a newer provider than yours wrote these"
-            hint = (
-                "Terraform will refuse them. Select the newer provider, or use a `reimport` step. "
-                "If the attributes fit the older schema, a `set` step can lower `schema_version` "
-                "under `fields`."
-            )
-            result.findings.append(finding("schema-too-new", "error", message, hint, too_new))
-        used = set(providers.values())
-        try:
-            # A Terragrunt unit's configuration would have to be downloaded first.
-            is_at_hand = scratch.is_requested or not (scratch.folder and is_unit(scratch.folder))
-            if is_at_hand and scratch.configuration:
-                result.findings += setting.check_configuration(state, used, scratch.configuration)
-            else:
-                self.lack_configuration.append(result.location)
-        except StatekitError as error:  # What was found in the state still holds.
-            cause = error.diagnostics[0]
-            text = f"skipped the checks {_NEED_CONFIGURATION}, since {cause.message}"
-            result.findings.append(warning(text, cause.hint, cause.where))
+        if trial.obstacle:
+            checks = ["the provider schemas"] * (trial.schemas is None) + ["a real plan"]
+            checks += [f"the checks {NEED_CONFIGURATION}"] * (trial.scratch.folder is None)
+            self.skipped[", ".join(checks), trial.obstacle].append(result.location)
         result.details["inventory"] = {
             "format": state.format,
             "terraform_version": state.terraform_version or None,
             "lineage": state.lineage,
-            "providers": sorted({str(provider.source) for provider in used}),
+            "providers": sorted({str(each.source) for each in diagnosis.providers.values()}),
             "instances": state.count(),
-            "size": size,
+            "size": len(diagnosis.live.plain),
         }
 
     def skipped_checks(self) -> Iterator[Diagnostic]:
-        for checks, locations, hint in (
-            ("the check schema-too-new", self.lack_schemas, _FOR_SCHEMAS),
-            (f"the checks {_NEED_CONFIGURATION}", self.lack_configuration, _FOR_CONFIGURATION),
-        ):
-            if locations:
-                yield note(f"skipped {checks} for {plural(len(locations), 'state')}", hint)
+        for (checks, hint), locations in sorted(self.skipped.items()):
+            yield finding(
+                "skipped",
+                "info",
+                f"not checked in {plural(len(locations), 'state')}: {checks}",
+                hint,
+            )
 
     def across_states(self) -> Iterator[tuple[str, Diagnostic]]:
         yield from ownership.duplicates_across(dict(sorted(self.held.items())))

@@ -35,6 +35,10 @@ _ACCOUNT = re.compile(r"arn:[^:]*:[^:]*:([^:]*:[0-9]{12}):")
 _ADVICE = "Destroying either destroys both. Keep one, and forget the other with `statekit rm`."
 
 
+def has_a_real_object(kind: str) -> bool:
+    return not _HAS_NO_REAL_OBJECT.match(kind)
+
+
 class Holding(NamedTuple):
     mark: bytes  # A hash, so that a fleet's objects fit in memory and no ID is kept.
     address: str
@@ -54,7 +58,7 @@ def holdings(
             accounts[provider].add(account[1])
         if not found.id or found.id in PLACEHOLDER_IDS:
             continue
-        if _SHARES_IDS.search(kind) or _HAS_NO_REAL_OBJECT.match(kind):
+        if _SHARES_IDS.search(kind) or not has_a_real_object(kind):
             continue
         names = [attributes.get(name) or None for name in _GLOBAL_NAMES]
         scope = [] if any(names) else [attributes.get(name) or None for name in _CONTAINERS]

@@ -8,10 +8,13 @@ from dataclasses import replace
 
 from msgspec import Struct
 
+from statekit.address.pattern import Pattern
 from statekit.commands.suggest import remarks
+from statekit.commands.suggest.accepting import Acceptance
+from statekit.commands.suggest.guesses import guesses
+from statekit.commands.suggest.inline_parts import imports_of_parts
 from statekit.commands.suggest.playbook_text import Suggestion, write_suggestions
 from statekit.commands.suggest.rounds import Refactoring, pair_in_rounds
-from statekit.diff.shapes import reshaping
 from statekit.errors import Diagnostic, StatekitError, located, some, warning
 from statekit.locate.roots import open_roots, other_workspaces
 from statekit.locate.targets import Selection, Target
@@ -34,6 +37,8 @@ class SuggestOptions(Struct, frozen=True):
     terraform_options: TerraformOptions
     identities: Mapping[str, str]
     into: Sequence[str] = ()
+    accept: Sequence[Pattern] = ()
+    as_hcl: bool = False
 
 
 def suggest(services: Services, selection: Selection, options: SuggestOptions) -> Result:
@@ -42,6 +47,11 @@ def suggest(services: Services, selection: Selection, options: SuggestOptions) -
     destinations = open_roots(services.locator, options.into, "--into")
     if destinations and len(targets) > 1:
         raise StatekitError("--into takes one source state", "Suggest for each on its own.")
+    if (options.accept or options.as_hcl) and (destinations or len(targets) > 1):
+        flag = "--accept" if options.accept else "--format hcl"
+        raise StatekitError(
+            f"{flag} takes one state, and no --into", "Suggest for each on its own."
+        )
     if {t.backend.identity for t in targets} & {t.backend.identity for t in destinations.values()}:
         raise StatekitError("--into names the source state itself", "Check its backend's key.")
     notes += other_workspaces(targets, destinations)
@@ -60,7 +70,11 @@ def suggest(services: Services, selection: Selection, options: SuggestOptions) -
 
         sources = _existing(targets, notes)
         refactorings = [
-            Refactoring(open_root(each), Matching(options.identities, bool(destinations)))
+            Refactoring(
+                open_root(each),
+                Matching(options.identities, bool(destinations)),
+                Acceptance(options.accept),
+            )
             for each in sources
         ]
         first = refactorings[0]
@@ -68,7 +82,7 @@ def suggest(services: Services, selection: Selection, options: SuggestOptions) -
             into: open_root(target, first.source.draft.before)
             for into, target in destinations.items()
         }
-        result = _suggest(services, refactorings)
+        result = _suggest(services, refactorings, as_hcl=options.as_hcl)
     result.diagnostics += notes
     return result
 
@@ -81,7 +95,7 @@ def _existing(targets: list[Target], notes: Notes) -> list[Target]:
     return found or targets
 
 
-def _suggest(services: Services, refactorings: Sequence[Refactoring]) -> Result:
+def _suggest(services: Services, refactorings: Sequence[Refactoring], *, as_hcl: bool) -> Result:
     roots = [root for each in refactorings for root in each.roots.values()]
     candidates = Candidates(services, (root.live.backend for root in roots))
     candidates.find_sources(
@@ -96,6 +110,8 @@ def _suggest(services: Services, refactorings: Sequence[Refactoring]) -> Result:
         suggestions[0].findings += error.diagnostics
     for suggestion, refactoring in zip(suggestions, refactorings, strict=True):
         suggestion.findings += _findings(refactoring)
+        suggestion.state = refactoring.source.draft.before
+        suggestion.first_steps = refactoring.first_steps
     if not any(each.found.actions or each.found.moves for each in suggestions):
         failures = [found for root in roots if root.failure for found in root.failure.diagnostics]
         if failures:  # Nothing was found, so there is no playbook to print.
@@ -103,7 +119,8 @@ def _suggest(services: Services, refactorings: Sequence[Refactoring]) -> Result:
     new_states = {
         i for each in refactorings for i, root in each.destinations.items() if not root.live.exists
     }
-    return write_suggestions(suggestions, new_states, list(_output_steps(refactorings)))
+    last_steps = [*refactorings[0].acceptance.steps(), *_output_steps(refactorings)]
+    return write_suggestions(suggestions, new_states, last_steps, as_hcl=as_hcl)
 
 
 def _findings(refactoring: Refactoring) -> Iterator[Diagnostic]:
@@ -114,7 +131,11 @@ def _findings(refactoring: Refactoring) -> Iterator[Diagnostic]:
             yield replace(found, where="this root" if folder == "." else folder)
     if any(root.failure for root in roots):
         return
-    yield from map(warning, remarks.other_changes(refactoring.found))
+    source = refactoring.source
+    assert source.plan is not None
+    yield from refactoring.acceptance.refusals(source.plan, source.draft.before)
+    imported = {step.fields["to"] for step in imports_of_parts(refactoring.found)}
+    yield from map(warning, remarks.other_changes(refactoring.found, imported))
     for into, root in refactoring.roots.items() if refactoring.destinations else ():
         assert root.plan is not None
         if unknown := root.plan.outputs_to_store(root.draft.state)[1]:
@@ -136,18 +157,13 @@ def _output_steps(refactorings: Sequence[Refactoring]) -> Iterator[DraftStep]:
     are_stale = []
     for each in refactorings:
         plan, state = each.source.plan, each.source.draft.state
-        if plan is None or set(each.found.actions.values()) - {"no-op"}:
+        if plan is None or set(each.found.actions.values()) - {"no-op"} or guesses(each.found):
             return
         known, unknown = plan.outputs_to_store(state)
         if unknown:
             return
         planned = {name: decode_value(output) for name, output in known.items()}
         stored = outputs_of(state)
-        values = (
-            (stored[n].get("value"), planned[n].get("value")) for n in stored.keys() & planned
-        )
-        if remarks.guesses(each.found) and any(a != b and not reshaping(a, b) for a, b in values):
-            return  # That output may be the only sign of a wrong guess.
         are_stale.append(bool(each.found.moves) and planned != stored)
     if any(are_stale):
         yield DraftStep(

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from statekit.commands.suggest.guesses import pair_like_siblings
 from statekit.commands.suggest.playbook_text import Suggestion, write_suggestions
 from statekit.errors import located
 from statekit.files import read_bytes
@@ -16,17 +17,20 @@ from statekit.state.text import to_raw
 from statekit.state.v4 import read_object
 from statekit.terraform.plan import TerraformPlan, marked
 from statekit.verify.matching import Matching
-from statekit.verify.pairing import pair_by_values, pair_by_weaker_signs
+from statekit.verify.pairing import pair_by_values, pair_by_weaker_signs, pair_with_imports
 
 
-def suggest_from_file(path: Path, identities: Mapping[str, str]) -> Result:
+def suggest_from_file(path: Path, identities: Mapping[str, str], *, as_hcl: bool) -> Result:
     found = Matching(identities)
     with located(str(path)):
         found.take(TerraformPlan(read_bytes(path, "plan", 1024)), None)
     found.actions = {}  # They are those from before the moves.
-    while pair_by_values(found) or pair_by_weaker_signs(found, None):
+    pair_with_imports(found)
+    while pair_by_values(found) or pair_by_weaker_signs(found, None) or pair_like_siblings(found):
         pass
-    return write_suggestions([Suggestion(str(path), _state_before(found), found)], set(), [])
+    return write_suggestions(
+        [Suggestion(str(path), _state_before(found), found)], set(), [], as_hcl=as_hcl
+    )
 
 
 def _state_before(found: Matching) -> State:

@@ -1,12 +1,12 @@
 """Running each step that is to be suggested, on every state, to see that it does what it should."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 from statekit.address.model import InstanceAddress, ModulePath
 from statekit.errors import StatekitError
 from statekit.playbook.edit.draft import Draft, Moves, Origin, check_moves
-from statekit.playbook.edit.spec import EarlierContent, Scope, Spec
+from statekit.playbook.edit.spec import Scope, Spec
 from statekit.playbook.steps import STEPS
 from statekit.playbook.writer import DraftStep
 from statekit.state.codec import new_state
@@ -59,8 +59,7 @@ class Environment:
         return ((address, goal) for address, goal in found if goal)
 
     def run(self, step: DraftStep) -> None:
-        fields = _as_text({**step.fields, "optional": True})
-        STEPS[step.kind](Spec(fields, {})).run(Scope(self.draft, None, self._destination, _unread))
+        run_step(step, self.draft, self._destination)
 
     def _destination(self, into: str) -> Draft:
         return self._destinations.setdefault(into, Draft(into, new_state(self.draft.state, "")))
@@ -77,15 +76,20 @@ class Environment:
         }
 
 
-def _unread(location: str) -> EarlierContent:
-    raise AssertionError("no `restore` step is suggested")
+def _unread(location: str) -> NoReturn:
+    raise AssertionError("this step takes no other state")
+
+
+def run_step(step: DraftStep, draft: Draft, destination: Callable[[str], Draft] = _unread) -> None:
+    fields = _as_text({**step.fields, "optional": True})
+    STEPS[step.kind](Spec(fields, {})).run(Scope(draft, None, destination, _unread))
 
 
 def _as_text(value: object) -> Any:
     """As a playbook's scalars are."""
     if isinstance(value, dict):
         return {str(name): _as_text(inner) for name, inner in value.items()}
-    return str(value)
+    return list(map(_as_text, value)) if isinstance(value, list) else str(value)
 
 
 def at_its_goal(environment: Environment, origin: InstanceAddress, place: Goal) -> bool:

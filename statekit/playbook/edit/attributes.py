@@ -8,7 +8,7 @@ from msgspec import Raw
 from msgspec.structs import replace
 
 from statekit.address.model import InstanceAddress
-from statekit.address.paths import Path, format_path, is_within
+from statekit.address.paths import EVERY, Path, format_path, is_within
 from statekit.diff.secrets import secret_paths
 from statekit.diff.values import ABSENT
 from statekit.errors import StatekitError, did_you_mean
@@ -24,7 +24,7 @@ from statekit.state.typed import PRIMITIVES
 def value_at(attributes: Any, path: Path) -> Any:
     """ABSENT if there is none."""
     for step in path:
-        in_list = isinstance(attributes, list) and isinstance(step, int) and step < len(attributes)
+        in_list = isinstance(attributes, list) and step in range(len(attributes))
         if not in_list and not (isinstance(attributes, dict) and step in attributes):
             return ABSENT
         attributes = attributes[step]
@@ -32,6 +32,8 @@ def value_at(attributes: Any, path: Path) -> Any:
 
 
 def advice_on_missing(state: State, address: InstanceAddress, path: Path) -> str:
+    if EVERY in path:
+        return "No element has it. `statekit show` lists the attributes."
     found = main_object(state, state[address])
     for parent in (path[:length] for length in range(1, len(path))):
         if isinstance(value := value_at(found.attributes, parent), str):

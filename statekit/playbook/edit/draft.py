@@ -260,8 +260,11 @@ def _check_targets(moves: Mapping[Origin, Origin], changes_types: bool) -> None:
             check_format_holds(destination.state, new)
         if destination.state.get(new) and target not in moves:
             there = "" if destination is source_draft else f" in {destination.location}"
+            holder, taken = destination.origins.get(new), f"which already exists{there}"
+            if isinstance(holder, Origin) and holder.draft is not destination:
+                taken = f"where this run also puts an object of {holder.draft.location}"
             problems.add(
-                f"cannot move {old} to {new}, which already exists{there}",
+                f"cannot move {old} to {new}, {taken}",
                 "Choose another address, or move or remove the existing instance first.",
             )
     for target, colliding in sources.items():

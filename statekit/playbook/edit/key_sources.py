@@ -1,4 +1,4 @@
-"""`key_from` and `via`: the instance whose attributes give another its key."""
+"""`key_from` and `via`: the instance whose attributes give another its key or a value."""
 
 from collections import defaultdict
 from typing import Any
@@ -10,11 +10,19 @@ from statekit.address.pattern import Captures, Match, Pattern, StepPattern
 from statekit.errors import StatekitError, did_you_mean, some
 from statekit.playbook.edit.draft import Draft
 from statekit.playbook.edit.selection import nearest
+from statekit.playbook.edit.spec import Spec
 from statekit.playbook.edit.subject import Subject, attributes_of, secrets_of
 from statekit.state.model import State
 from statekit.state.objects import main_object
 
 _Index = dict[Key, list[InstanceAddress]]
+
+
+def read_key_from(spec: Spec) -> Pattern | None:
+    key_from = spec.pattern("key_from") if "key_from" in spec.fields else None
+    if key_from and not key_from.resource:
+        raise StatekitError(f"`key_from` is the module {key_from}", "Name a resource.")
+    return key_from
 
 
 class KeySources:

@@ -117,7 +117,7 @@ class Compiled(NamedTuple):
             problem, advice = type(error).__name__ + ("" if sees_secrets else f": {error}"), ""
         raise StatekitError(
             f"in {self.source}: {problem}",
-            advice or "Templates see attributes, own, key, address, match and vars.",
+            advice or "Templates see attributes, own, key, address, match, each and vars.",
         )
 
 

@@ -42,6 +42,7 @@ class Subject(Struct, frozen=True):
     state: State
     source: InstanceAddress | None  # Whose attributes it shows.
     own: "Subject | None" = None  # The instance itself, where those are another one's.
+    element: Path | None = None  # The place in its attributes that a template sees as `each`.
 
     @classmethod
     def of(cls, state: State, match: Match) -> "Subject":
@@ -59,6 +60,11 @@ class Subject(Struct, frozen=True):
             context["attributes"] = attributes_of(
                 self.state, self.source, with_secrets=with_secrets, names=attributes
             )
+        if "each" in names and self.source and self.element:
+            value = attributes_of(self.state, self.source, with_secrets=with_secrets)
+            for step in self.element:
+                value = value.refuse() if isinstance(value, Secret) else value[step]
+            context["each"] = {"key": self.element[-1], "value": value}
         if "own" in names and (own := self.own or self).source:
             assert own.source is not None
             context["own"] = attributes_of(

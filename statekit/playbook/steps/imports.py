@@ -1,12 +1,16 @@
 """`import` and `reimport`: requests that a provider fulfils once every step has run."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from statekit.address.model import InstanceAddress
+from statekit.address.paths import EVERY, Path, expanded, format_path, parse_path
 from statekit.address.pattern import Captures, Match, Pattern
+from statekit.diff.values import ABSENT
 from statekit.errors import Problems, StatekitError, some
+from statekit.playbook.edit.attributes import no_such_attribute, value_at
 from statekit.playbook.edit.draft import ImportRequest, Origin
 from statekit.playbook.edit.selection import Filter
 from statekit.playbook.edit.spec import Scope, Spec
@@ -23,6 +27,7 @@ class Import(Struct, frozen=True):
     sensitive: bool
     filter: Filter
     forgets_source: bool
+    for_each: Path | None
 
     @classmethod
     def of(cls, spec: Spec, *, forgets_source: bool = False) -> "Import":
@@ -32,9 +37,12 @@ class Import(Struct, frozen=True):
         target = spec.target(spec.fields["to"] if "to" in spec.fields else spec.fields["from"])
         identifier = spec.wrap(spec.fields["id"])
         identifier.check()
-        return cls(
-            source, target, identifier, spec.flag("sensitive"), Filter.of(spec), forgets_source
-        )
+        listed = spec.text("for_each")
+        if listed is not None and not source:
+            raise StatekitError("`for_each` needs `from`", "Name the resource that has the list.")
+        path = None if listed is None else parse_path(listed.removeprefix("attributes."))
+        is_sensitive = spec.flag("sensitive")
+        return cls(source, target, identifier, is_sensitive, Filter.of(spec), forgets_source, path)
 
     @classmethod
     def again(cls, spec: Spec) -> "Import":
@@ -55,14 +63,13 @@ class Import(Struct, frozen=True):
         problems = Problems()
         work: list[tuple[InstanceAddress | None, InstanceAddress, ImportRequest]] = []
         taken: list[InstanceAddress] = []
-        for match in matches:
+        for match, subject in self._subjects(draft.state, matches):
             with problems:
-                target = self._target(draft.state, match)
+                target = self._target(match, subject)
                 if not self._is_done(draft.state, match, target):
-                    work.append(
-                        (match and match.address, target, self._request(scope, match, target))
-                    )
-                elif not self._holds_the_object(scope, match, target):
+                    request = self._request(scope, match, subject, target)
+                    work.append((match and match.address, target, request))
+                elif not self.forgets_source and not self._holds(scope, match, subject, target):
                     taken.append(target)
         leaving = {old: None for old, _, _ in work if old and self.forgets_source}
         requested = dict(draft.requested)
@@ -84,13 +91,26 @@ class Import(Struct, frozen=True):
         target = self.target.shape() if self.forgets_source else None
         self.filter.source_is_missing(scope, source, target, scope.draft)
 
-    def _holds_the_object(self, scope: Scope, match: Match | None, target: InstanceAddress) -> bool:
+    def _subjects(
+        self, state: State, matches: list[Match | None]
+    ) -> Iterator[tuple[Match | None, Subject | None]]:
+        for match in matches:
+            subject = match and Subject.of(state, match)
+            if match and subject and self.for_each:
+                places = _elements(state, match.address, self.for_each)
+                yield from ((match, structs.replace(subject, element=place)) for place in places)
+            else:
+                yield match, subject
+
+    def _holds(
+        self, scope: Scope, match: Match | None, subject: Subject | None, target: InstanceAddress
+    ) -> bool:
         """Whether what is at the target was imported by this ID, as far as its own ID shows."""
         stored = main_object(scope.draft.state, scope.draft.state[target]).id
-        return self.forgets_source or stored == self._request(scope, match, target).id
+        return stored == self._request(scope, match, subject, target).id
 
-    def _target(self, state: State, match: Match | None) -> InstanceAddress:
-        pattern = self.target.pattern(match and Subject.of(state, match))
+    def _target(self, match: Match | None, subject: Subject | None) -> InstanceAddress:
+        pattern = self.target.pattern(subject)
         target = pattern.fill(match.captures if match else Captures())[1]
         if target is None or target.resource.mode == "data":
             raise StatekitError(f"cannot import into {pattern}", "Name a managed resource.")
@@ -103,9 +123,10 @@ class Import(Struct, frozen=True):
         in_place = self.target.shape() == self.source  # Asked to read the object again.
         return match is not None and match.address == target and not in_place
 
-    def _request(self, scope: Scope, match: Match | None, target: InstanceAddress) -> ImportRequest:
+    def _request(
+        self, scope: Scope, match: Match | None, subject: Subject | None, target: InstanceAddress
+    ) -> ImportRequest:
         state = scope.draft.state
-        subject = match and Subject.of(state, match)
         try:
             text, is_secret = self.id.text(subject), self.sensitive
         except SecretUsedError:
@@ -130,3 +151,16 @@ class Import(Struct, frozen=True):
             return request
         follows = scope.draft.recent.get(old, Origin(scope.draft, old))
         return replace(request, follows=follows, dependencies=state[old].dependencies)
+
+
+def _elements(state: State, address: InstanceAddress, path: Path) -> Iterator[Path]:
+    attributes = main_object(state, state[address]).attributes
+    for place in expanded(path, attributes):
+        value = value_at(attributes, place)
+        if value is ABSENT:
+            raise no_such_attribute(state, address, path)
+        if not isinstance(value, list | None):
+            raise StatekitError(
+                f"{format_path(path)} of {address} is not a list", "`for_each` takes a list."
+            )
+        yield from expanded((*place, EVERY), attributes)

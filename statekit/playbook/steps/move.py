@@ -21,6 +21,7 @@ from statekit.playbook.edit.spec import Scope, Spec
 from statekit.playbook.edit.subject import Subject
 from statekit.playbook.edit.templates import Template
 from statekit.state.model import State
+from statekit.state.objects import main_object
 
 
 class Move(Struct, frozen=True):
@@ -64,6 +65,7 @@ class Move(Struct, frozen=True):
         problems.raise_any()
         if destination is not draft and (moves or outputs):
             _check_compatible(draft, destination, moves)
+            _merge_equal_data_sources(scope, destination, moves)
         move_with_modules(draft, moves, modules, destination)
         if outputs:
             names = {old.resource.name: new.resource.name for old, new in outputs.items()}
@@ -142,6 +144,24 @@ def _new_module(state: State, source: Pattern, target: Template, match: Match) -
     if source.last_key is None and new[-1].key is None:
         return (*new[:-1], ModuleStep(new[-1].name, old[-1].key))
     return new
+
+
+def _merge_equal_data_sources(scope: Scope, destination: Draft, moves: InstanceMoves) -> None:
+    """Takes those out of the state and the moves that the destination has already."""
+    ours, theirs = scope.draft.state, destination.state
+    equal = [
+        old
+        for old, new in moves.items()
+        if old.resource.mode == new.resource.mode == "data" and theirs.get(new)
+        if (old.resource.type, ours.provider(old)) == (new.resource.type, theirs.provider(new))
+        if main_object(ours, ours[old]).attributes == main_object(theirs, theirs[new]).attributes
+    ]
+    if equal:
+        scope.draft.remove(equal)
+        text = f"{destination.location} gets {some(equal)} only once, since the copies are equal"
+        scope.draft.note(text, scope.where)
+    for old in equal:
+        del moves[old]
 
 
 def _check_compatible(source_draft: Draft, destination: Draft, moves: InstanceMoves) -> None:

@@ -17,7 +17,7 @@ from statekit.address.model import (
 from statekit.address.pattern import Match, Pattern
 from statekit.address.tokens import ANY_KEY, whole_number
 from statekit.errors import Problems, StatekitError, plural, some, warning
-from statekit.playbook.edit.key_sources import KeySources
+from statekit.playbook.edit.key_sources import KeySources, read_key_from
 from statekit.playbook.edit.listed_keys import checked_expression, listed_keys
 from statekit.playbook.edit.moves import move_with_modules, moves_under
 from statekit.playbook.edit.selection import Filter
@@ -48,9 +48,7 @@ class Rekey(Struct, frozen=True):
         kind = spec.text("as") or "for_each"
         if kind not in ("count", "for_each"):
             raise StatekitError(f"`as` is {kind!r}", "Write count or for_each.")
-        key_from = spec.pattern("key_from") if "key_from" in spec.fields else None
-        if key_from and not key_from.resource:
-            raise StatekitError(f"`key_from` is the module {key_from}", "Name a resource.")
+        key_from = read_key_from(spec)
         if "via" in spec.fields and not address.resource:
             raise StatekitError("`via` does not apply to a module", "Leave it out.")
         if key := spec.template("key"):

@@ -1,8 +1,9 @@
 """`set`: new values for attributes and fields of each matching instance's current object."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -11,7 +12,15 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from statekit.address.model import InstanceAddress
-from statekit.address.paths import Path, format_path, is_within, parse_path, path_order
+from statekit.address.paths import (
+    EVERY,
+    Path,
+    expanded,
+    format_path,
+    is_within,
+    parse_path,
+    path_order,
+)
 from statekit.address.pattern import Match, Pattern
 from statekit.diff.secrets import secret_paths
 from statekit.diff.values import ABSENT, differences
@@ -22,6 +31,7 @@ from statekit.playbook.edit.attributes import (
     value_at,
     with_attributes,
 )
+from statekit.playbook.edit.key_sources import KeySources, read_key_from
 from statekit.playbook.edit.schema_versions import check_schema_versions
 from statekit.playbook.edit.selection import Filter, current_object, edit_each
 from statekit.playbook.edit.spec import Scope, Spec
@@ -30,7 +40,7 @@ from statekit.playbook.edit.templates import Template
 from statekit.playbook.edit.values_from_code import set_from_code
 from statekit.state.entries import with_current, with_fields
 from statekit.state.model import Instance, State
-from statekit.state.objects import Object
+from statekit.state.objects import Object, main_object
 from statekit.state.text import check_depth, decode_value
 
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]{1,9})?")
@@ -46,6 +56,8 @@ class SetValues(Struct, frozen=True):
     fields: dict[str, int | None]  # None removes one, as Terraform leaves out what is false.
     sensitive: bool
     from_code: list[Path]
+    key_from: Pattern | None
+    via: str | None
 
     @classmethod
     def of(cls, spec: Spec) -> "SetValues":
@@ -54,13 +66,7 @@ class SetValues(Struct, frozen=True):
             [(parse_path(spec.wrap(path).text()), spec.wrap(text)) for path, text in given.items()]
             for given in (spec.fields.get(name, {}) for name in ("attributes", "json"))
         )
-        in_order = sorted((path for path, _ in attributes + json), key=path_order)
-        for other, path in pairwise(in_order):  # A path comes just before those within it.
-            if is_within(path, other):
-                raise StatekitError(
-                    f"{format_path(path)} is set twice, also as {format_path(other)}",
-                    "Keep one, or use two steps.",
-                )
+        _require_apart((path, path) for path, _ in attributes + json)
         for path, template in attributes + json:
             with _hiding_the_cause(sensitive, path):
                 template.check()
@@ -73,16 +79,20 @@ class SetValues(Struct, frozen=True):
         }
         patterns = spec.patterns("address")
         from_code = [parse_path(text) for text in spec.texts("from_code")]
-        return cls(
-            patterns, Filter.of(spec), dict(attributes), dict(json), fields, sensitive, from_code
-        )
+        if any(EVERY in path for path in from_code):
+            raise StatekitError("`from_code` takes no wildcards", "Name each path.")
+        values = dict(attributes), dict(json), fields, sensitive, from_code
+        return cls(patterns, Filter.of(spec), *values, read_key_from(spec), spec.text("via"))
 
     def run(self, scope: Scope) -> None:
         draft = scope.draft
         if self.fields and draft.state.format == 3:
             raise StatekitError("`fields` needs format 4", "Put an `upgrade` step first.")
-        matches = self.filter.select_each(scope, self.addresses, self._holds_everywhere)
-        edited = edit_each(scope, matches, lambda match: self._edit(draft.state, match))
+        sources = KeySources(draft, self.key_from, self.via) if self.key_from else None
+        is_applied = partial(self._holds_everywhere, sources)
+        matches = self.filter.select_each(scope, self.addresses, is_applied)
+        self._require_an_element(draft.state, matches)
+        edited = edit_each(scope, matches, partial(self._edit, sources, draft.state))
         edited += set_from_code(scope, matches, self.from_code) if self.from_code else ()
         paths = (*self.attributes, *self.json, *self.from_code)
         draft.typed_keys |= {step for path in paths for step in path if isinstance(step, str)}
@@ -98,35 +108,46 @@ class SetValues(Struct, frozen=True):
         typed = [p for p, t in {**self.attributes, **self.json}.items() if not t.reads_state]
         found = current_object(state, address) if typed else None
         secret = secret_paths(address.resource.type, found) if found else ()
+        typed = [at for path in typed if found for at in expanded(path, found.attributes)]
         return any(is_within(a, b) or is_within(b, a) for a in typed for b in secret)
 
-    def _holds_everywhere(self, state: State, pattern: Pattern) -> bool:
+    def _require_an_element(self, state: State, matches: list[Match]) -> None:
+        for path in (*self.attributes, *self.json) if matches and not self.filter.optional else ():
+            objects = (main_object(state, state[match.address]) for match in matches)
+            if not any(expanded(path, each.attributes) for each in objects):
+                raise no_such_attribute(state, matches[0].address, path)
+
+    def _holds_everywhere(self, sources: KeySources | None, state: State, pattern: Pattern) -> bool:
         """Once the step has run, its `where` often chooses nothing."""
         with suppress(StatekitError):
             matches = state.select(pattern)
-            return bool(matches) and all(self._edit(state, match) is None for match in matches)
+            return bool(matches) and all(self._edit(sources, state, m) is None for m in matches)
         return False
 
-    def _edit(self, state: State, match: Match) -> Instance | None:
+    def _edit(self, sources: KeySources | None, state: State, match: Match) -> Instance | None:
         """None if it would stay as it is."""
         address, subject = match.address, Subject.of(state, match)
         instance, found = state[address], current_object(state, address)
-        values, concealed = {}, []
-        for path, template in {**self.attributes, **self.json}.items():
-            old = value_at(found.attributes, path)
+        subject = sources.with_source_attributes(subject, match) if sources else subject
+        values, concealed, templates = {}, [], {**self.attributes, **self.json}
+        # Messages give a path as it was written, since the keys of a map may be secret.
+        places = [(at, path) for path in templates for at in expanded(path, found.attributes)]
+        _require_apart(places)
+        for place, path in places:
+            old = value_at(found.attributes, place)
             if old is ABSENT and not (path in self.json and _has_room_for(found, path)):
                 raise no_such_attribute(state, address, path)
-            text, is_secret = self._render(template, subject, path)
+            text, is_secret = self._render(templates[path], subject, path)
             new = (
                 _from_json(text, address, path, found)
                 if path in self.json
                 else _of_same_type(text, old, address, path)
             )
             if path in self.json:
-                refuse_to_break_a_type(found, address, path, new)
+                refuse_to_break_a_type(found, address, place, new)
             if old is ABSENT or differences(old, new):
-                values[path] = new
-                concealed += [path] * is_secret
+                values[place] = new
+                concealed += [place] * is_secret
         stored = {**found.fields, "schema_version": found.schema_version}
         fields = {n: v for n, v in self.fields.items() if (v or None) != (stored.get(n) or None)}
         if values:
@@ -143,6 +164,17 @@ class SetValues(Struct, frozen=True):
                 return template.text(subject), self.sensitive
             except SecretUsedError:
                 return template.text(subject, with_secrets=True), True
+
+
+def _require_apart(places: Iterable[tuple[Path, Path]]) -> None:
+    """Each place comes with its path as it was written."""
+    in_order = sorted(places, key=lambda pair: path_order(pair[0]))
+    for (outer, other), (place, path) in pairwise(in_order):  # One comes before those within it.
+        if is_within(place, outer):
+            raise StatekitError(
+                f"{format_path(path)} is set twice, also as {format_path(other)}",
+                "Keep one, or use two steps.",
+            )
 
 
 @contextmanager

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from statekit.address.paths import Path, format_path, parse_path, path_order
+from statekit.address.paths import Path, expanded, format_path, parse_path, path_order
 from statekit.address.pattern import Match, Pattern
 from statekit.diff.values import ABSENT
 from statekit.errors import Diagnostic, StatekitError, did_you_mean, some
@@ -30,8 +30,7 @@ class Unset(Struct, frozen=True):
 
     @classmethod
     def of(cls, spec: Spec) -> "Unset":
-        # Last first, so that removing one element of a list does not shift the next to go.
-        paths = sorted(set(map(parse_path, spec.texts("attributes"))), key=path_order, reverse=True)
+        paths = list(dict.fromkeys(map(parse_path, spec.texts("attributes"))))
         lists = spec.texts("fields"), spec.texts("dependencies")
         return cls(spec.patterns("address"), Filter.of(spec), paths, *lists)
 
@@ -51,7 +50,8 @@ class Unset(Struct, frozen=True):
         addresses = [match.address for match in matches]
         expected = "If that can be expected, add `optional: true`."
         for path in self.attributes:
-            held = (value_at(main_object(state, state[a]).attributes, path) for a in addresses)
+            objects = (main_object(state, state[a]).attributes for a in addresses)
+            held = (value_at(each, place) for each in objects for place in expanded(path, each))
             if all(value is ABSENT for value in held):
                 yield Diagnostic(
                     f"there is no attribute {format_path(path)} in {some(addresses, 3)}",
@@ -68,7 +68,9 @@ class Unset(Struct, frozen=True):
         old = instance = state[match.address]
         if self.attributes or self.fields:
             found = current_object(state, match.address)
-            for path in self.attributes:
+            places = {at for path in self.attributes for at in expanded(path, found.attributes)}
+            # Last first, so that removing one element of a list does not shift the next to go.
+            for path in sorted(places, key=path_order, reverse=True):
                 if value_at(found.attributes, path) is not ABSENT:
                     refuse_to_break_a_type(found, match.address, path, ABSENT)
                     instance = without_attribute(state, instance, found, path)

@@ -1,0 +1,1 @@
+teams = ["web", "data"]

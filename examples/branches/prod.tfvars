@@ -1,0 +1,1 @@
+teams = ["data", "ops", "web"]
