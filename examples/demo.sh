@@ -6,7 +6,7 @@ scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 cd "$scratch"
 export STATEKIT_STORE="$scratch/store"
-cp "$examples/../tests/corpus/states/op-rekey.before-1.15.5.tfstate" original.tfstate
+statekit pull sample: > original.tfstate
 cp original.tfstate terraform.tfstate
 cp "$examples/rekey.yaml" .
 

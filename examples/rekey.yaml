@@ -1,11 +1,8 @@
 version: 1
 steps:
   - rekey:
-      address: null_resource.team
-      key: "{{ attributes.triggers.name }}"
-  - rekey:
-      address: module.svc
-      keys: [web, api]
+      address: aws_iam_user.team
+      key: "{{ attributes.name }}"
   - move:
-      from: random_id.single
-      to: random_id.single["main"]
+      from: module.network
+      to: module.platform

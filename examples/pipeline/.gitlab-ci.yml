@@ -16,6 +16,15 @@ spec:
       default: "false"
       options: ["false", "true"]
 ---
+include:
+  - component: $CI_SERVER_FQDN/GROUP/statekit/statekit@v0.3.0
+    inputs:
+      as: .statekit
+      job: plan
+      source: git+$CI_SERVER_URL/GROUP/statekit.git@v0.3.0
+      store: s3://$STATE_BUCKET/statekit/$ENVIRONMENT/
+      fleet: fleets/$ENVIRONMENT.yaml
+
 stages: [plan, apply]
 
 workflow:
@@ -33,18 +42,20 @@ variables:
 default:
   image: python:3.12
   before_script:
-    - pip install --quiet "$STATEKIT_SOURCE"
     - >-
       curl --fail --silent --show-error --output /tmp/terraform.zip
       "https://releases.hashicorp.com/terraform/$TERRAFORM_VERSION/terraform_${TERRAFORM_VERSION}_linux_amd64.zip"
     - unzip -q /tmp/terraform.zip terraform -d /usr/local/bin
 
 plan:
+  extends: .statekit
   stage: plan
   rules:
     - if: $CI_PIPELINE_SOURCE == "merge_request_event"
   script:
-    - sh ci/state.sh plan
+    - sh ci/state.sh init
+    - !reference [.statekit, script]
+    - sh ci/state.sh plan-new-roots
   after_script: # A plan that failed is reported too.
     - >-
       python3 ci/comment.py | curl --fail --silent --show-error --data-binary @-
@@ -55,6 +66,8 @@ plan:
     paths: [report.md, plan.txt]
 
 apply:
+  extends: .statekit
+  variables: {STATEKIT_JOB: apply}
   stage: apply
   rules:
     - if: $CI_PIPELINE_SOURCE == "push"
@@ -62,11 +75,14 @@ apply:
   environment:
     name: $ENVIRONMENT
   script:
-    - sh ci/state.sh apply
+    - sh ci/state.sh init
+    - !reference [.statekit, script]
+    - sh ci/state.sh deploy
 
 # Start it with "New pipeline". A manual job of an old pipeline would not do: GitLab blocks those
 # once a later deployment has run.
 undo:
+  extends: .statekit
   stage: apply
   rules:
     - if: $CI_PIPELINE_SOURCE == "web" && "$[[ inputs.run ]]" != ""
@@ -79,11 +95,16 @@ undo:
     name: $ENVIRONMENT
     action: access
   script:
+    - pip install --quiet -- "$STATEKIT_SOURCE"
     - sh ci/state.sh "$UNDO"
 
 backup:
+  extends: .statekit
+  variables: {STATEKIT_JOB: backup}
   stage: apply
   rules:
     - if: $CI_PIPELINE_SOURCE == "schedule"
   script:
-    - sh ci/state.sh backup
+    - sh ci/state.sh init
+    - !reference [.statekit, script]
+    - sh ci/state.sh prune

@@ -27,7 +27,7 @@ class ReadOnly(Backend):
     def refuse(self) -> NoReturn:
         self._read()  # A location that is broken says so first.
         raise StatekitError(
-            "a snapshot or an earlier version can only be read",
+            "a snapshot, an earlier version or the sample can only be read",
             "Restore it with `statekit rollback`, or save it with `statekit pull -o FILE`.",
         )
 

@@ -26,6 +26,8 @@ from statekit.cli.options import (
     keywords,
 )
 from statekit.cli.report import write
+from statekit.cli.ways_back import refuse_a_run, refuse_the_wrong_way
+from statekit.errors import StatekitError
 from statekit.results import Result
 from statekit.views.style import printable
 from statekit.views.verdict import verdict_lines
@@ -178,11 +180,11 @@ def rm(
 def restore(
     console: Console,
     patterns: Annotated[list[str], argument("PATTERN...", "Addresses or patterns.")],
-    source: Annotated[
-        str, flag("--from", "@SERIAL, snapshot:ID, a version or a file.", metavar="SOURCE")
-    ],
     step: OneStep,
     showing: Showing,
+    source: Annotated[
+        str | None, flag("--from", "@SERIAL, snapshot:ID, a version or a file.", metavar="SOURCE")
+    ] = None,
     replace: Annotated[
         bool, flag("--replace", "Even if that forgets another object at the same address.")
     ] = False,
@@ -194,6 +196,11 @@ def restore(
 
     Example: statekit restore module.db --from @40
     """
+    refuse_the_wrong_way("restore", patterns[0])
+    if source is None:
+        hint = "`statekit log ADDRESS` shows the last serial that had it."
+        raise StatekitError("`restore` needs --from", hint)
+    refuse_a_run(source)
     result = step.client(console).restore(
         patterns,
         step.named(),
@@ -235,7 +242,9 @@ def replace_provider(
         flag("--module", "The provider block's module; '' for the root.", metavar="MODULE"),
     ] = None,
 ) -> int:
-    """Give resources another provider. Needs no `init`.
+    """Give resources another provider.
+
+    The new provider need not be installed yet.
 
     Example: statekit replace-provider hashicorp/github integrations/github
     """

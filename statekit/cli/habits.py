@@ -65,9 +65,14 @@ def refuse_extra_arguments(name: str, command: Any, extra: list[str]) -> None:
     raise StatekitError(f"unexpected extra argument {shlex.join(extra)}", hint)
 
 
+def looks_like_an_address(text: str) -> bool:
+    is_a_file = os.path.lexists(text.partition("@")[0])
+    return bool(_LOOKS_LIKE_AN_ADDRESS.fullmatch(text)) and not is_a_file
+
+
 def refuse_addresses_as_states(locations: Iterable[str]) -> None:
     """For `list`, which takes states where `terraform state list` takes addresses."""
     for text in locations:
-        if _LOOKS_LIKE_AN_ADDRESS.fullmatch(text) and not os.path.lexists(text.partition("@")[0]):
+        if looks_like_an_address(text):
             hint = f"If it is an address, run `statekit list --match {shlex.quote(text)}`."
             raise StatekitError(f"there is no state file or folder {text}", hint)

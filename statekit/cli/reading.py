@@ -225,7 +225,7 @@ def validate(
     variables: Variables,
     names: Annotated[Texts, argument("[STATE or PLAYBOOK]...", "Default: .")] = None,
 ) -> int:
-    """Check that states or playbooks are well formed.
+    """Check that states, playbooks or fleet files are well formed.
 
     Example: statekit validate migrations/ envs/prod
     """

@@ -18,6 +18,7 @@ from statekit.cli.options import (
     keywords,
     parse_time,
 )
+from statekit.cli.ways_back import refuse_the_wrong_way
 
 
 def rollback(
@@ -45,6 +46,7 @@ def rollback(
 
     Example: statekit rollback 20260301-142210-9f3a1c
     """
+    refuse_the_wrong_way("rollback", identifier)
     result = console.writer(states.jobs, yes=writing.yes, dry_run=writing.dry_run).rollback(
         ... if identifier is None else identifier,
         states.named(),
@@ -69,6 +71,7 @@ def revert(
 
     Example: statekit revert 20260301-142210-9f3a1c
     """
+    refuse_the_wrong_way("revert", run_id)
     result = console.writer(states.jobs, yes=writing.yes, dry_run=writing.dry_run).revert(
         run_id, states.named(), **keywords(states, writing, verifying)
     )
@@ -87,6 +90,7 @@ def recover(
 
     Example: statekit recover
     """
+    refuse_the_wrong_way("recover", run_id)
     client = console.writer(states.jobs, yes=yes)
     result = client.recover(
         run_id, states.named(), abandon=abandon, lock_timeout=lock_timeout or 0, **states.keywords()

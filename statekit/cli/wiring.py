@@ -10,6 +10,7 @@ import typer
 from statekit.cli.console import Console
 from statekit.cli.help import GroupedFlags
 from statekit.cli.options import Common
+from statekit.cli.ways_back import TABLE, WAYS_BACK
 from statekit.errors import StatekitError
 
 INTERRUPTED = 130
@@ -55,6 +56,11 @@ def register(
     text = inspect.cleandoc(function.__doc__ or "")
     unwrapped = text.replace("Example:", "\b\nExample:")
     summary = text.partition("\n")[0]
-    app.command(name, cls=GroupedFlags, help=unwrapped, short_help=summary, rich_help_panel=task)(
-        command
-    )
+    app.command(
+        name,
+        cls=GroupedFlags,
+        help=unwrapped,
+        short_help=summary,
+        epilog=TABLE if name in WAYS_BACK else None,
+        rich_help_panel=task,
+    )(command)

@@ -1,4 +1,4 @@
-"""`validate`: is a state or a playbook well formed."""
+"""`validate`: is a state, a playbook or a fleet file well formed."""
 
 import os
 from collections.abc import Mapping
@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from statekit.config.files import configuration_files
 from statekit.errors import StatekitError, note, plural
+from statekit.locate.fleet import is_a_fleet_file, places_in
 from statekit.locate.targets import Selection, Target
 from statekit.outcomes import for_each_selected
 from statekit.playbook.loader import SUFFIXES, load_playbooks, ready_playbooks
@@ -52,6 +53,9 @@ def _check_state(target: Target) -> StateResult:
 def _check_playbooks(name: str, variables: Mapping[str, Any]) -> StateResult:
     result = StateResult(name)
     try:
+        if os.path.isfile(name) and is_a_fleet_file(Path(name)):
+            entries = plural(len(places_in(Path(name))), "entry")
+            return StateResult(name, findings=[note(f"a valid fleet file: {entries}")])
         for playbook in load_playbooks(name).playbooks:
             unset = (
                 (playbook.variables_used() or set()) - playbook.defaults.keys() - variables.keys()

@@ -16,7 +16,22 @@ from statekit.playbook.schema import check_schema
 from statekit.terraform import arguments
 
 
+def is_a_fleet_file(path: Path) -> bool:
+    data = read_document(path, "playbook").data
+    return isinstance(data, dict) and "waves" in data
+
+
 def read_fleet(path: Path, chosen: Sequence[str]) -> list[Place]:
+    """Only the chosen waves need their secrets, and they are checked before any state is opened."""
+    places = places_in(path, chosen)
+    for place, where in places:
+        with located(where):
+            _check_settings(place)
+    return [place for place, _ in places]
+
+
+def places_in(path: Path, chosen: Sequence[str] = ()) -> list[tuple[Place, str]]:
+    """Each with its file and line."""
     document = read_document(path, "fleet file")
     check_schema(document, "fleet")
     names = [wave["name"] for wave in document.data["waves"]]
@@ -31,17 +46,15 @@ def read_fleet(path: Path, chosen: Sequence[str]) -> list[Place]:
             raise StatekitError(f"two waves are named {wave['name']}", "Rename one.", where)
         variables = {**document.data.get("vars", {}), **wave.get("vars", {})}
         for index, state in enumerate(wave["states"]):
-            with located(document.where(("waves", number, "states", index))):
+            with located(where := document.where(("waves", number, "states", index))):
                 fields = {"location": state} if isinstance(state, str) else state
                 place = _place(fields, variables, number, path.parent)
                 if not chosen or wave["name"] in chosen:
-                    _check_settings(place)
-                    places.append(place)
+                    places.append((place, where))
     return places
 
 
 def _check_settings(place: Place) -> None:
-    """Before any state is opened, and only for the chosen waves, whose secrets are at hand."""
     arguments.checked(place.settings.arguments())
     for name, value in place.settings.environment().items():
         if not re.fullmatch(r"[\w.-]+", name) or "\0" in value:

@@ -41,6 +41,7 @@ from statekit.terraform.terragrunt.unit import Unit
 from statekit.terraform.workdir import Workdir
 
 SNAPSHOT = "snapshot:"
+SAMPLE = "sample:"
 SERIAL = "[0-9]{1,20}"
 WORKSPACE = "?workspace="
 _KEY_OPTIONS = (
@@ -64,7 +65,7 @@ def open_store(location: str | None) -> Store:
 
 
 def is_path(location: str) -> bool:
-    return not scheme_of(location) and not location.startswith(SNAPSHOT)
+    return not scheme_of(location) and not location.startswith(SNAPSHOT) and location != SAMPLE
 
 
 def lacks_its_state(location: str) -> bool:
@@ -213,6 +214,8 @@ class Locator:
             raise StatekitError("the location is empty", "Check for a variable that is not set.")
         if text.startswith(SNAPSHOT):
             return SnapshotBackend(self.store, text)
+        if text == SAMPLE:
+            return ReadOnly(text, (Path(__file__).parents[1] / "sample.tfstate").read_bytes)
         if is_prefix(text):
             raise StatekitError("one state is needed here, and this is a prefix", "Name one.")
         if is_path(text) and os.path.isdir(text):

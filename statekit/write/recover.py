@@ -86,7 +86,8 @@ def recover(run: Run, selection: Selection, run_id: str | None, *, abandon: bool
     if cases:
         services.ask([state for case in cases for state in _preview(case, abandon)], run.notes)
     elif not maybe_running:
-        run.notes.append(note("there is nothing to recover"))
+        hint = "To undo a run that has finished, use `statekit rollback`."
+        run.notes.append(note("there is nothing to recover", hint))
 
     def finish_or_close(case: _Interrupted) -> Outcome:
         targets = [named.get(s.identity) or Target(services.locator.reopen(s)) for s in case.states]

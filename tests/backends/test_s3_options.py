@@ -155,7 +155,7 @@ def test_every_option_of_a_backend_is_in_the_manual_and_a_new_one_is_refused(
         tf = Terraform(sk, version, page).write(place.backend_block(version)).init()
         pointer = json.loads((path := tf.path / ".terraform/terraform.tfstate").read_text())
         names = pointer["backend"]["config"]
-        manual = (ROOT / f"docs/{page}.md").read_text()
+        manual = (ROOT / "docs/backends.md").read_text()
         assert [name for name in names if f"`{name}`" not in manual] == []
         sk("pull", page)
         names["a_later_option"] = "set"

@@ -96,3 +96,20 @@ def test_help_lists_every_flag_in_groups(sk, name):
     flags = [flag for p in dict(commands())[name].params for flag in p.opts if flag[0] == "-"]
     assert all(flag in shown for flag in flags)
     assert shown.index("Choosing states:") < shown.index("--fleet") < shown.index("Output:")
+
+
+RUN = "20260301-142210-9f3a1c"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "right"),
+    [
+        *(((name, "module.db"), "restore module.db") for name in ("rollback", "revert", "recover")),
+        *(((name, "@40"), "rollback @40") for name in ("restore", "revert", "recover")),
+        (("restore", RUN), f"rollback {RUN}"),
+        (("restore", "module.db", "--from", RUN), f"revert {RUN}"),
+        (("restore", "module.db"), "log ADDRESS"),
+    ],
+)
+def test_the_wrong_way_back_names_the_right_one(sk, sample, arguments, right):
+    assert f"`statekit {right}" in sk.refuses(*arguments)

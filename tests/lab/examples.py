@@ -15,7 +15,7 @@ from lab.screens import Steadier, screen
 from lab.shell import ROOT, Shell, sealed_environment
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-SAMPLE = ROOT / "docs/sample.tfstate"
+SAMPLE = ROOT / "statekit/sample.tfstate"
 _PART = re.compile(
     r"^```(?P<language>\w*)\n(?P<block>.*?)^```$|^<!-- unseen: (?P<unseen>[^\n]*) -->$|^##+ ",
     re.DOTALL | re.MULTILINE,

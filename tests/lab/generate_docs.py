@@ -1,32 +1,26 @@
 """`make docs`: the command reference, the README's picture and the output that the pages show,
 all from the real program. With pages as arguments, it rewrites only their output."""
 
-import dataclasses
 import io
 import re
 import sys
 import tempfile
-import textwrap
 from pathlib import Path
 
 import typer
 from rich.console import Console
 from rich.text import Text
 
-from lab.examples import PAGES, with_real_output
+from lab.examples import PAGES, SAMPLE, with_real_output
 from lab.shell import ROOT, Shell, sealed_environment
-from lab.states import BEFORE, REKEY_PLAYBOOK
 from statekit.cli import COMMANDS, build_app
 from statekit.cli.help import parameters_by_group
-from statekit.cli.options import Common
 
 INTRODUCTION = """# Commands
 
-This page has every command, in the groups of `statekit --help`. `make docs` generates it.
-
-Flags that several commands share are explained once, [at the end](#shared-flags). Every command
-takes `--verbose`, `--format`, `--json`, `--store` and `--binary`. [Output](output.md) explains the
-exit codes and the JSON.
+This page has every command with its own flags. `make docs` generates it. Flags that several commands
+share are [at the end](#shared-flags). `statekit COMMAND --help` says which of those it takes, and
+gives an example. [Output](output.md) explains the exit codes and the JSON.
 """
 
 
@@ -38,15 +32,10 @@ def commands(group=None, prefix=""):
             yield prefix + name, command
 
 
-def table(parameters):
-    def row(parameter):
-        is_flag = parameter.opts[0].startswith("-")
-        choices = getattr(parameter.type, "choices", ())
-        value = parameter.metavar or "\\|".join(choices)
-        name = " ".join(filter(None, (", ".join(parameter.opts), value))) if is_flag else value
-        return f"| `{name}` | {parameter.help} |"
-
-    return ["| Flag or argument | Meaning |", "|---|---|", *map(row, parameters), ""]
+def spelling(parameter):
+    is_flag = parameter.opts[0].startswith("-")
+    value = parameter.metavar or "\\|".join(getattr(parameter.type, "choices", ()))
+    return " ".join(filter(None, (", ".join(parameter.opts), value))) if is_flag else value
 
 
 def reference():
@@ -55,31 +44,26 @@ def reference():
     shared = parameters_by_group(everything["apply"].params)
     del shared["Arguments"], shared["Options"]
     meanings = {member.opts[0]: member.help for members in shared.values() for member in members}
-    common = {f"--{field.name}" for field in dataclasses.fields(Common)}
     lines = [INTRODUCTION]
     for task in COMMANDS:
-        lines.append(f"## {task}\n")
+        lines += [f"## {task}\n", "| Command | Flag | Meaning |", "|---|---|---|"]
         for name, command in everything.items():
             if tasks[name.split()[0]].rich_help_panel == task:
-                lines += section(name, command, meanings, common)
-    lines.append("## Shared flags\n")
+                lines += rows(name, command, meanings)
+        lines.append("")
+    lines += ["## Shared flags\n", "| For | Flag | Meaning |", "|---|---|---|"]
     for title, members in shared.items():
-        lines += [f"### {title}\n", *table(members)]
-    return "\n".join(lines)
+        lines += (f"| {title * (p is members[0])} | `{spelling(p)}` | {p.help} |" for p in members)
+    return "\n".join([*lines, ""])
 
 
-def section(name, command, meanings, common):
-    text, _, example = command.help.replace("\b\n", "").partition("\n\nExample: ")
-    yield from (f"### {name}\n", fill(" ".join(text.split())), f"```sh\n{example}\n```\n")
-    own = [each for each in command.params if meanings.get(each.opts[0]) != each.help]
-    yield from table(own) if own else ()
-    flags = [f"`{p.opts[0]}`" for p in command.params if p not in own and p.opts[0] not in common]
-    if flags:
-        yield fill(f"Shared flags: {', '.join(flags)}.")
-
-
-def fill(text):
-    return textwrap.fill(text, 100, break_on_hyphens=False) + "\n"
+def rows(name, command, meanings):
+    text = " ".join(command.help.replace("\b\n", "").partition("\n\nExample: ")[0].split())
+    flags = [each for each in command.params if each.opts[0].startswith("-")]
+    usage = " ".join([name, *(spelling(each) for each in command.params if each not in flags)])
+    yield f"| `{usage}` | | {text} |"
+    own = (each for each in flags if meanings.get(each.opts[0]) != each.help)
+    yield from (f"| | `{spelling(each)}` | {each.help} |" for each in own)
 
 
 def picture():
@@ -88,8 +72,8 @@ def picture():
         shell = Shell(
             Path(scratch), sealed_environment(Path(scratch, "home")) | {"FORCE_COLOR": "1"}
         )
-        shell.write("terraform.tfstate", BEFORE)
-        shell.write("rekey.yaml", REKEY_PLAYBOOK.read_bytes())
+        shell.write("terraform.tfstate", SAMPLE.read_bytes())
+        shell.write("rekey.yaml", (ROOT / "examples/rekey.yaml").read_bytes())
         console.print("$ statekit apply rekey.yaml --yes", style="bold", highlight=False)
         console.print(Text.from_ansi(shell("apply", "rekey.yaml", "--yes").stdout.rstrip()))
     # Without its web fonts, the picture fetches nothing.

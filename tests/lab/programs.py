@@ -23,6 +23,7 @@ BINARIES = {
     "terragrunt": "terragrunt==1.0.6",
     "seaweedfs": "seaweedfs==4.18",
     "postgresql": "postgresql==18.6",
+    "actionlint": "actionlint==1.7.12",
     "node": "nodejs==22.22.3",
 }
 AZURITE = "azurite@3.35.0"
@@ -31,7 +32,13 @@ NEW_PROVIDERS = {"null": "3.3.0", "random": "3.9.0", "template": "2.2.0"}
 # 1.3 GB, so only `make test-full` installs it.
 LARGE_PROVIDERS = {"aws": "6.46.0"}
 
-EXECUTABLES = {"tofu": "tofu", "terragrunt": "terragrunt", "seaweedfs": "weed", "node": "node"}
+EXECUTABLES = {
+    "tofu": "tofu",
+    "terragrunt": "terragrunt",
+    "seaweedfs": "weed",
+    "node": "node",
+    "actionlint": "actionlint",
+}
 REGISTRIES = ("registry.terraform.io", "registry.opentofu.org")
 
 

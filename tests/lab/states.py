@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 CORPUS = Path(__file__).parents[1] / "corpus"
-REKEY_PLAYBOOK = Path(__file__).parents[2] / "examples/rekey.yaml"
+REKEY_PLAYBOOK = Path(__file__).parents[2] / "tests/corpus/rekey.yaml"
 LINEAGE = "0a1b2c3d-0000-4000-8000-000000000001"
 NULL = 'provider["registry.terraform.io/hashicorp/null"]'
 

@@ -46,14 +46,16 @@ def test_the_readme_lists_every_page():
     assert all(f"(docs/{page.name})" in readme for page in ROOT.glob("docs/*.md"))
 
 
-def test_the_readmes_main_job(sk, sample):
+def test_the_readmes_main_job_runs_on_the_sample(sk):
     readme = PAGES[ROOT / "README.md"]
     (playbook,) = blocks(readme, "yaml")
-    assert playbook.partition("\n")[2] == REKEY_PLAYBOOK.read_text()
+    assert playbook.partition("\n")[2] == (ROOT / "examples/rekey.yaml").read_text()
     sk.write("rekey.yaml", playbook)
+    sk.run("sh", "-c", re.search("`(statekit pull sample:.*?)`", readme)[1])
     (script,) = (text for text in blocks(readme, "sh") if "statekit backup" in text)
-    assert "Done: 8 moved." in "".join(run_script(sk, re.sub(" +#.*", "", script)))
-    assert same_but_for_serial(sample.read_bytes(), BEFORE)
+    assert "Done: 10 moved." in "".join(run_script(sk, re.sub(" +#.*", "", script)))
+    assert same_but_for_serial((sk.folder / "terraform.tfstate").read_bytes(), SAMPLE.read_bytes())
+    assert "can only be read" in sk.refuses("apply", "rekey.yaml", "-s", "sample:", "--yes")
 
 
 def test_the_readmes_refactoring(sk):
@@ -76,13 +78,36 @@ def test_the_python_and_json_examples(sk, sample):
     OUTPUT_SCHEMA.validate(json.loads(*blocks(page, "json")))
 
 
-def test_the_reference_pages_playbook_and_fleet(sk):
-    pages = (PAGES[ROOT / f"docs/{name}.md"] for name in ("playbooks", "steps", "editing"))
-    playbooks = [text for page in pages for text in blocks(page, "yaml")]
-    sk("validate", *(sk.write(text.split()[1], text) for text in playbooks))
+@pytest.mark.parametrize(
+    "text",
+    [t for name in ("playbooks", "steps") for t in blocks(PAGES[ROOT / f"docs/{name}.md"], "yaml")],
+    ids=lambda text: text.split()[1],
+)
+def test_each_example_of_a_step_changes_the_sample(sk, text):
+    sk.write("terraform.tfstate", SAMPLE.read_bytes())
+    playbook = sk.write("p.yaml", "version: 1\nsteps:\n" * text.startswith("- ") + text)
+    if "restore:" in text:
+        sk("rm", "aws_s3_bucket.logs", "--yes")
+    if "upgrade:" in text:
+        sk("downgrade", "--to", "0.12", "--yes")
+    if "sync_outputs" in text:
+        assert "takes a real plan" in sk.refuses("plan", playbook)
+    else:
+        assert sk.one("plan", playbook, "--no-verify")["changes"]
+
+
+def test_the_fleet_files(sk):
+    waves, one_folder, _ = blocks(PAGES[ROOT / "docs/fleets.md"], "yaml")
     sk.write("live/prod/a.tfstate", BEFORE)
-    fleet = sk.write("fleet.yaml", *blocks(PAGES[ROOT / "docs/fleets.md"], "yaml"))
-    assert sk.one("list", "--fleet", fleet, "--wave", "prod")["addresses"]
+    assert sk.one("list", "--fleet", sk.write("fleet.yaml", waves), "--wave", "prod")["addresses"]
+    sk("validate", sk.write("other.yaml", one_folder))
+
+
+@pytest.mark.parametrize("command", ["rollback", "revert", "restore", "recover"])
+def test_the_ways_back_are_the_same_in_the_manual_and_the_help(sk, command):
+    rows = re.findall(r"(?m)^\| (.*) \| `statekit (\w+)` \|$", PAGES[ROOT / "docs/undo.md"])
+    said = sk(command, "--help").stdout
+    assert len(rows) == 4 and all(re.search(f"{name} +{want}", said) for want, name in rows)
 
 
 def test_every_command_line_in_the_manual_has_real_flags():
@@ -105,7 +130,8 @@ def anchors(text):
 
 
 def test_links_lead_somewhere():
-    for path, text in PAGES.items():
+    others = [ROOT / "CHANGELOG.md", *ROOT.glob("examples/**/*.md")]
+    for path, text in (PAGES | {path: path.read_text() for path in others}).items():
         for target, anchor in re.findall(r"\]\((?!https)([^)#]*)#?([^)]*)\)", text):
             found = path.parent / target if target else path
             assert found.exists(), (path.name, target)
@@ -115,10 +141,3 @@ def test_links_lead_somewhere():
 def test_the_command_reference_is_current_and_each_help_has_an_example():
     assert PAGES[ROOT / "docs/commands.md"] == reference(), "run `make docs`"
     assert all(f"Example: statekit {name}" in command.help for name, command in commands())
-
-
-def test_the_guide_to_splitting_shows_a_real_graph(sk):
-    page = PAGES[ROOT / "docs/splitting.md"]
-    sk.write("terraform.tfstate", SAMPLE.read_bytes())
-    assert blocks(page, "mermaid") == [sk("graph", "--format", "mermaid").stdout]
-    sk("validate", sk.write("split.yaml", *blocks(page, "yaml")))

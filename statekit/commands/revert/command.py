@@ -39,7 +39,8 @@ def revert(run: Run, selection: Selection, run_id: str) -> Result:
             raise StatekitError(
                 f"run {run_id} cannot be reverted: it {reason}",
                 f"`statekit rollback {run_id}` restores its snapshot. If the state was written "
-                "since, that needs --force, and those writes are lost.",
+                "since, that needs --force, and those writes are lost. `statekit restore` "
+                "brings back single objects, and keeps all else.",
             )
     named = services.named_targets(selection, run.notes)
     by_transaction: defaultdict[str, list[Event]] = defaultdict(list)

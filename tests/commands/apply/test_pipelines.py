@@ -14,6 +14,7 @@ from lab.states import ids
 pytestmark = pytest.mark.slow
 EXAMPLE = ROOT / "examples/pipeline"
 GITLAB, GITHUB = ".gitlab-ci.yml", ".github/workflows/state.yml"
+ACTION, COMPONENT = ROOT / "action.yml", ROOT / "templates/statekit.yml"
 COUNTED = """variable "teams" {}
 resource "terraform_data" "team" {
   count = length(var.teams)
@@ -28,18 +29,21 @@ resource "terraform_data" "team" {
         (GITLAB, "gitlab-ci"),
         (GITHUB, "github-workflows"),
         (".github/actions/setup/action.yml", "github-actions"),
+        (ACTION, "github-actions"),
+        (COMPONENT, "gitlab-ci"),
     ],
 )
 def test_the_file_fits_its_schema(sk, name, schema):
     check = ("check-jsonschema", "--builtin-schema", f"vendor.{schema}")
+    check += ("--data-transform", "gitlab-ci") * (schema == "gitlab-ci")
     # GitLab's file has its inputs in a document of their own, and the schema takes both at once.
-    text = (EXAMPLE / name).read_text().replace("\n---\n", "\n")
+    text = (EXAMPLE / name).read_text().replace("\n---\n", "\n").replace("$[[ inputs.as ]]", "a")
     sk.run(*check, sk.write("right.yml", text))
     sk.run(*check, sk.write("wrong.yml", text + "unknown: 1\n"), code=1)
 
 
 def test_gitlabs_undo_takes_inputs_and_no_pipeline_variables():
-    header, file = YAML(typ="safe").load_all(EXAMPLE / GITLAB)
+    header, file = YAML().load_all(EXAMPLE / GITLAB)
     inputs = header["spec"]["inputs"]
     assert file["undo"]["variables"] == {name.upper(): f"$[[ inputs.{name} ]]" for name in inputs}
     assert all("default" in each for each in inputs.values())  # Or a push could start no pipeline.
@@ -48,12 +52,73 @@ def test_gitlabs_undo_takes_inputs_and_no_pipeline_variables():
     assert not re.fullmatch(inputs["run"]["regex"], '" == "')
 
 
+def test_actionlint_accepts_the_workflow_with_the_actions_real_inputs(sk):
+    shutil.copytree(EXAMPLE, sk.folder, dirs_exist_ok=True)
+    sk.run("git", "init", "-q")
+    sk.write("statekit/action.yml", ACTION.read_text())
+    text = (EXAMPLE / GITHUB).read_text().replace("uses: OWNER/statekit@v0.3.0", "uses: ./statekit")
+    for content, code in ((text, 0), (text.replace("fleet:", "flete:"), 1)):
+        sk.write(GITHUB, content)
+        sk.run(programs.binary("actionlint"), code=code)
+
+
+def entry_point(name, given):
+    """Its variables and its scripts, for those inputs."""
+    if name == GITLAB:
+        header, file = YAML().load_all(COMPONENT)
+        (job,), declared = file.values(), header["spec"]["inputs"]
+        variables, scripts = job["variables"], job["script"]
+    else:
+        file = YAML().load(ACTION)
+        steps, declared = file["runs"]["steps"], file["inputs"]
+        variables, scripts = steps[0]["env"] | steps[1]["env"], [step["run"] for step in steps]
+    assert not any("inputs." in script for script in scripts)
+    values = {key: each.get("default") for key, each in declared.items()} | dict(given)
+    assert values.keys() == declared.keys() and None not in values.values()
+    return {n: values[re.search(r"inputs\.(\w+)", v)[1]] for n, v in variables.items()}, scripts
+
+
+@pytest.mark.parametrize("name", [GITLAB, GITHUB])
+def test_an_input_stays_text(sk, name):
+    odd = "-a b'; $(touch made) `touch made` *"
+    for tool in ("statekit", "pip", "pipx"):
+        sk.write(f"bin/{tool}", '#!/bin/sh\nprintf "%s\\n" "$@"\n').chmod(0o755)
+    given = dict.fromkeys(("store", "playbook", "state", "fleet", "wave", "source"), odd)
+    variables, scripts = entry_point(name, given | {"job": "apply"})
+    variables["PATH"] = f"{sk.folder}/bin:/usr/bin:/bin"
+    words = sk.run("sh", "-ec", "\n".join(scripts), env=variables).stdout.splitlines()
+    assert [w.removesuffix(odd) for w in words if odd in w] == [
+        "",
+        "--state=",
+        "--fleet=",
+        "--wave=",
+        "",
+    ]
+    assert not (sk.folder / "made").exists()
+    sk.run("sh", "-ec", scripts[1], env=variables | {"STATEKIT_JOB": "other"}, code=1)
+
+
 def lines_of(name, job):
     """Those that install the tools are left out: the tests have their own."""
-    *_, file = YAML(typ="safe").load_all(EXAMPLE / name)
+    *_, file = YAML().load_all(EXAMPLE / name)
     if name == GITLAB:
-        return [*file[job]["script"], *file[job].get("after_script", ())]
-    return [step["run"] for step in file["jobs"][job]["steps"] if "run" in step]
+        variables, scripts = entry_point(name, file["include"][0]["inputs"])
+        variables |= {n: v for n, v in file[job].get("variables", {}).items() if n in variables}
+        lines = [line if isinstance(line, str) else scripts[1] for line in file[job]["script"]]
+        lines += file[job].get("after_script", ())
+    else:
+        steps = [s for s in file["jobs"][job]["steps"] if "run" in s or "statekit@" in s["uses"]]
+        given = next((step["with"] for step in steps if "uses" in step), None)
+        variables, scripts = entry_point(name, given) if given else ({}, [])
+        variables["STATEKIT_STORE"] = file["env"]["STATEKIT_STORE"]
+        lines = [step.get("run") or scripts[1] for step in steps]
+    exports = (f'export {n}="{as_shell(value)}"' for n, value in variables.items())
+    return [*exports, *(line for line in lines if not line.startswith("pip"))]
+
+
+def as_shell(value):
+    value = value.replace("github.base_ref || github.ref_name", "env.ENVIRONMENT")
+    return re.sub(r"\$\{\{ \w+\.(\w+) \}\}", r"${\1}", value)
 
 
 def run_of(job):
@@ -90,8 +155,10 @@ def repository(sk, bucket, serve):
 
 def test_a_merge_is_planned_applied_and_undone_after_a_later_deployment(sk, bucket, repository):
     """The two pipelines take turns, so that each line of both runs."""
-    for job in ("apply", "undo", "backup"):
-        assert lines_of(GITLAB, job) == lines_of(GITHUB, job)
+    assert (
+        YAML().load(ACTION)["runs"]["steps"][1]["run"]
+        in entry_point(GITLAB, dict.fromkeys(("job", "store", "source"), ""))[1]
+    )
     module, place = repository.origin / "modules/app/main.tf", bucket.place("prd/app.tfstate")
     playbook = repository.origin / "migrations/001-teams-by-name.yaml"
     keyed, migration = module.read_text(), playbook.read_text()
@@ -135,3 +202,28 @@ def test_a_merge_is_planned_applied_and_undone_after_a_later_deployment(sk, buck
     assert ids(place.get()) == deployed
     repository(GITHUB, "undo", UNDO="rollback", RUN=run, FORCE="true")
     assert ids(place.get()) == before
+
+
+def test_the_hook_with_real_pre_commit(sk):
+    """The hook's own environment would be downloaded, so the tests' statekit stands in for it."""
+    sk.env |= {
+        f"GIT_{who}_{what}": "a" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")
+    }
+    hooks = ROOT / ".pre-commit-hooks.yaml"
+    sk.run("pre-commit", "validate-manifest", hooks)
+    sk.write(f"../hooks/{hooks.name}", hooks.read_text())
+    sk.run(
+        "sh",
+        "-ec",
+        "git init -q; git add -A; git commit -qm a; git tag v1",
+        cwd=sk.folder / "../hooks",
+    )
+    shutil.copytree(ROOT / "examples/branches", sk.folder, dirs_exist_ok=True)
+    hook = {"id": "statekit-validate", "language": "system"}
+    repos = [{"repo": str(sk.folder.with_name("hooks")), "rev": "v1", "hooks": [hook]}]
+    sk.write(".pre-commit-config.yaml", json.dumps({"repos": repos}))
+    check = ("sh", "-ec", "git init -q; git add -A; pre-commit run --all-files")
+    assert "Passed" in sk.run(*check).stdout
+    for name in ("fleet.yaml", "migrations/001-teams-by-name.yaml"):
+        sk.write(name, (sk.folder / name).read_text() + "unknown: 1\n")
+    assert sk.run(*check, code=1).stdout.count("unknown key `unknown`") == 2

@@ -29,6 +29,7 @@ permissions:
 env:
   ENVIRONMENT: ${{ github.base_ref || github.ref_name }}
   STATE_BUCKET: ${{ vars.STATE_BUCKET }}
+  STATEKIT_STORE: s3://${{ vars.STATE_BUCKET }}/statekit/${{ github.base_ref || github.ref_name }}/
   AWS_REGION: ${{ vars.AWS_REGION }}
 
 jobs:
@@ -38,10 +39,11 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - uses: ./.github/actions/setup
-        with:
-          source: ${{ vars.STATEKIT_SOURCE }}
-          role: ${{ vars.AWS_ROLE }}
-      - run: sh ci/state.sh plan
+        with: {role: "${{ vars.AWS_ROLE }}"}
+      - run: sh ci/state.sh init
+      - uses: OWNER/statekit@v0.3.0
+        with: {job: plan, store: "${{ env.STATEKIT_STORE }}", fleet: "fleets/${{ env.ENVIRONMENT }}.yaml"}
+      - run: sh ci/state.sh plan-new-roots
       - if: ${{ !cancelled() }} # A plan that failed is reported too.
         env:
           COMMENT_TOKEN: ${{ github.token }}
@@ -66,10 +68,11 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - uses: ./.github/actions/setup
-        with:
-          source: ${{ vars.STATEKIT_SOURCE }}
-          role: ${{ vars.AWS_ROLE }}
-      - run: sh ci/state.sh apply
+        with: {role: "${{ vars.AWS_ROLE }}"}
+      - run: sh ci/state.sh init
+      - uses: OWNER/statekit@v0.3.0
+        with: {job: apply, store: "${{ env.STATEKIT_STORE }}", fleet: "fleets/${{ env.ENVIRONMENT }}.yaml"}
+      - run: sh ci/state.sh deploy
 
   undo:
     if: github.event_name == 'workflow_dispatch'
@@ -79,9 +82,8 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - uses: ./.github/actions/setup
-        with:
-          source: ${{ vars.STATEKIT_SOURCE }}
-          role: ${{ vars.AWS_ROLE }}
+        with: {role: "${{ vars.AWS_ROLE }}"}
+      - run: pipx install git+https://github.com/OWNER/statekit@v0.3.0
       - run: sh ci/state.sh "$UNDO"
         env:
           UNDO: ${{ inputs.undo }}
@@ -97,12 +99,14 @@ jobs:
         branch: [dev, prd]
     env:
       ENVIRONMENT: ${{ matrix.branch }}
+      STATEKIT_STORE: s3://${{ vars.STATE_BUCKET }}/statekit/${{ matrix.branch }}/
     steps:
       - uses: actions/checkout@v4
         with:
           ref: ${{ matrix.branch }}
       - uses: ./.github/actions/setup
-        with:
-          source: ${{ vars.STATEKIT_SOURCE }}
-          role: ${{ vars.AWS_ROLE }}
-      - run: sh ci/state.sh backup
+        with: {role: "${{ vars.AWS_ROLE }}"}
+      - run: sh ci/state.sh init
+      - uses: OWNER/statekit@v0.3.0
+        with: {job: backup, store: "${{ env.STATEKIT_STORE }}", fleet: "fleets/${{ env.ENVIRONMENT }}.yaml"}
+      - run: sh ci/state.sh prune
