@@ -29,7 +29,8 @@ lab: .venv/.tools
 docs: .venv/.tools  ## Regenerate the command reference, the README's picture and the pages' output.
 	PYTHONPATH=tests $(BIN)/python -m lab.generate_docs
 
-bench: lab
+bench: .venv/.tools
+	$(BIN)/python tests/lab/programs.py --full
 	PYTHONPATH=tests $(BIN)/python -m proof.bench
 
 fuzz: .venv/.tools  ## Every parser at once, for SECONDS; ten minutes by default.

@@ -225,7 +225,7 @@ def validate(
     variables: Variables,
     names: Annotated[Texts, argument("[STATE or PLAYBOOK]...", "Default: .")] = None,
 ) -> int:
-    """Check that states, playbooks or fleet files are well formed.
+    """Check states, playbooks or fleet files.
 
     Example: statekit validate migrations/ envs/prod
     """

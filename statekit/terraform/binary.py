@@ -56,6 +56,9 @@ class Binary(Struct, frozen=True):
         return {name: value for name, value in merged.items() if value is not None}
 
     def run(self, *arguments: str) -> bytes:
+        return self.run_to_a_code(arguments, (0,))[1]
+
+    def run_to_a_code(self, arguments: Sequence[str], good: Sequence[int]) -> tuple[int, bytes]:
         environment = self.full_environment()
         title = f"{Path(self.path).name} {arguments[0]}"
         try:
@@ -78,9 +81,9 @@ class Binary(Struct, frozen=True):
             except BaseException:
                 _stop(child)
                 raise
-        if child.returncode:
+        if child.returncode not in good:
             raise BinaryError(f"`{title}` failed", _message(errors, environment))
-        return output
+        return child.returncode, output
 
 
 def _wait(child: subprocess.Popen[bytes], title: str) -> tuple[bytes, bytes]:

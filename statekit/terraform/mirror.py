@@ -7,7 +7,7 @@ the real state.
 import os
 import re
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from functools import cached_property
 from pathlib import Path
 
@@ -22,6 +22,7 @@ from statekit.state.remote_state import Reading
 from statekit.state.text import Fields
 from statekit.terraform import arguments, providers
 from statekit.terraform.binary import Binary, BinaryError, find_binary, is_terragrunt, is_tofu
+from statekit.terraform.empty_plan import as_an_empty_plan
 from statekit.terraform.error_text import in_the_users_terms, is_about_installing
 from statekit.terraform.linked_tree import keep_module_paths, link_tree, make_writable
 from statekit.terraform.narrowing import Narrowing
@@ -39,6 +40,8 @@ TREE = "tree"  # In the scratch folder.
 _SETTINGS = ("*.hcl", "*.tfvars", "*.yaml", "*.yml")
 _QUESTION = "statekit_question"
 _CANDIDATE = ".statekit-candidate"
+_DETAILED = "-detailed-exitcode"
+_NAMES_WHAT_IT_READS = (1, 2)  # The first release whose plan lists each data source.
 
 
 class InitError(BinaryError):
@@ -175,13 +178,27 @@ class Mirror:
         decrypted goes back in through OpenTofu, which would refuse it as plain text."""
         self._state.parent.mkdir(parents=True, exist_ok=True)
         self._state.write_bytes(b"" if self.takes_decrypted_states else state or b"")
-        if not self._is_initialised:
+        if not self._may_need_no_init:
             self._initialise()
         if self.takes_decrypted_states and state:
             (plain := self.scratch / "plain.tfstate").write_bytes(state)
             self._binary.run("state", "push", *self._static_variables, str(plain))
 
+    @property
+    def _may_need_no_init(self) -> bool:
+        """With --resume, the user's own `init` is enough to find an earlier plan."""
+        is_as_it_was = not (self._overlay or self.may_download or self.takes_decrypted_states)
+        return bool(
+            self.cache and self.cache.may_reuse and is_as_it_was and self._home.has_providers
+        )
+
+    def _run(self, *arguments: str) -> bytes:
+        self._initialise()
+        return self._binary.run(*arguments)
+
     def _initialise(self) -> None:
+        if self._is_initialised:
+            return
         try:
             self._binary.run("init", "-no-color", *self._plugin_dirs(), *self._variables("plan"))
         except BinaryError as error:
@@ -300,28 +317,39 @@ class Mirror:
     def served_dependencies(self) -> set[Path]:
         return set(map(Path, serving.served(self.scratch)))
 
-    def _run_plan(self, *more: str) -> tuple[list[str], bytes]:
-        """The user's arguments, and what the binary said."""
+    def _run_plan(self, *more: str) -> tuple[list[str], bytes, int]:
+        """The user's arguments, what the binary said, and its exit code."""
+        self._initialise()
         inherited = arguments.without(arguments.from_environment("plan", self._environment), "out")
         given = [*arguments.checked(inherited), *self.given]
         runner = self._terragrunt.runner if self._terragrunt else self._binary
         words = [word for word in given if word.lstrip("-") != "detailed-exitcode"]
         (out := self.scratch / "plan").unlink(missing_ok=True)
-        return given, runner.run("plan", *words, *more, "-no-color", "-lock=false", f"-out={out}")
+        words = ["plan", *words, *more, "-no-color", "-lock=false", f"-out={out}"]
+        code, said = runner.run_to_a_code(words, (0, 2) if _DETAILED in more else (0,))
+        return given, said, code
 
-    def plan(self) -> TerraformPlan:
-        return self._plan_or_reuse([], may_be_partial=False)
+    def plan(self, objects: Set[str] | None = None) -> TerraformPlan:
+        """`objects` are all that the state has. With them, an empty plan may hold no values."""
+        if objects is None or self.unit or self.release < _NAMES_WHAT_IT_READS:
+            return self._plan_or_reuse([], may_be_partial=False)
+        return self._plan_or_reuse([_DETAILED], objects, may_be_partial=False)
 
-    def _plan_or_reuse(self, more: Sequence[str], *, may_be_partial: bool) -> TerraformPlan:
+    def _plan_or_reuse(
+        self, more: Sequence[str], objects: Set[str] | None = None, *, may_be_partial: bool
+    ) -> TerraformPlan:
         inputs = self._inputs(more) if self.cache else b""
         kept = self.cache.get(inputs) if self.cache else None
+        if not kept and not self._is_initialised:
+            self._initialise()  # It may install modules, which are among the inputs.
+            return self._plan_or_reuse(more, objects, may_be_partial=may_be_partial)
         self.has_reused_a_plan, out = kept is not None, self.scratch / "plan"
         if kept:
             out.unlink(missing_ok=True)
             serving.take_as_served(self.scratch)
             return TerraformPlan(kept.document, Narrowing.of(kept.arguments, kept.said))
         try:
-            given, said = self._run_plan(*more)
+            given, said, code = self._run_plan(*more)
         except BinaryError as error:
             if may_be_partial and out.exists():
                 return TerraformPlan(self._show("-json"), may_be_partial=True)
@@ -330,7 +358,11 @@ class Mirror:
         if self._terragrunt:
             given = arguments.checked(self._terragrunt.last_arguments(), allowing="out")
             self._require_own_backend()  # A hook may have run init again.
-        plan = TerraformPlan(document := self._show("-json"), Narrowing.of(given, said))
+        narrowing, document = Narrowing.of(given, said), None
+        # The text alone would miss an output that changes only its type.
+        if objects is not None and code == 0 and not narrowing.flags:
+            document = as_an_empty_plan(said, objects)
+        plan = TerraformPlan(document := document or self._show("-json"), narrowing)
         if (
             self.cache
             and serving.has_served_all(self.scratch)
@@ -383,11 +415,11 @@ class Mirror:
 
     def show_state(self) -> None:
         """Raises unless the binary can decode every object of the copy's state."""
-        self._binary.run("show", "-json", "-no-color", *self._static_variables)
+        self._run("show", "-json", "-no-color", *self._static_variables)
 
     def validate(self) -> None:
         self.load(None)
-        self._binary.run("validate", "-no-color")
+        self._run("validate", "-no-color")
 
     def import_object(self, address: str, identifier: str) -> bytes:
         """The whole state that the binary leaves."""
@@ -395,11 +427,11 @@ class Mirror:
         if self._terragrunt:
             self._terragrunt.import_object(flags, address, identifier)
         else:
-            self._binary.run("import", *flags, "--", address, identifier)
+            self._run("import", *flags, "--", address, identifier)
         if self.takes_decrypted_states:
-            return self._binary.run("state", "pull", *self._static_variables)
+            return self._run("state", "pull", *self._static_variables)
         return self._state.read_bytes()
 
     def schemas(self) -> bytes:
         self.load(None)
-        return self._binary.run("providers", "schema", "-json", *self._static_variables)
+        return self._run("providers", "schema", "-json", *self._static_variables)

@@ -1,6 +1,6 @@
 """A run's states as they would be after it, for the plans of the configurations that read them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -110,18 +110,21 @@ class Candidates:
         names = sorted(self.sources_of(backend))
         return {name: found for name in names if (found := self._published.get(name))}
 
-    def plan(self, scratch: ScratchWorkspace, content: bytes) -> TerraformPlan:
-        """Of that content, with each of the run's states as its candidate."""
+    def plan(
+        self, scratch: ScratchWorkspace, content: bytes, objects: Set[str] | None = None
+    ) -> TerraformPlan:
+        """Of that content, with each of the run's states as its candidate. `objects` is as for
+        `Mirror.plan`."""
         backend = scratch.backend
         if not self.index.by_identity.keys() - {backend.identity}:
             scratch.mirror.load(content)
-            return scratch.mirror.plan()
+            return scratch.mirror.plan(objects)
         sources = self._sources.get(backend.identity) or find_sources(scratch, self.index)
         self._sources[backend.identity] = sources
         scratch.mirror.load(content)
         for _ in range(MOST_PLANS):
             self._require_planned(backend)
-            plan = self._plan_redirected(scratch, sources)
+            plan = self._plan_redirected(scratch, sources, objects)
             found = (
                 (r, self.index.find(r, scratch.mirror.working_folder)) for _, r, _ in plan.readings
             )
@@ -153,7 +156,9 @@ class Candidates:
                     "Correct what is wrong there, or run the command on that state alone.",
                 )
 
-    def _plan_redirected(self, scratch: ScratchWorkspace, sources: Sources) -> TerraformPlan:
+    def _plan_redirected(
+        self, scratch: ScratchWorkspace, sources: Sources, objects: Set[str] | None
+    ) -> TerraformPlan:
         changed, mirror = self.changed_sources(scratch.backend), scratch.mirror
         read = {
             r: changed[b.identity] for r, b in sources.readings.items() if b.identity in changed
@@ -168,7 +173,7 @@ class Candidates:
         )
         mirror.redirect({reading: each.content for reading, each in read.items()})
         try:
-            return mirror.plan()
+            return mirror.plan(objects)
         except BinaryError:
             if all(each.is_settled for each in read.values()):
                 raise

@@ -56,7 +56,9 @@ class RealPlans:
         self.candidates.services.workers.announce(
             f"Verifying {draft.location} with a real plan{rest}"
         )
-        plan = self.plans[case] = self.candidates.plan(case.scratch, case.content)
+        plan = self.plans[case] = self.candidates.plan(
+            case.scratch, case.content, _objects_if_only_moved(case)
+        )
         if self.file.path:
             text = scrubbed(case.scratch.mirror.plan_text(), draft, self.candidates, backend, plan)
             self.file.add(draft.location, case.scratch.folder, text)
@@ -156,6 +158,15 @@ class RealPlans:
             notes.append(note(f"the plan ran with the new outputs of {sources}"))
         verdict: Verdict = "no-harm" if left else "verified"
         return Proof(verdict, unchecked, [*findings, *notes], left, destructions)
+
+
+def _objects_if_only_moved(case: Case) -> set[str] | None:
+    """After mere moves within one state, an empty plan is proof enough without its values."""
+    draft = case.draft
+    is_plain = all(c.action == "move" and not (c.from_state or c.to_state) for c in case.changes)
+    if not is_plain or draft.syncs_outputs or draft.edited_outputs or case.is_a_reader:
+        return None
+    return {str(a) for a, _ in draft.state.instances() if a.resource.mode == "managed"}
 
 
 def _with_summaries(findings: list[Diagnostic], summaries: list[Diagnostic]) -> list[Diagnostic]:

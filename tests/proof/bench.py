@@ -52,14 +52,19 @@ def generated(shell, size):
     return path
 
 
+def release_0_2(shell):
+    """The words that run it, from the git history."""
+    folder = shell.folder / "released"
+    folder.mkdir()
+    shell.run("sh", "-ec", f"git -C {ROOT} archive f0f88a8 | tar x -C {folder}")
+    return "/usr/bin/env", f"PYTHONPATH={folder}", STATEKIT
+
+
 def beside_terraform(shell):
-    print("instances  state mv calls  Terraform          statekit         CPU    memory")
+    print("instances  state mv calls  Terraform          statekit         release 0.2")
     shell.playbook(REKEY)
-    for size, calls, cpu_target, memory_target in [
-        (1_000, 100, 60, 0),
-        (10_000, 1, 6, 0),
-        (100_000, 1, 12, 6),
-    ]:
+    earlier = (*release_0_2(shell), *APPLY[1:])
+    for size, calls in [(1_000, 100), (10_000, 1), (100_000, 1)]:
         moves = [
             (
                 programs.binary("1.15"),
@@ -71,17 +76,56 @@ def beside_terraform(shell):
             for n in range(calls)
         ]
         source = generated(shell, size)
+        theirs = once(shell, source, *moves)
         # In turns, so that a busy spell of the machine falls on both.
-        turns = [
-            (once(shell, source, *moves), once(shell, source, APPLY))
-            for _ in range(REPEATS if calls > 1 else 5)
-        ]
-        theirs, ours = map(middle, zip(*turns, strict=True))
-        cpu, memory = theirs.cpu / ours.cpu, theirs.megabytes / ours.megabytes
+        turns = [(once(shell, source, APPLY), once(shell, source, earlier)) for _ in range(REPEATS)]
+        ours, old = map(middle, zip(*turns, strict=True))
+        holds = ours.cpu <= 1.15 * old.cpu if calls == 1 else theirs.cpu >= 60 * ours.cpu
         print(
             f"{size:>9,}  {calls:>14}  {theirs.cpu:6.2f} s {theirs.megabytes:5.0f} MB  {ours.cpu:5.2f} s {ours.megabytes:4.0f} MB"
-            f"  1/{cpu:<5.1f} 1/{memory:<4.1f}{verdict(size, cpu >= cpu_target and memory >= memory_target)}"
+            f"  {old.cpu:5.2f} s{verdict(size, holds)}"
         )
+
+
+_PROVIDER = """provider "aws" {
+  region                      = "us-east-1"
+  skip_credentials_validation = true
+  skip_requesting_account_id  = true
+  skip_metadata_api_check     = true
+}
+module "m" { source = "../../module" }
+"""
+_USERS = 'resource "aws_iam_user" "%s" {\n  count = 30\n  name  = "u${count.index}"\n}\n'
+
+
+def proof(shell):
+    """With the real aws provider. The roots are copies of one, so moto holds 30 users in all."""
+    plugins = f"-plugin-dir={programs.PLUGINS / 'new'}"
+    with servers.moto() as url:
+        shell.env |= {"AWS_ENDPOINT_URL": url, "STATEKIT_BINARY": programs.binary("1.15")}
+        shell.write("module/main.tf", _USERS % "old")
+        tf = Terraform(shell, "1.15", "live/0").write(_PROVIDER)
+        tf("init", plugins)
+        text = (tf.apply().path / "terraform.tfstate").read_text()
+        for number in range(1, 20):
+            copy = shutil.copytree(tf.path, tf.path.with_name(str(number)), symlinks=True)
+            lineage = json.loads(text)["lineage"]
+            (copy / "terraform.tfstate").write_text(text.replace(lineage, f"copy-{number}"))
+        plan = middle(measure(shell, tf.binary, "plan", cwd=tf.path) for _ in range(REPEATS)).cpu
+        shell.write("module/main.tf", _USERS % "new")
+        names = "module.m.aws_iam_user.old", "module.m.aws_iam_user.new"
+        shell.playbook("move: {{from: {}, to: {}}}".format(*names))
+        fleet = (*APPLY, "-s", "live", "--recursive", "--verify", "--jobs", "2")
+        one = measure(shell, STATEKIT, "mv", *names, "--verify", "--dry-run", cwd=tf.path).cpu
+        twenty = measure(shell, *fleet, "--dry-run").cpu
+        again = measure(shell, *fleet, "--resume").cpu
+    print(f"\nOne plan with the aws provider: {plan:.2f} s")
+    for name, cpu, base, most in (
+        ("a proved mv of 30 objects", one, plan, 1.6),
+        ("a proved apply on 20 roots", twenty, 20 * plan, 1.5),
+        ("the same with --resume", again, twenty, 0.1),
+    ):
+        print(f"{name:28}{cpu:7.2f} s  x{cpu / base:.2f}{verdict(name, cpu <= most * base)}")
 
 
 _TO_FORMAT_3 = """
@@ -401,7 +445,17 @@ def inventory(shell):
 if __name__ == "__main__":
     sys.stdout.reconfigure(line_buffering=True)
     one_state = beside_terraform, growth, set_values, large_steps, long_values, long_document
-    for part in (*one_state, encryption, rename, fleet_memory, log, fleet, inventory, nightly):
+    for part in (
+        *one_state,
+        encryption,
+        proof,
+        rename,
+        fleet_memory,
+        log,
+        fleet,
+        inventory,
+        nightly,
+    ):
         if part.__name__ in sys.argv or len(sys.argv) == 1:
             with tempfile.TemporaryDirectory() as scratch:
                 # Terraform is measured as its users run it.

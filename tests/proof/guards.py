@@ -201,6 +201,8 @@ GUARDS = [
     ("for old in guesses(each.found):", "for old in ():", "guess_is_a_comment"),
     ("if earlier.settings != target.settings and", "if False and", "each_entry_has_its_own_values"),
     ("for path, value in _new_values(change).items():", "for path, value in ():", "what_is_not_accepted"),
+    ("if not _NO_CHANGES.search(text) or", "if", "wrapper_that_hides_the_exit_code"),
+    ("objects is not None and code == 0 and", "objects is not None and", "text_does_not_show"),
     ("self.callers.require_covered(rewrite)", "pass", "other_callers_are_covered"),
     ("self.callers.require_no_links(files)", "pass", "that_a_link_shares"),
     ("or self.callers.any_rules_out_blocks(rewrite.moves_objects_of)", "", "too_old_for_blocks"),

@@ -1,0 +1,56 @@
+"""The proof runs no more commands than it needs, and skips none that it does need."""
+
+import json
+
+import pytest
+
+from lab import programs
+from lab.terraform import Terraform
+
+pytestmark = pytest.mark.slow
+CODE = 'resource "null_resource" "%s" { for_each = toset(["a: b", "é\\"\\n"]) }\noutput "o" { value = ["x"] }\n'
+MOVE = "move: {from: null_resource.old, to: null_resource.new}"
+
+
+def commands_of(sk, version, *arguments, wrapper='exec "$real" "$@"'):
+    log = sk.folder.with_name("log")
+    script = f'#!/bin/sh\nreal={programs.binary(version)}\necho "$1" >> {log}\n{wrapper}\n'
+    (program := sk.write(f"../bin/{programs.binary(version).name}", script)).chmod(0o755)
+    log.write_text("")
+    result = sk.json("apply", sk.playbook(MOVE), "--dry-run", "--binary", program, *arguments)
+    return result["verdict"], [name for name in log.read_text().split() if name != "version"]
+
+
+def renamed(sk, version, folder="."):
+    return Terraform(sk, version, folder).write(CODE % "old").init().apply().write(CODE % "new")
+
+
+@pytest.mark.parametrize("version", ["1.15", "tofu"])
+def test_an_empty_plan_after_moves_is_not_decoded(sk, version):
+    renamed(sk, version)
+    assert commands_of(sk, version) == ("verified", ["init", "plan"])
+
+
+def test_a_change_that_the_text_does_not_show_is_still_found(sk):
+    path = renamed(sk, "1.15").path / "terraform.tfstate"
+    document = json.loads(path.read_text())
+    document["outputs"]["o"]["type"] = ["list", "string"]
+    path.write_text(json.dumps(document))
+    assert commands_of(sk, "1.15")[1][-1] == "show"
+
+
+def test_a_wrapper_that_hides_the_exit_code_proves_nothing(sk):
+    renamed(sk, "1.15").write('resource "null_resource" "more" {}\n', "more.tf")
+    assert commands_of(sk, "1.15", wrapper='"$real" "$@" || [ $? = 2 ]')[0] == "no-harm"
+
+
+def test_resume_starts_nothing_for_a_root_that_has_passed(sk):
+    for folder in "ab":
+        renamed(sk, "1.15", folder)
+    assert sorted(commands_of(sk, "1.15", "--recursive")[1]) == ["init", "init", "plan", "plan"]
+    assert commands_of(sk, "1.15", "--recursive", "--resume") == ("verified", [])
+    sk.write("b/more.tf", 'resource "null_resource" "more" {}\n')
+    assert commands_of(sk, "1.15", "--recursive", "--resume") == (
+        "no-harm",
+        ["init", "plan", "show"],
+    )
