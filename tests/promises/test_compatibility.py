@@ -149,6 +149,15 @@ def test_its_records_of_each_backend_lead_to_their_states(sk, release):
     assert len(listed) == 4 and sorted(reopened) == [state["location"] for state in listed]
 
 
+@pytest.mark.parametrize("release", RELEASES[2:], indirect=True, ids=lambda p: p.name)
+def test_its_encrypted_snapshot_opens_with_its_key(sk, release):
+    sk.env["STATEKIT_STORE"] = "sealed-store"
+    (snapshot,) = sk.one("snapshots", "list")["snapshots"]
+    sk.refuses("pull", f"snapshot:{snapshot['id']}")
+    sk.env["STATEKIT_STORE_KEY"] = "c3RhdGVraXQtZml4dHVyZS1rZXktbm90LXNlY3JldCE="
+    assert sk("pull", f"snapshot:{snapshot['id']}").stdout == (release / "app.tfstate").read_text()
+
+
 def test_a_later_format_is_refused_and_not_misread(sk, release):
     sk.write(
         "saved.plan",

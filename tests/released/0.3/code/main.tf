@@ -1,0 +1,3 @@
+output "sink" {
+  value = "none"
+}
