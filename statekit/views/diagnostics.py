@@ -16,6 +16,8 @@ _COLOURS = {"error": "red", "warning": "yellow", "info": "dim"}
 _INSTANCE = re.compile(
     rf"(?<![\w./-])(?:module\.[\w-]+(?:{KEY})?\.)*(?:data\.)?[^\W_]+_[\w-]+\.[\w-]+(?:{KEY})?"
 )
+_VALUE = r'(?:"(?:[^"\\]|\\.)*"|\(sensitive\)|nothing|an? \w+ value|[-0-9.]+|true|false|null)'
+_VALUES = re.compile(rf" from {_VALUE} to {_VALUE}(?=[,)]| and )")  # Of an entry of a map.
 # Advice that ends in a command stays on one line. Half of it might run, and on another state.
 _COMMAND = re.compile(r"(^ *|: )(\w+=\S+ )*statekit ")
 
@@ -30,7 +32,8 @@ def diagnostic_lines(
         for first, *others in neighbours:
             yield from _statement(first, pen, place)
             if others:
-                yield f"  The same holds for {len(others):,} more:"
+                differ = ", with their own values" * bool(_VALUES.search(first.message))
+                yield f"  The same holds for {len(others):,} more{differ}:"
                 names = [_instance_in(each) or "" for each in others]
                 yield from (f"    {line}" for line in pen.listed(names, "instance"))
         for advice in (hint or "").splitlines():
@@ -62,7 +65,8 @@ def _apart_from_its_instance(found: Diagnostic) -> object:
         return found
     key = Parts.of(instance).key or instance
     return found.severity, _INSTANCE.sub(
-        lambda each: "" if each[0] == instance else each[0].replace(key, "[]"), str(found)
+        lambda each: "" if each[0] == instance else each[0].replace(key, "[]"),
+        _VALUES.sub("", str(found)),
     )
 
 

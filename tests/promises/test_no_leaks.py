@@ -128,7 +128,7 @@ def test_no_command_leaks(sk, gitlab, bucket, form):
     run("unfreeze", remote, s3, "--yes")
     run("show", "*.*", "-s", ".", "-s", remote)
     run("pull", remote, "-o", "pulled")
-    for command in ("list", "validate", "doctor", "graph"):
+    for command in ("list", "validate", "doctor", "graph", "inventory"):
         run(
             command,
             remote,

@@ -26,7 +26,7 @@ def assert_stops_crossed_keys(sk, tf, *flags):
     crossed = sk.write("../crossed.yaml", CROSSED)
     before = tf.files()
     said = sk("apply", crossed, "--verify", "--yes", *flags, code=1).stderr
-    first, others = said.split("The same holds for 3 more:")
+    first, others = said.split("The same holds for 3 more, with their own values:")
     assert 'replace module.svc["api"].null_resource.app' in first
     assert '\n    module.svc["web"].null_resource.app\n' in others
     assert tf.files() == before

@@ -113,7 +113,8 @@ def _newest_good(run: Run, source: Target, destination: Target, as_of: str | Non
     if good is None:
         raise StatekitError(
             f"the store {run.store.location} has no good copy of {source.backend.location}",
-            "`statekit snapshots list` shows what it has. Check --store and --as-of too.",
+            "`statekit snapshots list` shows what it has. Check --store and --as-of too. "
+            "For the states beneath a folder, add --recursive.",
         )
     commits = filter(is_early_enough, timeline.history.newest_first([RecordKind.COMMIT]))
     last = next((event for event in commits if event.outcome == RunOutcome.WRITTEN), None)
