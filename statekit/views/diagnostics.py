@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import groupby
 
 from statekit.address.parts import KEY, Parts
@@ -16,8 +17,7 @@ _COLOURS = {"error": "red", "warning": "yellow", "info": "dim"}
 _INSTANCE = re.compile(
     rf"(?<![\w./-])(?:module\.[\w-]+(?:{KEY})?\.)*(?:data\.)?[^\W_]+_[\w-]+\.[\w-]+(?:{KEY})?"
 )
-_VALUE = r'(?:"(?:[^"\\]|\\.)*"|\(sensitive\)|nothing|an? \w+ value|[-0-9.]+|true|false|null)'
-_VALUES = re.compile(rf" from {_VALUE} to {_VALUE}(?=[,)]| and )")  # Of an entry of a map.
+_VALUES = re.compile(r" \((\w+)[.[].* from .* to .*\)")  # The entries of a map that differ.
 # Advice that ends in a command stays on one line. Half of it might run, and on another state.
 _COMMAND = re.compile(r"(^ *|: )(\w+=\S+ )*statekit ")
 
@@ -66,7 +66,7 @@ def _apart_from_its_instance(found: Diagnostic) -> object:
     key = Parts.of(instance).key or instance
     return found.severity, _INSTANCE.sub(
         lambda each: "" if each[0] == instance else each[0].replace(key, "[]"),
-        _VALUES.sub("", str(found)),
+        _VALUES.sub(r" \1", found.message) + str(replace(found, message="")),
     )
 
 

@@ -4,6 +4,7 @@ import itertools
 import json
 import shutil
 import statistics
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -53,10 +54,13 @@ def generated(shell, size):
 
 
 def release_0_2(shell):
-    """The words that run it, from the git history."""
+    """The words that run it, from the git history and with the one library that it alone needs."""
     folder = shell.folder / "released"
     folder.mkdir()
     shell.run("sh", "-ec", f"git -C {ROOT} archive f0f88a8 | tar x -C {folder}")
+    subprocess.run(
+        [sys.executable, "-m", "pip", "install", "-q", "-t", folder, "zlib-ng"], check=True
+    )
     return "/usr/bin/env", f"PYTHONPATH={folder}", STATEKIT
 
 
