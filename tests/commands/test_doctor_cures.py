@@ -130,7 +130,7 @@ ATTRIBUTES = {
 
 
 @pytest.mark.parametrize(
-    "seed", [*range(4), *(pytest.param(n, marks=pytest.mark.full) for n in range(4, 80))]
+    "seed", [n if n in (0, 9, 11) else pytest.param(n, marks=pytest.mark.full) for n in range(80)]
 )
 def test_random_damage_is_reported_and_its_cure_plans_clean(sk, seed):
     random, tf = Random(seed), applied(sk)

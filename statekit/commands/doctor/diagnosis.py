@@ -35,6 +35,11 @@ class Diagnosis:
         state, trial, marks = self.state, self.trial, content.Marks()
         trial.run()
         self.check = SchemaCheck(trial.schemas, self.providers) if trial.schemas else None
+        if self.check and trial.program and trial.failures:
+            self.check.reads_identities = not trial.program.is_tofu and trial.program.release >= (
+                1,
+                12,
+            )
         self.held = ownership.holdings(self._checked(marks.objects(state)), self.providers)
         self.findings += [
             *content.check_providers(self.providers, self._severity_of_old_addresses),

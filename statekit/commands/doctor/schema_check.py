@@ -18,6 +18,7 @@ CURE = "`statekit doctor --playbook FILE` writes the steps."
 class SchemaCheck:
     def __init__(self, schemas: Schemas, providers: dict[InstanceAddress, Provider]) -> None:
         self.schemas, self.providers = schemas, providers
+        self.reads_identities = False  # Then a type with no identity counts as version 0.
         self.too_new: list[InstanceAddress] = []
         self.with_a_new_identity: list[InstanceAddress] = []
         self.outdated: list[InstanceAddress] = []
@@ -41,7 +42,8 @@ class SchemaCheck:
         elif not found.is_flat and (wrong := misfits(found.attributes, schema.block)):
             self.misfits[address] |= wrong
         known = self.schemas.identity_version(provider.source, address.resource.type)
-        if known is not None and (found.fields.get("identity_schema_version") or 0) > known:
+        is_newer = (found.fields.get("identity_schema_version") or 0) > (known or 0)
+        if is_newer and (known is not None or self.reads_identities):
             self.with_a_new_identity.append(address)
 
     def findings(self) -> Iterator[Diagnostic]:

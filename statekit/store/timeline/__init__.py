@@ -137,9 +137,11 @@ class Timeline(StoredTimeline):
         """The recent contents of the live state's lineage that can be read, each with what
         `restore --from` calls it. Those in the store come first."""
         for path, data in self._recent(live):
-            state = StoredState(self.backend, data).sound_state
-            if state and state.lineage == live.state.lineage:
-                yield path or f"@{state.serial}", state
+            stored = StoredState(self.backend, data)
+            if (state := stored.sound_state) and state.lineage == live.state.lineage:
+                is_ambiguous = state.serial == live.state.serial and data != live.data
+                by_hash = is_ambiguous and f"snapshot:{(stored.summary.sha256 or '')[:12]}"
+                yield path or by_hash or f"@{state.serial}", state
 
     def highest_serial(self, live: StoredState) -> int:
         """A state that is missing or damaged cannot show it, so its versions are asked."""
