@@ -139,9 +139,12 @@ class Timeline(StoredTimeline):
         for path, data in self._recent(live):
             stored = StoredState(self.backend, data)
             if (state := stored.sound_state) and state.lineage == live.state.lineage:
-                is_ambiguous = state.serial == live.state.serial and data != live.data
-                by_hash = is_ambiguous and f"snapshot:{(stored.summary.sha256 or '')[:12]}"
-                yield path or by_hash or f"@{state.serial}", state
+                # An edit by hand leaves the serial as it was, so then only an ID will do.
+                same = self._recorded if state.serial == live.state.serial else ()
+                sha256 = stored.summary.sha256
+                found = (e for e in same if e.summary.sha256 == sha256 and not e.was_written)
+                ids = (f"snapshot:{each.event.name.snapshot_id}" for each in found)
+                yield path or next(ids, f"@{state.serial}"), state
 
     def highest_serial(self, live: StoredState) -> int:
         """A state that is missing or damaged cannot show it, so its versions are asked."""
