@@ -84,7 +84,6 @@ class Mirror:
         self.usual_programs: Sequence[str] = ()  # In place of the folder's, if none is named.
         self.cache: PlanCache | None = None
         self.has_reused_a_plan = False
-        self.may_borrow = False  # Then the first plan is tried with what the user's `init` left.
         self.plugin_dirs: Sequence[Path] = ()
         self._is_initialised = False
         self._overrides: list[Path] = []
@@ -108,16 +107,13 @@ class Mirror:
             self._overlay.adopt_modules(copy)
         else:
             program, copy = self.program_path, link_tree(self._home, self.scratch / TREE)
-        _last_override(copy).write_text(self._backend_block)
+        settings = {name: writing.quoted(path) for name, path in self._backend.items()}
+        backend = writing.block("backend", ["local"], settings)
+        _last_override(copy).write_text(writing.block("terraform", (), backend))
         (copy / ".terraform").mkdir(exist_ok=True)
         (copy / ".terraform/environment").write_text(self.workspace)
         unset = arguments.UNSET_IN_A_COPY | {"TF_CLI_ARGS_init": None, "TF_WORKSPACE": None}
         return Binary(program, copy, {**self._added, **unset})
-
-    @property
-    def _backend_block(self) -> str:
-        settings = {name: writing.quoted(path) for name, path in self._backend.items()}
-        return writing.block("terraform", (), writing.block("backend", ["local"], settings))
 
     @cached_property
     def program_path(self) -> str:
@@ -175,7 +171,7 @@ class Mirror:
         return given if given and (is_tofu(self.program_path) or self.release >= (1, 15)) else []
 
     def _show(self, flag: str) -> bytes:
-        return self._run("show", flag, *self._static_variables, str(self.scratch / "plan"))
+        return self._binary.run("show", flag, *self._static_variables, str(self.scratch / "plan"))
 
     def load(self, state: bytes | None) -> None:
         """Make this the copy's state. Each command after it sees nothing else. One that OpenTofu
@@ -190,33 +186,11 @@ class Mirror:
 
     @property
     def _may_need_no_init(self) -> bool:
-        """The user's own `init` may be enough to run a plan, or to find an earlier one."""
-        is_wanted = self.may_borrow or (self.cache and self.cache.may_reuse)
+        """With --resume, the user's own `init` is enough to find an earlier plan."""
         is_as_it_was = not (self._overlay or self.may_download or self.takes_decrypted_states)
-        return bool(is_wanted and is_as_it_was and self._home.has_providers)
-
-    def _plan_without_init(self, more: Sequence[str]) -> tuple[list[str], bytes, int] | None:
-        """`init` would hash every provider, as the plan does again. So it runs only for the
-        backend, in an empty folder. None if that was not enough."""
-        installed, link = self._home.data_dir / "providers", self.copy / ".terraform/providers"
-        self.may_borrow, empty = False, self.scratch / "backend"
-        try:
-            empty.mkdir()
-            (empty / "main.tf").write_text(self._backend_block)
-            aside = self._state.rename(empty / "state")  # Or `init` would fetch its providers.
-            try:
-                binary = Binary(self._binary.path, empty, self._binary.environment)
-                binary.run("init", "-no-color", f"-plugin-dir={empty}")
-            finally:
-                aside.rename(self._state)
-            shutil.copy(empty / ".terraform/terraform.tfstate", self.copy / ".terraform")
-            self._require_own_backend()
-            link.symlink_to(installed.resolve())
-            return self._start_plan(*more)
-        except BinaryError:
-            return None
-        finally:
-            link.unlink(missing_ok=True)  # A later `init` must not write into the user's folder.
+        return bool(
+            self.cache and self.cache.may_reuse and is_as_it_was and self._home.has_providers
+        )
 
     def _run(self, *arguments: str) -> bytes:
         self._initialise()
@@ -344,11 +318,8 @@ class Mirror:
         return set(map(Path, serving.served(self.scratch)))
 
     def _run_plan(self, *more: str) -> tuple[list[str], bytes, int]:
-        self._initialise()
-        return self._start_plan(*more)
-
-    def _start_plan(self, *more: str) -> tuple[list[str], bytes, int]:
         """The user's arguments, what the binary said, and its exit code."""
+        self._initialise()
         inherited = arguments.without(arguments.from_environment("plan", self._environment), "out")
         given = [*arguments.checked(inherited), *self.given]
         runner = self._terragrunt.runner if self._terragrunt else self._binary
@@ -369,9 +340,7 @@ class Mirror:
     ) -> TerraformPlan:
         inputs = self._inputs(more) if self.cache else b""
         kept = self.cache.get(inputs) if self.cache else None
-        is_bare = not kept and not self._is_initialised
-        early = self._plan_without_init(more) if is_bare and self.may_borrow else None
-        if is_bare and not early:
+        if not kept and not self._is_initialised:
             self._initialise()  # It may install modules, which are among the inputs.
             return self._plan_or_reuse(more, objects, may_be_partial=may_be_partial)
         self.has_reused_a_plan, out = kept is not None, self.scratch / "plan"
@@ -380,7 +349,7 @@ class Mirror:
             serving.take_as_served(self.scratch)
             return TerraformPlan(kept.document, Narrowing.of(kept.arguments, kept.said))
         try:
-            given, said, code = early or self._run_plan(*more)
+            given, said, code = self._run_plan(*more)
         except BinaryError as error:
             if may_be_partial and out.exists():
                 return TerraformPlan(self._show("-json"), may_be_partial=True)

@@ -160,17 +160,13 @@ class RealPlans:
         return Proof(verdict, unchecked, [*findings, *notes], left, destructions)
 
 
-def only_moves(case: Case) -> bool:
-    """Within one state. An empty plan is then proof enough without its values."""
-    is_plain = all(c.action == "move" and not (c.from_state or c.to_state) for c in case.changes)
-    draft = case.draft
-    return is_plain and not (draft.syncs_outputs or draft.edited_outputs or case.is_a_reader)
-
-
 def _objects_if_only_moved(case: Case) -> set[str] | None:
-    if not only_moves(case):
+    """After mere moves within one state, an empty plan is proof enough without its values."""
+    draft = case.draft
+    is_plain = all(c.action == "move" and not (c.from_state or c.to_state) for c in case.changes)
+    if not is_plain or draft.syncs_outputs or draft.edited_outputs or case.is_a_reader:
         return None
-    return {str(a) for a, _ in case.draft.state.instances() if a.resource.mode == "managed"}
+    return {str(a) for a, _ in draft.state.instances() if a.resource.mode == "managed"}
 
 
 def _with_summaries(findings: list[Diagnostic], summaries: list[Diagnostic]) -> list[Diagnostic]:

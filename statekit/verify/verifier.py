@@ -27,7 +27,7 @@ from statekit.verify.joint_plans import Root, sync_outputs
 from statekit.verify.obstacles import obstacle_to_a_plan
 from statekit.verify.options import Level, VerifyOptions
 from statekit.verify.plan_file import PlanFile
-from statekit.verify.real_plans import RealPlans, as_refusal, only_moves
+from statekit.verify.real_plans import RealPlans, as_refusal
 from statekit.verify.scratch_workspace import ScratchWorkspace, TerraformOptions
 from statekit.verify.scrubbing import scrubbing
 
@@ -286,7 +286,6 @@ class Verifier(ExitStack):
         try:
             with self.real_plans.running_for(case):
                 case.scratch.prepare_for(case.draft)
-                case.scratch.mirror.may_borrow = only_moves(case)
                 obstacle = obstacle_to_a_plan(case)
                 if obstacle is None:
                     self.real_plans.plan(case)

@@ -20,7 +20,7 @@ def as_installed(sk):
 
 
 def test_the_demo_runs(sk):
-    assert "Done: 8 moved." in sk.run("sh", ROOT / "examples/demo.sh").stdout
+    assert "Done: 10 moved." in sk.run("sh", ROOT / "examples/demo.sh").stdout
 
 
 def test_plan_shows_each_move_and_writes_nothing(sk, sample):

@@ -52,12 +52,5 @@ def test_resume_starts_nothing_for_a_root_that_has_passed(sk):
     sk.write("b/more.tf", 'resource "null_resource" "more" {}\n')
     assert commands_of(sk, "1.15", "--recursive", "--resume") == (
         "no-harm",
-        ["init", "plan", "init", "show"],
+        ["init", "plan", "show"],
     )
-
-
-def test_a_module_that_init_has_not_seen_is_installed_in_the_copy_alone(sk):
-    tf = renamed(sk, "1.15").write('module "m" { source = "./m" }\n', "more.tf").write("", "m/a.tf")
-    before = tf.files()
-    assert commands_of(sk, "1.15") == ("verified", ["init", "plan", "init", "plan"])
-    assert before.items() <= tf.files().items() and not (tf.path / ".terraform/modules").exists()
