@@ -255,7 +255,7 @@ class ScratchWorkspace(ConfigurationSource):
 
     def prepare_for(self, draft: Draft) -> None:
         """The folder may have been initialised by another release than the draft is for."""
-        if self.folder and not self.usual_programs and _is_for_tofu(draft.state):
+        if self.folder and not self.usual_programs and is_for_tofu(draft.state):
             self.mirror.usual_programs = ("tofu",)
         if self.folder and draft.upgraded and draft.state.writer >= (0, 13):
             self.allow_downloads()
@@ -288,5 +288,5 @@ def _holds_code(folder: Path) -> bool:
     return True
 
 
-def _is_for_tofu(state: State) -> bool:
+def is_for_tofu(state: State) -> bool:
     return any(TOFU_REGISTRY in (resource.provider or "") for resource in state.resources.values())

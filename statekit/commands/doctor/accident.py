@@ -4,21 +4,17 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from statekit.address.provider import TOFU_REGISTRY
 from statekit.commands.doctor.content import finding
 from statekit.commands.doctor.schema_check import CURE
 from statekit.commands.doctor.trial import Program
 from statekit.config.versions import compare_with
 from statekit.errors import Diagnostic
 from statekit.state.model import State
-
-
-def is_by_tofu(state: State) -> bool:
-    return any(TOFU_REGISTRY in (each.provider or "") for each in state.resources.values())
+from statekit.verify.scratch_workspace import is_for_tofu
 
 
 def _writer(state: State) -> str:
-    return f"{'OpenTofu' if is_by_tofu(state) else 'Terraform'} {state.terraform_version}"
+    return f"{'OpenTofu' if is_for_tofu(state) else 'Terraform'} {state.terraform_version}"
 
 
 class Accident(Struct, frozen=True):
@@ -26,7 +22,7 @@ class Accident(Struct, frozen=True):
     program: Program  # The right one.
 
     def is_wrong(self, state: State) -> bool:
-        return not self.program.is_tofu and (is_by_tofu(state) or self._is_newer(state))
+        return not self.program.is_tofu and (is_for_tofu(state) or self._is_newer(state))
 
     def _is_newer(self, state: State) -> bool:
         return state.format == 4 and state.writer[:2] > self.program.release[:2]

@@ -6,7 +6,7 @@ from functools import cached_property
 from statekit.address.model import InstanceAddress
 from statekit.address.provider import PUBLIC_REGISTRIES, Source, parse_source
 from statekit.commands.doctor import content, ownership, setting
-from statekit.commands.doctor.accident import Accident, is_by_tofu
+from statekit.commands.doctor.accident import Accident
 from statekit.commands.doctor.cure import Earlier, ObjectCures
 from statekit.commands.doctor.schema_check import CURE, SchemaCheck
 from statekit.commands.doctor.trial import Program, Trial
@@ -16,7 +16,7 @@ from statekit.state.model import State
 from statekit.state.objects import Object
 from statekit.store.stored_state import StoredState
 from statekit.store.timeline import Timeline
-from statekit.verify.scratch_workspace import ScratchWorkspace
+from statekit.verify.scratch_workspace import ScratchWorkspace, is_for_tofu
 
 NEED_CONFIGURATION = "version-constraint and unpinned"
 HEADER = "Written by `statekit doctor`. Review it, then run `statekit apply FILE`."
@@ -113,7 +113,7 @@ class Diagnosis:
     def _of_an_accident(self) -> Iterator[Diagnostic]:
         """A newer release does no harm by itself, so something else must be wrong too."""
         program = self.trial.program
-        if program and (self._has_an_error or self.trial.failures or is_by_tofu(self.state)):
+        if program and (self._has_an_error or self.trial.failures or is_for_tofu(self.state)):
             accident = Accident(self.state, program)
             if program.release >= (0, 12) and accident.is_wrong(self.state):
                 self._accident = accident
@@ -138,7 +138,7 @@ class Diagnosis:
 
     def _of_providers(self) -> Iterator[DraftStep]:
         if any((f.code, f.severity) == ("legacy-provider", "error") for f in self.findings):
-            program = self.trial.program or Program(is_by_tofu(self.state), ())
+            program = self.trial.program or Program(is_for_tofu(self.state), ())
             yield DraftStep("upgrade", {"to": "tofu" if program.is_tofu else "1.x"})
         for old, new in sorted(self._successors.items(), key=str):
             yield DraftStep("replace_provider", {"from": str(old), "to": str(new)})

@@ -141,9 +141,8 @@ class Timeline(StoredTimeline):
             if (state := stored.sound_state) and state.lineage == live.state.lineage:
                 # An edit by hand leaves the serial as it was, so then only an ID will do.
                 same = self._recorded if state.serial == live.state.serial else ()
-                sha256 = stored.summary.sha256
-                found = (e for e in same if e.summary.sha256 == sha256 and not e.was_written)
-                ids = (f"snapshot:{each.event.name.snapshot_id}" for each in found)
+                snapshots = (each for each in same if not each.was_written)
+                ids = (e.name for e in snapshots if e.summary.sha256 == stored.summary.sha256)
                 yield path or next(ids, f"@{state.serial}"), state
 
     def highest_serial(self, live: StoredState) -> int:
