@@ -5,6 +5,7 @@ import io
 import re
 import sys
 import tempfile
+from collections import Counter
 from pathlib import Path
 
 import typer
@@ -43,13 +44,18 @@ def reference():
     everything = dict(commands())
     shared = parameters_by_group(everything["apply"].params)
     del shared["Arguments"], shared["Options"]
-    meanings = {member.opts[0]: member.help for members in shared.values() for member in members}
+    own = {name: own_flags(command, shared) for name, command in everything.items()}
+    uses = Counter((flag.opts[0], flag.help) for flags in own.values() for flag in flags)
+    repeated = {
+        f.opts[0]: f for flags in own.values() for f in flags if uses[f.opts[0], f.help] > 2
+    }
+    shared["Several commands"] = list(repeated.values())
     lines = [INTRODUCTION]
     for task in COMMANDS:
         lines += [f"## {task}\n", "| Command | Flag | Meaning |", "|---|---|---|"]
         for name, command in everything.items():
             if tasks[name.split()[0]].rich_help_panel == task:
-                lines += rows(name, command, meanings)
+                lines += rows(name, command, own_flags(command, shared))
         lines.append("")
     lines += ["## Shared flags\n", "| For | Flag | Meaning |", "|---|---|---|"]
     for title, members in shared.items():
@@ -57,13 +63,17 @@ def reference():
     return "\n".join([*lines, ""])
 
 
-def rows(name, command, meanings):
+def own_flags(command, shared):
+    known = {(each.opts[0], each.help) for members in shared.values() for each in members}
+    flags = (each for each in command.params if each.opts[0].startswith("-"))
+    return [each for each in flags if (each.opts[0], each.help) not in known]
+
+
+def rows(name, command, flags):
     text = " ".join(command.help.replace("\b\n", "").partition("\n\nExample: ")[0].split())
-    flags = [each for each in command.params if each.opts[0].startswith("-")]
-    usage = " ".join([name, *(spelling(each) for each in command.params if each not in flags)])
-    yield f"| `{usage}` | | {text} |"
-    own = (each for each in flags if meanings.get(each.opts[0]) != each.help)
-    yield from (f"| | `{spelling(each)}` | {each.help} |" for each in own)
+    arguments = (spelling(each) for each in command.params if not each.opts[0].startswith("-"))
+    yield f"| `{' '.join([name, *arguments])}` | | {text} |"
+    yield from (f"| | `{spelling(each)}` | {each.help} |" for each in flags)
 
 
 def picture():
