@@ -265,7 +265,7 @@ def inventory(
     )
     if console.format == Format.json:
         return console.report(result)
-    as_text = partial(table_lines, pen=console.text.pen(sys.stdout))
+    as_text = partial(table_lines, pen=console.text.pen(sys.stdout), needs_sizes=True)
     draw = {Format.csv: csv_lines, Format.markdown: markdown_lines}.get(console.format, as_text)
     write(draw(result.details["inventory"]), sys.stdout)
     console.warn_of(result, "error", "warning", "info")

@@ -9,6 +9,7 @@ import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -43,6 +44,14 @@ def is_terragrunt(program: str | None) -> bool:
 
 def is_tofu(program: str) -> bool:
     return "tofu" in Path(program).name
+
+
+class Program(NamedTuple):
+    is_tofu: bool
+    release: tuple[int, ...]
+
+    def __str__(self) -> str:
+        return f"{'OpenTofu' if self.is_tofu else 'Terraform'} {'.'.join(map(str, self.release))}"
 
 
 class Binary(Struct, frozen=True):

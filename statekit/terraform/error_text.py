@@ -9,6 +9,18 @@ _PLACE = re.compile(r"(?<=\bon )\S+(?= line [0-9])")
 # Terragrunt ends with its own account of the failure, which repeats the program's.
 _OF_TERRAGRUNT = re.compile(r"^[0-9:.]{12} ERROR .*", re.MULTILINE | re.DOTALL)
 _NOT_INSTALLED = re.compile("provider|plugin|download|registry", re.IGNORECASE)
+# By words of the program's own error.
+_REMEDIES = {
+    "decrypt": (
+        "If a key provider was renamed, give it its old name in `encrypted_metadata_alias`. If the "
+        "key has changed, keep the old method as a `fallback` until the next apply."
+    ),
+    "No value for required variable": "Give statekit a file with --tf-arg=-var-file=FILE.",
+}
+
+
+def remedy_for(said: str) -> str | None:
+    return next((remedy for words, remedy in _REMEDIES.items() if words in said), None)
 
 
 def error_titles(said: str) -> set[str]:

@@ -21,7 +21,14 @@ from statekit.state.model import version_tuple
 from statekit.state.remote_state import Reading
 from statekit.state.text import Fields
 from statekit.terraform import arguments, providers
-from statekit.terraform.binary import Binary, BinaryError, find_binary, is_terragrunt, is_tofu
+from statekit.terraform.binary import (
+    Binary,
+    BinaryError,
+    Program,
+    find_binary,
+    is_terragrunt,
+    is_tofu,
+)
 from statekit.terraform.empty_plan import as_an_empty_plan
 from statekit.terraform.error_text import in_the_users_terms, is_about_installing
 from statekit.terraform.linked_tree import keep_module_paths, link_tree, make_writable
@@ -132,6 +139,15 @@ class Mirror:
         )
         found = re.search(r"^(?:Terraform|OpenTofu) (v\S+)", said, re.MULTILINE)
         return version_tuple(found[1] if found else "")
+
+    @property
+    def known_program(self) -> Program:
+        return Program(is_tofu(self.program_path), self.release)
+
+    def lacks_only_an_init(self, failure: BinaryError) -> bool:
+        """Whether `init` failed in the copy because the user has never run it."""
+        is_missing = is_about_installing(failure.diagnostics[0].hint or "")
+        return is_missing and not Workdir(self.working_folder).has_providers
 
     @property
     def working_folder(self) -> Path:

@@ -2,9 +2,7 @@
 
 from statekit.errors import StatekitError
 from statekit.terraform.binary import is_tofu
-from statekit.terraform.error_text import is_about_installing
 from statekit.terraform.mirror import InitError, Mirror
-from statekit.terraform.workdir import Workdir
 from statekit.verify.case import Case
 
 
@@ -30,16 +28,11 @@ def obstacle_to_a_plan(case: Case, *, is_for_imports: bool = False) -> str | Non
     return _unfit_for_a_legacy_state(case, mirror) or _uninitialised(case, mirror, is_for_imports)
 
 
-def _name(mirror: Mirror) -> str:
-    program = "OpenTofu" if is_tofu(mirror.program_path) else "Terraform"
-    return f"{program} {'.'.join(map(str, mirror.release))}"
-
-
 def _too_new_for_a_downgrade(case: Case, mirror: Mirror) -> str | None:
     """Only the release that is to read the state can show that it does."""
-    target = case.draft.downgraded_release
+    target, name = case.draft.downgraded_release, case.draft.downgraded_to
     if target and (is_tofu(mirror.program_path) or mirror.release[: len(target)] > target):
-        return f"the program is {_name(mirror)}, and the downgrade is to {case.draft.downgraded_to}"
+        return f"the program is {mirror.known_program}, and the downgrade is to {name}"
     return None
 
 
@@ -47,9 +40,9 @@ def _unfit_for_a_legacy_state(case: Case, mirror: Mirror) -> str | None:
     state = case.draft.state
     is_legacy = state.format == 3 or any(provider.is_legacy for provider in state.providers())
     if is_legacy and mirror.release < (0, 12):
-        return f"{_name(mirror)} cannot describe a plan"
+        return f"{mirror.known_program} cannot describe a plan"
     if is_legacy and mirror.release >= ((0, 13) if state.format == 3 else (0, 14)):
-        return f"{_name(mirror)} cannot read a state with the provider addresses of 0.12"
+        return f"{mirror.known_program} cannot read a state with the provider addresses of 0.12"
     return None
 
 
@@ -60,8 +53,7 @@ def _uninitialised(case: Case, mirror: Mirror, is_for_imports: bool) -> str | No
         mirror.load(case.content)
     except InitError as failure:
         if draft.state.providers() <= draft.before.providers() or is_for_imports:
-            lacks_something = is_about_installing(failure.diagnostics[0].hint or "")
-            if Workdir(mirror.working_folder).has_providers or not lacks_something:
+            if not mirror.lacks_only_an_init(failure):
                 raise
         elif _is_initialised_for(mirror, case.live.data):
             raise failure from None

@@ -9,7 +9,7 @@ from itertools import accumulate
 from statekit.errors import plural
 from statekit.results import Result
 from statekit.views.diagnostics import diagnostic_lines
-from statekit.views.style import Pen, as_entities
+from statekit.views.style import Pen, as_code, as_entities
 from statekit.views.table import markdown_lines
 from statekit.views.text import Section, sections
 from statekit.views.totals import count, summary_rows, tally
@@ -57,7 +57,7 @@ def _section(section: Section, room: int, pen: Pen, *, is_open: bool) -> str:
     if state.changes_left:
         outcome += f", and {plural(state.changes_left, 'change')} left for Terraform"
     opening = "<details open>" if is_open or state.status == "failed" else "<details>"
-    subject = f"Each of {len(section.states):,} states" if others else _code(state.location)
+    subject = f"Each of {len(section.states):,} states" if others else as_code(state.location)
     summary = f"{opening}<summary>{subject}: {outcome}</summary>"
     lines = [*section.heading(pen), *(f"  {x}" for x in section.lines)] if others else section.lines
     return f"{summary}\n\n{_fenced(lines, room - len(summary.encode()) - 100)}\n\n</details>"
@@ -76,19 +76,15 @@ def _fenced(lines: Iterable[str], room: int) -> str:
     return f"{fence}text\n{text}\n{fence}"
 
 
-def _code(text: str) -> str:
-    return f"<code>{as_entities(text)}</code>"
-
-
 def _inline(line: str) -> str:
     words, found, command = line.partition("statekit rollback")
-    return as_entities(words) + (_code(found + command) if found else "")
+    return as_entities(words) + (as_code(found + command) if found else "")
 
 
 def _table(rows: list[dict[str, object]]) -> str:
     rows = sorted(rows, key=lambda row: row["status"] in ("ok", "unchanged"))
     rest = f"\n\nAnd {len(rows) - MAX_TABLE_ROWS:,} more." if len(rows) > MAX_TABLE_ROWS else ""
-    return "\n".join(markdown_lines(rows[:MAX_TABLE_ROWS])) + rest
+    return "\n".join(markdown_lines(rows, MAX_TABLE_ROWS)) + rest
 
 
 def _picture(result: Result) -> Iterator[str]:

@@ -30,6 +30,10 @@ def as_entities(text: str, form: str = "&#{};") -> str:
     )
 
 
+def as_code(text: str) -> str:
+    return f"<code>{as_entities(text)}</code>"
+
+
 @dataclass(frozen=True)
 class Pen:
     has_colour: bool = False

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from io import StringIO
 
-from statekit.views.style import Pen, as_entities, printable
+from statekit.views.style import Pen, as_code, as_entities, printable
 
 Row = Mapping[str, object]
 
@@ -18,7 +18,7 @@ _FOLDED = (
 _TITLES = {"terraform_version": "terraform"}
 
 
-def table_lines(rows: Sequence[Row], pen: Pen) -> list[str]:
+def table_lines(rows: Sequence[Row], pen: Pen, *, needs_sizes: bool = False) -> list[str]:
     if not rows:
         return []
     columns = {
@@ -26,8 +26,9 @@ def table_lines(rows: Sequence[Row], pen: Pen) -> list[str]:
         for name in filled_columns(rows)
     }
     widths = {name: max(map(len, cells)) for name, cells in columns.items()}
-    dropped = ["size", "time"] if "run" in columns else ["size"]  # A run's ID holds its time.
-    dropped *= "state" not in columns  # In an inventory, the size is part of the answer.
+    dropped = [] if needs_sizes else ["size"]
+    if "run" in columns:  # A run's ID holds its time.
+        dropped.append("time")
     for name in () if pen.is_verbose or pen.width is None else (*dropped, *_FOLDED):
         if sum(widths.values()) + 2 * (len(widths) - 1) > (pen.width or 0):
             widths.pop(name, None)
@@ -44,15 +45,16 @@ def table_lines(rows: Sequence[Row], pen: Pen) -> list[str]:
     return lines
 
 
-def markdown_lines(rows: Sequence[Row]) -> list[str]:
+def markdown_lines(rows: Sequence[Row], most: int | None = None) -> list[str]:
+    """The rows beyond `most` still decide which columns there are."""
     names = filled_columns(rows) if rows else []
     lines = [[name.replace("_", " ") for name in names], ["---"] * len(names)]
-    lines += [[_markdown_cell(name, cell_text(row[name])) for name in names] for row in rows]
+    lines += [[_markdown_cell(name, cell_text(row[name])) for name in names] for row in rows[:most]]
     return [f"| {' | '.join(cells)} |" for cells in lines if cells]
 
 
 def _markdown_cell(column: str, text: str) -> str:
-    return f"<code>{as_entities(text)}</code>" if column == "state" else as_entities(text)
+    return as_code(text) if column == "state" else as_entities(text)
 
 
 def csv_lines(rows: Sequence[Row]) -> list[str]:

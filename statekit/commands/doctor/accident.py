@@ -6,10 +6,10 @@ from msgspec import Struct
 
 from statekit.commands.doctor.content import finding
 from statekit.commands.doctor.schema_check import CURE
-from statekit.commands.doctor.trial import Program
 from statekit.config.versions import compare_with
 from statekit.errors import Diagnostic
 from statekit.state.model import State
+from statekit.terraform.binary import Program
 from statekit.verify.scratch_workspace import is_for_tofu
 
 

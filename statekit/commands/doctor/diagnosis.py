@@ -9,13 +9,14 @@ from statekit.commands.doctor import content, ownership, setting
 from statekit.commands.doctor.accident import Accident
 from statekit.commands.doctor.cure import Earlier, ObjectCures
 from statekit.commands.doctor.schema_check import CURE, SchemaCheck
-from statekit.commands.doctor.trial import Program, Trial
+from statekit.commands.doctor.trial import Trial
 from statekit.errors import Diagnostic, Severity, StatekitError, some, warning
 from statekit.playbook.writer import DraftStep, write_playbook
 from statekit.state.model import State
 from statekit.state.objects import Object
 from statekit.store.stored_state import StoredState
 from statekit.store.timeline import Timeline
+from statekit.terraform.binary import Program
 from statekit.verify.scratch_workspace import ScratchWorkspace, is_for_tofu
 
 NEED_CONFIGURATION = "version-constraint and unpinned"

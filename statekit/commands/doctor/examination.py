@@ -8,7 +8,7 @@ from statekit.backends.base import Backend
 from statekit.commands.doctor import ownership, setting
 from statekit.commands.doctor.content import finding
 from statekit.commands.doctor.diagnosis import HEADER, NEED_CONFIGURATION, Diagnosis
-from statekit.commands.doctor.trial import Trial, remedy_for
+from statekit.commands.doctor.trial import Trial
 from statekit.errors import Diagnostic, StatekitError, note, plural, some, with_advice
 from statekit.files import OutputFile
 from statekit.locate.targets import Selection, Target
@@ -20,6 +20,7 @@ from statekit.store.events import refuse_unfinished
 from statekit.store.store import Store
 from statekit.store.stored_state import StoredState
 from statekit.terraform.binary import BinaryError
+from statekit.terraform.error_text import remedy_for
 from statekit.verify.scratch_workspace import ScratchWorkspace, TerraformOptions
 from statekit.write.context import Run
 from statekit.write.locks import Locks

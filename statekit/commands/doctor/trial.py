@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from typing import NamedTuple
 
 from statekit.commands.doctor.content import finding
 from statekit.errors import Diagnostic, StatekitError, warning
@@ -11,37 +10,16 @@ from statekit.playbook.writer import DraftStep
 from statekit.state.model import State
 from statekit.state.schemas import Schemas
 from statekit.store.stored_state import StoredState, to_stored
-from statekit.terraform.binary import BinaryError, is_tofu
-from statekit.terraform.error_text import error_titles, is_about_installing
+from statekit.terraform.binary import BinaryError, Program
+from statekit.terraform.error_text import error_titles, remedy_for
 from statekit.terraform.plan import TerraformPlan
-from statekit.terraform.workdir import Workdir
 from statekit.verify.candidates import Candidates
 from statekit.verify.lost_providers import lost_providers, steps_to_successors
 from statekit.verify.options import Level
 from statekit.verify.scratch_workspace import ScratchWorkspace
 from statekit.verify.scrubbing import scrubbing
 
-# By words of the program's own error.
-_REMEDIES = {
-    "decrypt": (
-        "If a key provider was renamed, give it its old name in `encrypted_metadata_alias`. If the "
-        "key has changed, keep the old method as a `fallback` until the next apply."
-    ),
-    "No value for required variable": "Give statekit a file with --tf-arg=-var-file=FILE.",
-}
 _GO_BACK = "`statekit log` shows the last writes, and `statekit rollback` goes back before one."
-
-
-def remedy_for(said: str) -> str | None:
-    return next((remedy for words, remedy in _REMEDIES.items() if words in said), None)
-
-
-class Program(NamedTuple):
-    is_tofu: bool
-    release: tuple[int, ...]
-
-    def __str__(self) -> str:
-        return f"{'OpenTofu' if self.is_tofu else 'Terraform'} {'.'.join(map(str, self.release))}"
 
 
 class Trial:
@@ -59,7 +37,7 @@ class Trial:
             return
         mirror = self.scratch.mirror
         try:
-            self.program = Program(is_tofu(mirror.program_path), mirror.release)
+            self.program = mirror.known_program
         except StatekitError as error:
             if mirror.program:  # One that the user named must be there.
                 raise
@@ -91,8 +69,7 @@ class Trial:
         self._try("load", lambda: mirror.load(self.live.data))
         if self.failures and (failure := self._failure_of(lambda: mirror.load(None))):
             self.failures, self.obstacle = {}, "Run `terraform init` in the folder."
-            is_missing = is_about_installing(failure.diagnostics[0].hint or "")
-            if Workdir(mirror.working_folder).has_providers or not is_missing:
+            if not mirror.lacks_only_an_init(failure):
                 self._doubt("initialise", failure)
         self.is_initialised = self.obstacle is None
         return self.is_initialised and not self.failures
