@@ -13,7 +13,7 @@ test: lab  ## Every test that CI runs, against real binaries and servers.
 quick: .venv/.tools  ## The tests that need no binary and no server.
 	$(PYTEST) -m 'not slow and not full'
 
-test-full: .venv/.tools  ## The tests that need the 1.3 GB aws provider, or a large fleet.
+test-full: .venv/.tools  ## The tests that need the 1.3 GB aws provider, are very long, or repeat others.
 	$(BIN)/python tests/lab/programs.py --full
 	$(PYTEST) -m full
 
@@ -45,9 +45,9 @@ guards: lab  ## Switch off each guard in turn, and see its test fail.
 
 .venv/.product: pyproject.toml requirements-dev.txt
 	test -d .venv || $(PYTHON) -m venv .venv
-	$(BIN)/pip install -q -c requirements-dev.txt -e .
+	$(BIN)/pip install -q --no-compile -c requirements-dev.txt -e .
 	touch $@
 
 .venv/.tools: .venv/.product
-	$(BIN)/pip install -q -r requirements-dev.txt
+	$(BIN)/pip install -q --no-compile -r requirements-dev.txt
 	touch $@

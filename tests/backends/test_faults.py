@@ -22,7 +22,10 @@ def is_read(request):
     )
 
 
-@pytest.mark.parametrize(("kind", "fault"), list(product(KINDS, ["refused", "lost"])))
+@pytest.mark.parametrize(
+    ("kind", "fault"),
+    usually([("s3", "refused"), *product(KINDS, ["lost"])], [*product(KINDS, ["refused", "lost"])]),
+)
 def test_a_run_survives_a_fault_at_every_request(sk, proxied, kind, fault):
     """Every second request is spoilt, so each that the run needs is retried or looked into."""
     place, proxy = proxied(kind)

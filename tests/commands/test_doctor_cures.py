@@ -7,6 +7,7 @@ from random import Random
 import pytest
 
 from lab import programs
+from lab.places import usually
 from lab.states import CORPUS, ids
 from lab.terraform import Terraform
 
@@ -129,9 +130,7 @@ ATTRIBUTES = {
 }
 
 
-@pytest.mark.parametrize(
-    "seed", [n if n in (0, 9, 11) else pytest.param(n, marks=pytest.mark.full) for n in range(80)]
-)
+@pytest.mark.parametrize("seed", usually([0, 9, 11], range(80)))
 def test_random_damage_is_reported_and_its_cure_plans_clean(sk, seed):
     random, tf = Random(seed), applied(sk)
     if random.random() < 0.6:
@@ -166,6 +165,7 @@ def test_attributes_are_listed_by_type_and_a_provider_reads_them_again(sk, empty
     cure(sk, tf)
 
 
+@pytest.mark.full
 def test_two_objects_that_the_provider_cannot_read_are_both_imported_again(sk, empty_aws):
     tf = applied(sk, AWS % (empty_aws, empty_aws), providers="old")
     damage(tf, lambda r: [each.update(schema_version=9) for each in r["aws_iam_user"]["instances"]])

@@ -6,6 +6,7 @@ import re
 
 import pytest
 
+from lab.places import usually
 from lab.quirks import refusal
 from lab.states import corpus, holding, instance, resource, state
 from lab.terraform import Terraform
@@ -49,7 +50,7 @@ def version_ids(place):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("kind", ["s3", "gitlab"])
+@pytest.mark.parametrize("kind", usually(["s3"], ["s3", "gitlab"]))
 def test_a_module_that_terraform_forgot_is_found_and_brought_back(sk, place_of, kind):
     place = place_of(kind)
     tf = Terraform(sk, "1.15").write(MAIN).write(DATABASE, "db/main.tf")

@@ -19,9 +19,10 @@ STATEKIT = Path(sys.executable).with_name("statekit")
 DYING = (sys.executable, ROOT / "tests/lab/dying.py")
 OUTPUT_SCHEMA = Draft202012Validator(json.loads((ROOT / "schemas/output.schema.json").read_text()))
 
-# Neither changes a result. Terraform would make two P-521 keys each time that it starts a provider,
-# only to talk to it over a Unix socket, and Go would collect garbage all through a short run.
-QUICKER_TERRAFORM = {"TF_DISABLE_PLUGIN_TLS": "1", "GOGC": "800"}
+# None changes a result. Terraform would make two P-521 keys each time that it starts a provider,
+# only to talk to it over a Unix socket. Go would collect garbage all through a short run, and spin
+# on the core that another test needs.
+QUICKER_TERRAFORM = {"TF_DISABLE_PLUGIN_TLS": "1", "GOGC": "800", "GOMAXPROCS": "1"}
 
 
 def sealed_environment(home):

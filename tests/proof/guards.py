@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from pathlib import Path
 
 from lab.shell import ROOT
@@ -216,8 +217,13 @@ GUARDS = [
 ]  # fmt: skip
 
 
-def file_with(code, package=ROOT / "statekit"):
-    (found,) = [path for path in package.rglob("*.py") for _ in range(path.read_text().count(code))]
+@cache
+def _sources():
+    return {path.relative_to(ROOT): path.read_text() for path in ROOT.glob("statekit/**/*.py")}
+
+
+def file_with(code):
+    (found,) = [path for path, text in _sources().items() for _ in range(text.count(code))]
     return found
 
 
@@ -229,7 +235,7 @@ def is_caught(guard):
             shutil.copytree(ROOT / name, copy / name, ignore=shutil.ignore_patterns("__pycache__"))
         for name in ("pyproject.toml", "README.md"):
             shutil.copy(ROOT / name, copy)
-        path = file_with(code, copy / "statekit")
+        path = copy / file_with(code)
         path.write_text(path.read_text().replace(code, replacement))
         lab = os.environ.get("STATEKIT_LAB", str(ROOT / ".lab"))
         command = [sys.executable, "-m", "pytest", "-qx", "-k", test, "--basetemp", copy / "tmp"]

@@ -5,12 +5,13 @@ from random import Random
 
 import pytest
 
+from lab.places import usually
 from lab.projects import Project, files_in
 from lab.random_code import Generator, random_refactoring
 
 pytestmark = pytest.mark.slow
 
-SEEDS = [*range(4), *(pytest.param(seed, marks=pytest.mark.full) for seed in range(4, 100))]
+SEEDS = usually([0, 1], range(100))
 
 
 def stored_values(sk):

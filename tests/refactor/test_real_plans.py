@@ -1,7 +1,10 @@
 """Each refactoring with each program and backend. The user's own plan is the judge."""
 
+from itertools import product
+
 import pytest
 
+from lab.places import usually
 from lab.projects import Project, files_in, refusal
 from lab.terraform import Terraform
 
@@ -64,8 +67,13 @@ def call(names):
     return f'module "team" {{\n  source = "../modules/team"\n  names  = {names}\n}}\n'
 
 
-@pytest.mark.parametrize("backend", ["local", "s3"])
-@pytest.mark.parametrize("program", ["terraform", "tofu", "terragrunt"])
+@pytest.mark.parametrize(
+    ("program", "backend"),
+    usually(
+        [("terraform", "s3"), ("terragrunt", "local")],
+        list(product(["terraform", "tofu", "terragrunt"], ["local", "s3"])),
+    ),
+)
 def test_all_four_one_after_another(sk, request, program, backend):
     bucket = request.getfixturevalue("bucket") if backend == "s3" else None
     sk.env["TF_VAR_salt"] = "a-secret-salt"
@@ -324,7 +332,7 @@ def test_provider_aliases_and_typed_variables_in_an_extracted_module(sk):
     assert project.is_formatted()
 
 
-@pytest.mark.parametrize("backend", ["local", "s3"])
+@pytest.mark.parametrize("backend", usually(["local"], ["local", "s3"]))
 def test_a_split_whose_new_root_reads_the_old_in_each_workspace(sk, request, backend):
     text = """
     variable "size" {}
@@ -373,6 +381,7 @@ def test_a_split_into_a_state_that_is_in_use_is_refused(sk, bucket):
         assert refusal(sk, {}, *arguments, cwd=sk.folder / "app")["code"] == "state-exists"
 
 
+@pytest.mark.full
 def test_a_unit_with_a_shared_source(sk, bucket):
     project = Project(sk, "terragrunt", bucket)
     module = (

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from lab import programs
+from lab.places import usually
 from lab.shell import STATEKIT, finish
 from lab.states import REKEY_PLAYBOOK
 from lab.terraform import Terraform, wait_until
@@ -61,7 +62,7 @@ def test_on_s3_in_a_workspace_with_a_module_beside_the_folder(sk, bucket, versio
     )
 
 
-@pytest.mark.parametrize("root", ["root.hcl", "root-no-generate.hcl"])
+@pytest.mark.parametrize("root", usually(["root.hcl"], ["root.hcl", "root-no-generate.hcl"]))
 def test_through_terragrunt(sk, bucket, root):
     tf = Terraform(sk, "1.15").configure("terragrunt")
     settings = (tf.path / "live" / root).read_text().replace("shop-state", bucket.name)

@@ -252,9 +252,8 @@ class Estate:
         )
 
 
-@pytest.mark.parametrize(
-    ("program", "to"), [("terraform", "1.x"), pytest.param("tofu", "tofu", marks=pytest.mark.full)]
-)
+@pytest.mark.full
+@TARGETS
 def test_the_runbook_on_an_estate_of_terragrunt_0_18(sk, empty_aws, program, to):
     project = Project(sk, program, providers="old")
     (sk.folder.with_name("tools") / "terragrunt").symlink_to(programs.binary("terragrunt"))

@@ -6,13 +6,14 @@ from random import Random
 import pytest
 
 from lab.old_expressions import configuration
+from lab.places import usually
 from lab.projects import Project
 from lab.terraform import Terraform
 
 pytestmark = pytest.mark.slow
 
 # These two have a zero that is negated, and a leading zero in a fraction.
-SEEDS = [s if s in (9, 29) else pytest.param(s, marks=pytest.mark.full) for s in range(40)]
+SEEDS = usually([9, 29], range(40))
 
 
 def outputs(tf):
