@@ -15,7 +15,7 @@ _TELLTALES = (
     *(b"pass", b"secret", b"token", b"credential", b"plaintext", b"connection", b"kube"),
     *(b"pwd", b"psk", b"key", b"authorization", b"@"),
 )
-_TELLTALE = re.compile("|".join(map(bytes.decode, _TELLTALES)), re.I)
+_TELLTALE = re.compile("|".join(map(bytes.decode, _TELLTALES)))  # It is slow with IGNORECASE.
 _REACH = 800  # No pattern below spans more characters, unless it is padded with spaces.
 _FORMS = r"wo|raw|pem|openssh|pkcs8|json|data|b64|base64|hash|value|v?[0-9]+"
 _VARIANTS = r"base|prod|production|prd|live|stag(e|ing)|stg|dev|test|qa|uat|old|new|ro|rw"
@@ -66,7 +66,7 @@ _NO_VALUE = re.compile(r"\$\{|\{\{|(true|false|null|none|yes|no)\W*$|arn:", re.I
 
 @lru_cache(maxsize=4096)
 def has_secret_name(name: str) -> bool:
-    if not _TELLTALE.search(name[-80:]):
+    if not _TELLTALE.search(name[-80:].casefold()):
         return False
     name = re.sub(r"[-. ]", "_", name[-80:])
     words = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", name).lower()
@@ -120,7 +120,7 @@ def shows_a_secret(text: str) -> bool:
 def _suspect_spans(text: str) -> list[tuple[int, int]]:
     """The patterns are slow, so in a long text they read only what is near a telltale word."""
     if len(text) <= _REACH:
-        return [(0, len(text))] if _TELLTALE.search(text) else []
+        return [(0, len(text))] if _TELLTALE.search(text.casefold()) else []
     lowered, blocks = text.encode("ascii", "replace").lower(), set[int]()
     for word in _TELLTALES:
         found = lowered.find(word)

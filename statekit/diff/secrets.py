@@ -45,8 +45,8 @@ _SECRET_BY_TYPE = {
     "helm_release": ("set_sensitive",),
 }
 # Shorter secrets would hide unrelated values, so they are masked only where they are known.
-_SHORTEST_COPY = 4
-_SHORTEST_INSIDE_TEXT = 8
+SHORTEST_COPY = 4
+SHORTEST_INSIDE_TEXT = 8
 _FEW = 100  # Up to this many secrets, a search for each is quicker than one pass for them all.
 
 
@@ -144,6 +144,15 @@ class Secrets:
                 if isinstance(leaf, str | int) and not isinstance(leaf, bool):
                     self._add(str(leaf))
 
+    def learn_object(self, kind: str, found: Object) -> set[Path]:
+        """Gives the paths at which it has them."""
+        self.learn(found.attributes, paths := secret_paths(kind, found))
+        return paths
+
+    def learn_outputs(self, state: State) -> None:
+        for name, output in outputs_of(state).items():
+            self.learn(output.get("value"), output_secret_paths(name, output))
+
     def learn_inside(self, value: Any) -> None:
         """Learns each text that `masked` would hide, and the secrets of JSON that one holds."""
         for _, leaf in leaves(value):
@@ -163,20 +172,20 @@ class Secrets:
             self._add_spelling(spelling)
 
     def _add_spelling(self, value: str) -> None:
-        if len(value) >= _SHORTEST_COPY:
+        if len(value) >= SHORTEST_COPY:
             self._values.add(value)
-        if len(value) >= _SHORTEST_INSIDE_TEXT:
-            self._lengths.setdefault(value[:_SHORTEST_INSIDE_TEXT], set()).add(len(value))
+        if len(value) >= SHORTEST_INSIDE_TEXT:
+            self._lengths.setdefault(value[:SHORTEST_INSIDE_TEXT], set()).add(len(value))
 
     def found_in(self, text: str) -> bool:
         if text in self._values or not self._lengths:
             return text in self._values
         if len(self._values) <= _FEW:
-            return any(v in text for v in self._values if len(v) >= _SHORTEST_INSIDE_TEXT)
+            return any(v in text for v in self._values if len(v) >= SHORTEST_INSIDE_TEXT)
         return any(
             text[start : start + length] in self._values
-            for start in range(len(text) - _SHORTEST_INSIDE_TEXT + 1)
-            for length in self._lengths.get(text[start : start + _SHORTEST_INSIDE_TEXT], ())
+            for start in range(len(text) - SHORTEST_INSIDE_TEXT + 1)
+            for length in self._lengths.get(text[start : start + SHORTEST_INSIDE_TEXT], ())
         )
 
     def is_revealed_by(self, text: str) -> bool:
@@ -231,10 +240,8 @@ class SecretFinder:
             for address, instance in state.instances(but=shared):
                 is_known = earlier is not None and earlier.get(address) == instance
                 for found in () if is_known else objects_of(state, instance):
-                    paths = secret_paths(address.resource.type, found)
-                    self._secrets.learn(found.attributes, paths)
-            for name, output in outputs_of(state).items():
-                self._secrets.learn(output.get("value"), output_secret_paths(name, output))
+                    self._secrets.learn_object(address.resource.type, found)
+            self._secrets.learn_outputs(state)
         return self._secrets
 
 
@@ -268,7 +275,7 @@ def _spellings(value: str) -> set[str]:
 
 
 def _is_long(line: str) -> bool:
-    return len(line.strip()) >= 2 * _SHORTEST_INSIDE_TEXT
+    return len(line.strip()) >= 2 * SHORTEST_INSIDE_TEXT
 
 
 def output_secret_paths(name: str, output: dict[str, Any]) -> set[Path]:

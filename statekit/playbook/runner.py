@@ -8,8 +8,8 @@ from statekit.playbook.edit.cuts import report_cuts
 from statekit.playbook.edit.dependencies import rename_dependencies
 from statekit.playbook.edit.draft import Draft
 from statekit.playbook.edit.import_stubs import place_requests
+from statekit.playbook.edit.masking import share_secrets
 from statekit.playbook.edit.spec import Scope
-from statekit.playbook.edit.subject import share_secrets
 from statekit.playbook.model import BoundPlaybook
 from statekit.playbook.steps.expect import Expect
 

@@ -11,7 +11,8 @@ from statekit.commands.suggest.key_templates import Found, Sample, find_template
 from statekit.errors import StatekitError
 from statekit.playbook.edit.draft import Draft
 from statekit.playbook.edit.key_sources import KeySources
-from statekit.playbook.edit.subject import Subject, attributes_of
+from statekit.playbook.edit.masking import attributes_of
+from statekit.playbook.edit.subject import Subject
 from statekit.playbook.writer import literal_address, literal_text
 from statekit.state.objects import leaves, main_object
 

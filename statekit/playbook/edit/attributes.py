@@ -12,7 +12,7 @@ from statekit.address.paths import EVERY, Path, format_path, is_within
 from statekit.diff.secrets import secret_paths
 from statekit.diff.values import ABSENT
 from statekit.errors import StatekitError, did_you_mean
-from statekit.playbook.edit.subject import secrets_of
+from statekit.playbook.edit.masking import secrets_of
 from statekit.state.entries import NO_IDENTITY, with_current, with_fields, with_values
 from statekit.state.flat import flat_key, without_path
 from statekit.state.model import Instance, State

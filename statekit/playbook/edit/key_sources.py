@@ -9,9 +9,10 @@ from statekit.address.model import InstanceAddress, Key, ResourceAddress
 from statekit.address.pattern import Captures, Match, Pattern, StepPattern
 from statekit.errors import StatekitError, did_you_mean, some
 from statekit.playbook.edit.draft import Draft
+from statekit.playbook.edit.masking import attributes_of, secrets_of
 from statekit.playbook.edit.selection import nearest
 from statekit.playbook.edit.spec import Spec
-from statekit.playbook.edit.subject import Subject, attributes_of, secrets_of
+from statekit.playbook.edit.subject import Subject
 from statekit.state.model import State
 from statekit.state.objects import main_object
 
@@ -102,7 +103,7 @@ class KeySources:
         self, address: InstanceAddress, *, with_secrets: bool
     ) -> tuple[Any, str, list[str]]:
         """The value at `via`, with its last step and the names that stand beside that."""
-        value = attributes_of(self.draft.state, address, with_secrets=with_secrets)
+        value: Any = attributes_of(self.draft.state, address, with_secrets=with_secrets)
         for step in (self.via or "").removeprefix("attributes.").split("."):
             inner: Any = dict(enumerate(value)) if isinstance(value, list) else value
             choices = {str(k): v for k, v in inner.items()} if isinstance(inner, dict) else {}

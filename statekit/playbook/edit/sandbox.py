@@ -13,7 +13,7 @@ from jinja2.runtime import Context
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from statekit.errors import StatekitError, did_you_mean, some
-from statekit.playbook.edit.subject import Secret
+from statekit.playbook.edit.masking import Secret
 
 MAX_REPEAT = 10_000
 # In an address, each result is fenced so that it can be escaped for the place where it lands.
@@ -128,7 +128,6 @@ def _compile_error(source: str, error: Exception) -> StatekitError:
     return StatekitError(f"{source} is not a valid template: {problem}", "Templates are Jinja.")
 
 
-@lru_cache(maxsize=1024)
 def compile_text(source: str, fenced: bool, blank_data: bool = False) -> Compiled:
     """With `blank_data`, whatever depends on the state renders as `*`."""
     try:

@@ -10,7 +10,8 @@ from msgspec import Struct
 from statekit.address.model import escape
 from statekit.address.pattern import Pattern, parse_pattern
 from statekit.errors import Diagnostic, StatekitError
-from statekit.playbook.edit.subject import SecretUsedError, Subject, secrets_of
+from statekit.playbook.edit.masking import SecretUsedError, secrets_of
+from statekit.playbook.edit.subject import Subject
 
 if TYPE_CHECKING:
     from statekit.playbook.edit.sandbox import Compiled
@@ -19,6 +20,13 @@ _ONE_EXPRESSION = re.compile(r"\s*\{\{((?:(?!\}\}).)*)\}\}\s*", re.DOTALL)
 _QUOTED = re.compile(r'"((?:[^"\\]|\\.)*)"', re.DOTALL)
 _FENCED = re.compile("\0([dv])([0-9a-f]*)\0")
 _parse_cached = lru_cache(maxsize=256)(parse_pattern)
+
+
+@lru_cache(maxsize=1024)
+def _compiled(source: str, fenced: bool, blank_data: bool) -> "Compiled":
+    from statekit.playbook.edit.sandbox import compile_text
+
+    return compile_text(source, fenced, blank_data)
 
 
 class Template(Struct, frozen=True):
@@ -39,9 +47,7 @@ class Template(Struct, frozen=True):
             self._compile(fenced=False)
 
     def _compile(self, *, fenced: bool, blank_data: bool = False) -> "Compiled":
-        from statekit.playbook.edit.sandbox import compile_text
-
-        return compile_text(self.source, fenced, blank_data)
+        return _compiled(self.source, fenced, blank_data)
 
     def _run(self, compiled: "Compiled", subject: Subject | None, with_secrets: bool) -> Any:
         try:

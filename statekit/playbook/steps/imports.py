@@ -12,9 +12,10 @@ from statekit.diff.values import ABSENT
 from statekit.errors import Problems, StatekitError, some
 from statekit.playbook.edit.attributes import no_such_attribute, value_at
 from statekit.playbook.edit.draft import ImportRequest, Origin
+from statekit.playbook.edit.masking import SecretUsedError
 from statekit.playbook.edit.selection import Filter
 from statekit.playbook.edit.spec import Scope, Spec
-from statekit.playbook.edit.subject import SecretUsedError, Subject
+from statekit.playbook.edit.subject import Subject
 from statekit.playbook.edit.templates import Template
 from statekit.state.model import State
 from statekit.state.objects import main_object

@@ -32,10 +32,11 @@ from statekit.playbook.edit.attributes import (
     with_attributes,
 )
 from statekit.playbook.edit.key_sources import KeySources, read_key_from
+from statekit.playbook.edit.masking import SecretUsedError
 from statekit.playbook.edit.schema_versions import check_schema_versions
 from statekit.playbook.edit.selection import Filter, current_object, edit_each
 from statekit.playbook.edit.spec import Scope, Spec
-from statekit.playbook.edit.subject import SecretUsedError, Subject
+from statekit.playbook.edit.subject import Subject
 from statekit.playbook.edit.templates import Template
 from statekit.playbook.edit.values_from_code import set_from_code
 from statekit.state.entries import with_current, with_fields
