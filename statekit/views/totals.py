@@ -64,7 +64,7 @@ def count(changes: Iterable[Change], *, is_done: bool, with_arrivals: bool = Fal
     counted = [change for change in changes if with_arrivals or not change.from_state]
     counts = Counter(map(kind_of, counted))
     counts += Counter(
-        "move" for c in counted if kind_of(c) == "retype" and (c.from_state or c.to_state)
+        "move" for c in counted if (c.from_state or c.to_state) and kind_of(c) == "retype"
     )
     parts = []
     for words, number in sorted((wording(action), number) for action, number in counts.items()):
