@@ -11,6 +11,8 @@ from collections.abc import Mapping, Sequence, Set
 from functools import cached_property
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from statekit.address.model import ModulePath, ResourceAddress
 from statekit.backends.local import state_file
 from statekit.config.evaluated import Evaluated
@@ -48,6 +50,7 @@ _SETTINGS = ("*.hcl", "*.tfvars", "*.yaml", "*.yml")
 _QUESTION = "statekit_question"
 _CANDIDATE = ".statekit-candidate"
 _DETAILED = "-detailed-exitcode"
+_FIRST_LOCK_FILE = (0, 14)
 _NAMES_WHAT_IT_READS = (1, 2)  # The first release whose plan lists each data source.
 
 
@@ -92,6 +95,7 @@ class Mirror:
         self.cache: PlanCache | None = None
         self.has_reused_a_plan = False
         self.plugin_dirs: Sequence[Path] = ()
+        self.lends_providers = True  # Then a provider that does not fit fails the plan, not `init`.
         self._is_initialised = False
         self._overrides: list[Path] = []
         self._terragrunt = self.unit and ScratchRun(self.unit, program, workspace, scratch)
@@ -194,29 +198,17 @@ class Mirror:
         decrypted goes back in through OpenTofu, which would refuse it as plain text."""
         self._state.parent.mkdir(parents=True, exist_ok=True)
         self._state.write_bytes(b"" if self.takes_decrypted_states else state or b"")
-        if not self._may_need_no_init:
-            self._initialise()
+        self._initialise()
         if self.takes_decrypted_states and state:
             (plain := self.scratch / "plain.tfstate").write_bytes(state)
             self._binary.run("state", "push", *self._static_variables, str(plain))
 
-    @property
-    def _may_need_no_init(self) -> bool:
-        """With --resume, the user's own `init` is enough to find an earlier plan."""
-        is_as_it_was = not (self._overlay or self.may_download or self.takes_decrypted_states)
-        return bool(
-            self.cache and self.cache.may_reuse and is_as_it_was and self._home.has_providers
-        )
-
-    def _run(self, *arguments: str) -> bytes:
-        self._initialise()
-        return self._binary.run(*arguments)
-
     def _initialise(self) -> None:
         if self._is_initialised:
             return
+        binary = replace(self._binary, environment={**self._binary.environment, **self._lent()})
         try:
-            self._binary.run("init", "-no-color", *self._plugin_dirs(), *self._variables("plan"))
+            binary.run("init", "-no-color", *self._plugin_dirs(), *self._variables("plan"))
         except BinaryError as error:
             said = self._in_the_users_terms(error)
             message = "`init` failed"
@@ -229,6 +221,15 @@ class Mirror:
         else:
             keep_module_paths(self.copy)
         self._is_initialised = True
+
+    def _lent(self) -> dict[str, str]:
+        """Gives the copy the user's providers, and `init` what it must know of that."""
+        if not self.lends_providers or providers.RUNNING_PROVIDERS in self._environment:
+            return {}
+        found = providers.locked_and_installed(self._home, self.copy)
+        return (
+            providers.lend(found, self.copy) if found and self.release >= _FIRST_LOCK_FILE else {}
+        )
 
     def _in_the_users_terms(self, error: BinaryError) -> str:
         source = self.unit.source if self.unit else None
@@ -335,7 +336,6 @@ class Mirror:
 
     def _run_plan(self, *more: str) -> tuple[list[str], bytes, int]:
         """The user's arguments, what the binary said, and its exit code."""
-        self._initialise()
         inherited = arguments.without(arguments.from_environment("plan", self._environment), "out")
         given = [*arguments.checked(inherited), *self.given]
         runner = self._terragrunt.runner if self._terragrunt else self._binary
@@ -356,9 +356,6 @@ class Mirror:
     ) -> TerraformPlan:
         inputs = self._inputs(more) if self.cache else b""
         kept = self.cache.get(inputs) if self.cache else None
-        if not kept and not self._is_initialised:
-            self._initialise()  # It may install modules, which are among the inputs.
-            return self._plan_or_reuse(more, objects, may_be_partial=may_be_partial)
         self.has_reused_a_plan, out = kept is not None, self.scratch / "plan"
         if kept:
             out.unlink(missing_ok=True)
@@ -431,11 +428,11 @@ class Mirror:
 
     def show_state(self) -> None:
         """Raises unless the binary can decode every object of the copy's state."""
-        self._run("show", "-json", "-no-color", *self._static_variables)
+        self._binary.run("show", "-json", "-no-color", *self._static_variables)
 
     def validate(self) -> None:
         self.load(None)
-        self._run("validate", "-no-color")
+        self._binary.run("validate", "-no-color")
 
     def import_object(self, address: str, identifier: str) -> bytes:
         """The whole state that the binary leaves."""
@@ -443,11 +440,11 @@ class Mirror:
         if self._terragrunt:
             self._terragrunt.import_object(flags, address, identifier)
         else:
-            self._run("import", *flags, "--", address, identifier)
+            self._binary.run("import", *flags, "--", address, identifier)
         if self.takes_decrypted_states:
-            return self._run("state", "pull", *self._static_variables)
+            return self._binary.run("state", "pull", *self._static_variables)
         return self._state.read_bytes()
 
     def schemas(self) -> bytes:
         self.load(None)
-        return self._run("providers", "schema", "-json", *self._static_variables)
+        return self._binary.run("providers", "schema", "-json", *self._static_variables)

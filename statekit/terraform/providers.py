@@ -1,11 +1,17 @@
 """The providers that `init` installed in a folder, offered to a scratch copy of it."""
 
 import json
+import os
+from collections.abc import Mapping
 from pathlib import Path
 
 from statekit.address.provider import PUBLIC_REGISTRIES
+from statekit.config.files import LOCK_FILE
 from statekit.errors import StatekitError
+from statekit.hcl.blocks import read_file
 from statekit.terraform.workdir import Workdir
+
+RUNNING_PROVIDERS = "TF_REATTACH_PROVIDERS"
 
 
 def plugin_dirs(workdir: Workdir) -> list[Path]:
@@ -27,7 +33,36 @@ def under_the_other_registry(workdir: Workdir, into: Path) -> list[Path]:
         for platform in (installed / host).glob("*/*/*/*/"):
             package = platform.relative_to(installed / host)
             if not any((folder / other / package).exists() for folder in (installed, into)):
-                (into / other / package).mkdir(parents=True)
-                for file in platform.iterdir():  # OpenTofu does not follow a link to a folder.
-                    (into / other / package / file.name).symlink_to(file.resolve())
+                _link_package(platform, into / other / package)
     return [into] if into.exists() else []
+
+
+def locked_and_installed(workdir: Workdir, copy: Path) -> dict[str, Path]:
+    """For each provider of the copy's lock file, the folder in which the user has that version."""
+    lock_file, installed = copy / LOCK_FILE, workdir.data_dir / "providers"
+    blocks = read_file(lock_file).find("provider") if lock_file.is_file() else ()
+    locked = {(*block.labels, str(block.attributes.get("version"))) for block in blocks}
+    found = {folder.parent for folder in installed.glob("*/*/*/*/*/")}
+    sources = {folder: folder.parent.relative_to(installed).as_posix() for folder in found}
+    return {source: folder for folder, source in sources.items() if (source, folder.name) in locked}
+
+
+def lend(versions: Mapping[str, Path], copy: Path) -> dict[str, str]:
+    """Links those providers into the copy, and gives the variable that makes `init` pass them by.
+
+    `init` would hash each one four or five times. It leaves alone a provider that is said to be
+    running already, and starts none itself. The plan still holds each to the lock file's hashes.
+    """
+    for source, version in versions.items():
+        if not (into := copy / ".terraform/providers" / source / version.name).exists():
+            for platform in version.glob("*/"):
+                _link_package(platform, into / platform.name)
+    nowhere = {"Protocol": "grpc", "Test": True, "Addr": {"Network": "unix", "String": os.devnull}}
+    return {RUNNING_PROVIDERS: json.dumps(dict.fromkeys(versions, nowhere))}
+
+
+def _link_package(package: Path, folder: Path) -> None:
+    """File by file, since OpenTofu does not follow a link to a folder."""
+    folder.mkdir(parents=True)
+    for file in package.iterdir():
+        (folder / file.name).symlink_to(file.resolve())

@@ -134,7 +134,7 @@ GUARDS = [
     ("for number in chain(*holders, range(len(self._all))):", "for number in range(len(self._all)):", "hundreds_of_updates"),
     (" and types.isdisjoint(self._created_types)", "", "every_plan_replaces"),
     ("yield from self._of_providers()", "pass", "code_does_not_give_a_resource"),
-    (" or not lacks_something:", ":", "fault_of_the_code"),
+    ("return is_missing and not Workdir", "return not Workdir", "fault_of_the_code"),
     ("if saved.dir and not given.folder and verification.level is not Level.NONE:", "if False:", "folder_that_was_given"),
     ("list(missed.refusals())", "[]", "missed_move_refuses_a_playbook"),
     ("if errors := check.findings():", "if errors := []:", "destination_must_be_declared"),

@@ -1,6 +1,7 @@
 """The proof runs no more commands than it needs, and skips none that it does need."""
 
 import json
+import re
 
 import pytest
 
@@ -44,13 +45,35 @@ def test_a_wrapper_that_hides_the_exit_code_proves_nothing(sk):
     assert commands_of(sk, "1.15", wrapper='"$real" "$@" || [ $? = 2 ]')[0] == "no-harm"
 
 
-def test_resume_starts_nothing_for_a_root_that_has_passed(sk):
+def test_resume_starts_no_provider_for_a_root_that_has_passed(sk):
     for folder in "ab":
         renamed(sk, "1.15", folder)
     assert sorted(commands_of(sk, "1.15", "--recursive")[1]) == ["init", "init", "plan", "plan"]
-    assert commands_of(sk, "1.15", "--recursive", "--resume") == ("verified", [])
+    assert commands_of(sk, "1.15", "--recursive", "--resume") == ("verified", ["init", "init"])
     sk.write("b/more.tf", 'resource "null_resource" "more" {}\n')
-    assert commands_of(sk, "1.15", "--recursive", "--resume") == (
-        "no-harm",
-        ["init", "plan", "show"],
-    )
+    verdict, commands = commands_of(sk, "1.15", "--recursive", "--resume")
+    assert (verdict, sorted(commands)) == ("no-harm", ["init", "init", "plan", "show"])
+
+
+@pytest.mark.parametrize("version", ["1.15", "tofu"])
+def test_init_in_the_copy_installs_no_provider_that_the_user_has(sk, version):
+    tf = renamed(sk, version).write('resource "random_id" "a" { byte_length = 1 }', "more.tf")
+    before, said = tf.files(), sk.folder.with_name("said")
+    noting = f'[ $1 != init ] || exec "$real" "$@" > {said}\nexec "$real" "$@"'
+    assert commands_of(sk, version, wrapper=noting)[0] == "no-harm"
+    assert "hashicorp/random" in said.read_text() and "hashicorp/null" not in said.read_text()
+    assert before.items() <= tf.files().items()
+
+
+@pytest.mark.parametrize("version", ["1.15", "tofu"])
+@pytest.mark.parametrize("fault", ["checksum", "constraint"])
+def test_the_plan_still_holds_a_provider_to_the_lock_file(sk, version, fault):
+    tf = renamed(sk, version)
+    if fault == "checksum":
+        path = tf.path / ".terraform.lock.hcl"
+        path.write_text(re.sub(r"h1:....", "h1:AAAA", path.read_text()))
+    else:
+        tf.write('terraform {\n required_providers { null = { version = "< 3" } }\n}', "pin.tf")
+    said = sk.refuses("apply", sk.playbook(MOVE), "--yes", "--binary", tf.binary)
+    assert fault in said and "lock file" in said
+    assert "cannot initialise this folder" in sk("doctor", "--binary", tf.binary).text
