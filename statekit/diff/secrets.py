@@ -81,7 +81,8 @@ def _add_named(value: Any, path: Path, paths: set[Path]) -> None:
                 _add_named(inner, (*path, name), paths)
     elif isinstance(value, list):
         for index, inner in enumerate(value):
-            _add_named(inner, (*path, index), paths)
+            if isinstance(inner, (dict, list)):
+                _add_named(inner, (*path, index), paths)
 
 
 def _locate(value: Any, mark: Path) -> Path:

@@ -36,11 +36,14 @@ class Object(Struct, frozen=True):
 
 def leaves(value: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
     """Every scalar and every empty collection, with its path."""
-    if value and isinstance(value, dict | list):
-        for step, inner in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from leaves(inner, (*path, step))
-    else:
+    if not (value and isinstance(value, (dict, list))):
         yield path, value
+        return
+    for step, inner in value.items() if isinstance(value, dict) else enumerate(value):
+        if isinstance(inner, (dict, list)):
+            yield from leaves(inner, (*path, step))
+        else:  # Most are, and a call for each would double the time.
+            yield (*path, step), inner
 
 
 def flat_spelling(value: Any) -> str:
