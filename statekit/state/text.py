@@ -95,7 +95,7 @@ def check_depth(data: bytes, above: int = 0) -> None:
     if len(data) < _SMALL and _opening_brackets(data) <= limit:
         return
     kept = data.translate(None, _NOT_STRUCTURE_OR_ESCAPE)
-    unescaped = kept.replace(rb"\\", b"").replace(rb'\"', b"")
+    unescaped = kept.replace(rb"\\", b"").replace(rb"\"", b"")
     skeleton = unescaped.translate(_ONE_KIND_OF_BRACKET, _NOT_STRUCTURE).replace(b'""', b"")
     skeleton = b"".join(skeleton.split(b'"')[::2])
     too_deep = b"[" * (limit + 1) in skeleton

@@ -50,6 +50,9 @@ class _Found(Enum):
     OTHER = auto()  # Someone else has written it.
 
 
+_OTHER_STATES = "If the run had other states to write, give its command again to finish them."
+
+
 class _Interrupted(Struct):
     """A transaction that left an open marker, a commit with no end, or both."""
 
@@ -179,13 +182,13 @@ class _Recovery:
             release_claim(store, identity, case.transaction)
             if case.opened and backend.can_lock and not self._became_a_freeze(identity):
                 backend.force_unlock(Lock(case.opened.lock_id, case.opened.lock_record.encode()))
-        verdict = "had written nothing, or had ended; its locks are free"
+        verdict = "was not in the middle of a write here; its locks are free"
         if case.record:
             verdict = self._under_new_locks(case.record.writes)
         store.storing.delete(case.transaction)
         store.open_transactions.delete(case.transaction)
         for result in self.results.values():
-            result.findings.append(note(f"run {case.run} {verdict}"))
+            result.findings.append(note(f"run {case.run} {verdict}", _OTHER_STATES))
         return list(self.results.values())
 
     def _became_a_freeze(self, identity: str) -> bool:

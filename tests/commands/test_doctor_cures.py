@@ -143,6 +143,8 @@ def test_random_damage_is_reported_and_its_cure_plans_clean(sk, seed):
     assert bool(reported) != is_readable(tf), chosen
     path = sk.folder / "cure.yaml"
     is_cured = path.exists() and "No step cures" not in path.read_text()
+    is_partial = any("the cure leaves out" in each["message"] for each in found)
+    assert is_partial == (path.exists() and not is_cured)
     print("OUTCOME", "cured" if is_cured else "reported" if reported else "sound")
     if is_cured:
         sk("apply", path, "--yes")

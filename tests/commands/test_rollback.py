@@ -5,7 +5,16 @@ import json
 import pytest
 
 from lab.estate import tracked
-from lab.states import BEFORE, NULL, instance, resource, same_but_for_serial, state, with_serial
+from lab.states import (
+    BEFORE,
+    NULL,
+    instance,
+    resource,
+    same_but_for_serial,
+    serial_of,
+    state,
+    with_serial,
+)
 
 
 def test_half_of_a_move_between_states_is_never_undone(estate):
@@ -268,6 +277,20 @@ def test_a_missing_or_damaged_state_counts_as_holding_what_the_run_left(sk, esta
     assert f"run {later} wrote this state later" in estate.refuses("rollback", run)
     estate.run("rollback", run, "--force")
     assert estate.holds("a", "b") == ["own x", "y"]
+
+
+@pytest.mark.parametrize("damage", [None, b"junk"])
+@pytest.mark.parametrize("by_serial", [False, True])
+def test_restoring_a_lost_state_does_not_drop_a_later_move(estate, damage, by_serial):
+    estate.create(a="x")
+    path = estate.path("a")
+    backup, serial = estate.back_up("a"), serial_of(path.read_bytes())
+    later = estate.rename("a", "x", "y")
+    path.write_bytes(damage) if damage else path.unlink()
+    said = estate.refuses("rollback", f"a.tfstate@{serial}" if by_serial else backup)
+    assert f"run {later} wrote this state later" in said and f"@{serial + 1}" in said
+    estate.run("rollback", f"a.tfstate@{serial + 1}")
+    assert estate.ids("a") == {"t.y": "x"}
 
 
 @pytest.mark.parametrize("damage", [None, b"junk"])

@@ -189,6 +189,7 @@ GUARDS = [
     ("self._read(self._unread - cannot_be_origins(self._state, texts))", "pass", "copy_in_a_later_instance"),
     (" or not all(map(_PLAIN.issuperset, texts)):", ":", "copy_in_a_later_instance"),
     ("for each in stored | _ESCAPES]", "for each in stored]", "original_with_escapes"),
+    ("(event.result.serial or 0) <= serial:", "True:", "does_not_drop_a_later_move"),
     # Refactorings.
     ("if expected[signature] < 0:", "is_different = True\n            if False:", "a_changed_value_is_refused"),
     ("if was.get(name) != now.get(name):", "if False:", "proved_with_all_its_workspaces"),

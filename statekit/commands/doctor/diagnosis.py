@@ -22,6 +22,11 @@ from statekit.verify.scratch_workspace import ScratchWorkspace, is_for_tofu
 NEED_CONFIGURATION = "version-constraint and unpinned"
 HEADER = "Written by `statekit doctor`. Review it, then run `statekit apply FILE`."
 
+_BY_HAND = (
+    "A plan, and so the cure's proof, may fail until those are mended. Correct them first with "
+    "`statekit edit`, or bring them back from a good copy with `statekit restore`."
+)
+
 
 class Diagnosis:
     def __init__(self, scratch: ScratchWorkspace, live: StoredState, state: State) -> None:
@@ -130,12 +135,14 @@ class Diagnosis:
         steps += objects.steps() if objects else ()
         if self._accident:
             steps.append(DraftStep("downgrade", {"to": self._accident.downgrade_to}))
-        left = (
-            [f"No step cures {some(objects.incurable, 30)}."]
-            if objects and objects.incurable
-            else []
-        )
-        return write_playbook("Cure the state", steps, [HEADER], left) if steps else None
+        if not steps:
+            return None
+        left = []
+        if objects and objects.incurable:
+            names = some(objects.incurable, 30)
+            left.append(f"No step cures {names}.")
+            self.findings.append(warning(f"the cure leaves out {names}", _BY_HAND))
+        return write_playbook("Cure the state", steps, [HEADER], left)
 
     def _of_providers(self) -> Iterator[DraftStep]:
         if any((f.code, f.severity) == ("legacy-provider", "error") for f in self.findings):

@@ -230,7 +230,7 @@ def _going_back(
         findings=findings,
         objections=[
             *proposal.objections,
-            *_later_run(last, live),
+            *_later_run(last, content, live),
             *_never_had_the_run(point.undoes_elsewhere, live),
         ],
         may_change_lineage=last is not None and live.summary.lineage == last.result.lineage,
@@ -276,13 +276,21 @@ def _never_had_the_run(event: Event | None, live: CurrentState) -> Iterator[Obje
         yield Objection(Diagnostic(text, hint, code="run-elsewhere"), Allow.FORCE)
 
 
-def _later_run(undone: Event | None, live: CurrentState) -> Iterator[Objection]:
+def _later_run(
+    undone: Event | None, content: StoredState, live: CurrentState
+) -> Iterator[Objection]:
     """A state that is missing or damaged cannot show it, but its history can."""
     newest = None if live.sound_state else live.in_effect.newest_run
-    if undone and newest not in (None, undone.record.run):
-        text = f"run {newest} wrote this state later, and the snapshot lacks its changes"
-        hint = "`statekit log` shows its later contents."
-        yield Objection(Diagnostic(text, hint, code="later-run"), Allow.FORCE)
+    if newest is None or (undone and newest == undone.record.run):
+        return
+    hint = "`statekit log` shows its later contents."
+    if not undone:
+        event, serial = live.history.commit_of(newest), content.summary.serial
+        if event is None or serial is None or (event.result.serial or 0) <= serial:
+            return
+        hint += f" The one that this run left is @{event.result.serial}."
+    text = f"run {newest} wrote this state later, and the snapshot lacks its changes"
+    yield Objection(Diagnostic(text, hint, code="later-run"), Allow.FORCE)
 
 
 def _what_it_does(point: RestorePoint, serial: int | None, live: CurrentState) -> str:

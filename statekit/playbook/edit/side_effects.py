@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from statekit.address.model import InstanceAddress, Key, format_module, without_keys
 from statekit.address.provider import BUILT_IN
-from statekit.errors import some
+from statekit.errors import some, warning
 from statekit.playbook.edit.draft import Draft, EditKind, Origin
 from statekit.state.model import State
 from statekit.state.objects import main_object
@@ -64,7 +64,7 @@ def warn_of_side_effects(draft: Draft) -> None:
         )
     if needed and (missing := needed - set(map(str, draft.before.providers()))):
         hint = "Add it to the configuration of this state, unless you already have."
-        draft.warn(f"this state now needs {some(sorted(missing))}", hint)
+        draft.caveats.append(warning(f"this state now needs {some(sorted(missing))}", hint))
 
 
 def _mixed_keys(draft: Draft) -> Iterator[str]:
