@@ -1,7 +1,7 @@
 """Where a text could have been copied from, told from a state's bytes without decoding them."""
 
 import string
-from collections.abc import Collection
+from collections.abc import Collection, Set
 
 from ahocorasick_rs import BytesAhoCorasick
 
@@ -13,23 +13,27 @@ from statekit.state.v4 import unedited
 # A text of these alone is no JSON, and spells no other text as JSON or a URL would.
 _PLAIN = frozenset(string.ascii_letters + string.digits + " _.,:/@+=-")
 # JSON allows these escapes of such characters, though Terraform writes none of them.
-_ESCAPES = {"\\/", *(f"\\u{ord(each):04{case}}" for each in _PLAIN for case in "xX")}
-_MOST_CHARACTERS = 2_000_000  # With more, it is quicker to decode the state.
+_CODES = [f"{ord(character):04x}" for character in _PLAIN]
+_ESCAPES = {r"\/", *(rf"\u{digits}" for code in _CODES for digits in (code, code.upper()))}
+# Each character of the texts takes as long to prepare as decoding 400 bytes, and 500 of memory.
+_BYTES_FOR_A_CHARACTER = 500
+_MOST_CHARACTERS = 200_000
 
 
-def cannot_be_origins(state: State, texts: Collection[str]) -> set[ResourceAddress]:
-    """Resources with no value that `Secrets.found_in` could find in any of the texts."""
-    if sum(map(len, texts)) > _MOST_CHARACTERS or not all(map(_PLAIN.issuperset, texts)):
-        return set()
+def possible_origins(
+    state: State, among: Set[ResourceAddress], texts: Collection[str]
+) -> Set[ResourceAddress]:
+    """Leaves out resources with no value that `Secrets.found_in` could find in any of the texts,
+    unless it would be quicker to decode them all."""
+    entries = {address: entry for address, entry, _ in unedited(state) if address in among}
+    most = min(sum(map(len, entries.values())) // _BYTES_FOR_A_CHARACTER, _MOST_CHARACTERS)
+    if sum(map(len, texts)) > most or not all(map(_PLAIN.issuperset, texts)):
+        return among
     starts = {start for text in texts for start in _starts_of_copies(text)}
     # A whole number is stored without quotes.
     stored = {start if start.lstrip("-").isdigit() else f'"{start}' for start in starts}
     search = BytesAhoCorasick([each.encode() for each in stored | _ESCAPES])
-    return {
-        address
-        for address, entry, _ in unedited(state)
-        if not search.find_matches_as_indexes(entry)
-    }
+    return among - {a for a, entry in entries.items() if not search.find_matches_as_indexes(entry)}
 
 
 def _starts_of_copies(text: str) -> list[str]:

@@ -267,7 +267,8 @@ def _hidden(
 
 
 def _spellings(value: str) -> set[str]:
-    """As it stands inside a JSON string or a URL, too."""
+    """As it stands inside a JSON string or a URL, too. `origins.py` relies on each other spelling
+    having a `%` or a backslash."""
     if value.isascii() and value.isalnum():
         return {value}
     in_json = {json.dumps(value, ensure_ascii=each)[1:-1] for each in (True, False)}

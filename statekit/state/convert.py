@@ -38,7 +38,9 @@ def to_format_4(state: State, version: str) -> State:
         },
         "resources": [_resource(state, address) for address in addresses],
     }
-    return load(converted.layout.write(decode_fields(to_raw(document))))
+    loaded = load(converted.layout.write(decode_fields(to_raw(document))))
+    loaded.original = state.original
+    return loaded
 
 
 def _check_names(state: State) -> None:

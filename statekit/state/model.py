@@ -98,6 +98,7 @@ class State:
     modules: dict[ModulePath, Fields] = field(default_factory=dict)  # Format 3's module entries.
     # Gives the secrets that the state held before, whose copies may still be in it.
     earlier_secrets: Callable[[], Iterable[str]] = tuple
+    original: "State | None" = None  # For a draft's state, what it was before any step.
     _owned: set[ResourceAddress] = field(default_factory=set)
     _scopes: dict[_Scope, dict[ResourceAddress, None]] | None = None
 

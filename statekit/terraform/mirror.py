@@ -95,7 +95,8 @@ class Mirror:
         self.cache: PlanCache | None = None
         self.has_reused_a_plan = False
         self.plugin_dirs: Sequence[Path] = ()
-        self.lends_providers = True  # Then a provider that does not fit fails the plan, not `init`.
+        # A hook may run an `init` of its own, which could write through the links.
+        self.lends_providers = not (self.unit and self.unit.has_hooks)
         self._is_initialised = False
         self._overrides: list[Path] = []
         self._terragrunt = self.unit and ScratchRun(self.unit, program, workspace, scratch)
@@ -206,7 +207,8 @@ class Mirror:
     def _initialise(self) -> None:
         if self._is_initialised:
             return
-        binary = replace(self._binary, environment={**self._binary.environment, **self._lent()})
+        variables = self._lend_providers()
+        binary = replace(self._binary, environment={**self._binary.environment, **variables})
         try:
             binary.run("init", "-no-color", *self._plugin_dirs(), *self._variables("plan"))
         except BinaryError as error:
@@ -222,14 +224,14 @@ class Mirror:
             keep_module_paths(self.copy)
         self._is_initialised = True
 
-    def _lent(self) -> dict[str, str]:
-        """Gives the copy the user's providers, and `init` what it must know of that."""
+    def _lend_providers(self) -> dict[str, str]:
+        """Links the user's providers into the copy, and gives the variables for its `init`."""
         if not self.lends_providers or providers.RUNNING_PROVIDERS in self._environment:
             return {}
         found = providers.locked_and_installed(self._home, self.copy)
-        return (
-            providers.lend(found, self.copy) if found and self.release >= _FIRST_LOCK_FILE else {}
-        )
+        if not found or self.release < _FIRST_LOCK_FILE:
+            return {}
+        return providers.lend(found, self.copy)
 
     def _in_the_users_terms(self, error: BinaryError) -> str:
         source = self.unit.source if self.unit else None

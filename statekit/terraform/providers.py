@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from statekit.hcl.blocks import read_file
 from statekit.terraform.workdir import Workdir
 
 RUNNING_PROVIDERS = "TF_REATTACH_PROVIDERS"
+_LOCKED = re.compile(r"\w[^/]*(/\w[^/]*){3}")  # Host, namespace, type and version, and no `..`.
 
 
 def plugin_dirs(workdir: Workdir) -> list[Path]:
@@ -40,11 +42,13 @@ def under_the_other_registry(workdir: Workdir, into: Path) -> list[Path]:
 def locked_and_installed(workdir: Workdir, copy: Path) -> dict[str, Path]:
     """For each provider of the copy's lock file, the folder in which the user has that version."""
     lock_file, installed = copy / LOCK_FILE, workdir.data_dir / "providers"
-    blocks = read_file(lock_file).find("provider") if lock_file.is_file() else ()
-    locked = {(*block.labels, str(block.attributes.get("version"))) for block in blocks}
-    found = {folder.parent for folder in installed.glob("*/*/*/*/*/")}
-    sources = {folder: folder.parent.relative_to(installed).as_posix() for folder in found}
-    return {source: folder for folder, source in sources.items() if (source, folder.name) in locked}
+    found = {}
+    for block in read_file(lock_file).find("provider") if lock_file.is_file() else ():
+        source, version = "".join(block.labels), str(block.attributes.get("version"))
+        folder = installed / source / version
+        if _LOCKED.fullmatch(f"{source}/{version}") and any(folder.glob("*/")):
+            found[source] = folder
+    return found
 
 
 def lend(versions: Mapping[str, Path], copy: Path) -> dict[str, str]:
@@ -62,7 +66,10 @@ def lend(versions: Mapping[str, Path], copy: Path) -> dict[str, str]:
 
 
 def _link_package(package: Path, folder: Path) -> None:
-    """File by file, since OpenTofu does not follow a link to a folder."""
+    """File by file, since a link to a folder is neither followed by OpenTofu nor hashed."""
     folder.mkdir(parents=True)
-    for file in package.iterdir():
-        (folder / file.name).symlink_to(file.resolve())
+    for entry in package.iterdir():
+        if entry.is_dir() and not entry.is_symlink():
+            _link_package(entry, folder / entry.name)
+        else:
+            (folder / entry.name).symlink_to(entry.resolve())

@@ -186,10 +186,12 @@ GUARDS = [
     ("*self._to_restore(snapshots)", "", "what_a_restore_would_take_stays"),
     ("verdict.summary.sha256 in lost", "False", "old_version_in_the_store"),
     ("    _refuse_a_plain_place(run, source, live)\n", "", "goes_to_no_place_without_a_key"),
-    ("self._read(self._unread - cannot_be_origins(self._state, texts))", "pass", "copy_in_a_later_instance"),
+    ("self._read(possible_origins(self._state, self._unread, set(_texts(values))))", "pass", "copy_in_a_later_instance"),
     (" or not all(map(_PLAIN.issuperset, texts)):", ":", "copy_in_a_later_instance"),
     ("for each in stored | _ESCAPES]", "for each in stored]", "original_with_escapes"),
     ("(event.result.serial or 0) <= serial:", "True:", "does_not_drop_a_later_move"),
+    ("self._learn(original, edited)", "pass", "earlier_steps_hide_no_original"),
+    ("not (self.unit and self.unit.has_hooks)", "True", "unit_with_a_hook_borrows"),
     # Refactorings.
     ("if expected[signature] < 0:", "is_different = True\n            if False:", "a_changed_value_is_refused"),
     ("if was.get(name) != now.get(name):", "if False:", "proved_with_all_its_workspaces"),

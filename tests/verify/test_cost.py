@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 
 import pytest
 
@@ -77,3 +78,28 @@ def test_the_plan_still_holds_a_provider_to_the_lock_file(sk, version, fault):
     said = sk.refuses("apply", sk.playbook(MOVE), "--yes", "--binary", tf.binary)
     assert fault in said and "lock file" in said
     assert "cannot initialise this folder" in sk("doctor", "--binary", tf.binary).text
+
+
+@pytest.mark.parametrize("version", ["1.15", "tofu"])
+def test_a_provider_whose_package_has_folders(sk, version):
+    plugins = shutil.copytree(programs.plugin_dir("new"), sk.folder.with_name("plugins"))
+    for package in plugins.glob("*/hashicorp/null/*/*/"):
+        sk.write(package / "docs/guides/index.md", "text")
+    tf = Terraform(sk, version).write(CODE % "old")
+    tf("init", f"-plugin-dir={plugins}")
+    tf.apply().write(CODE % "new")
+    assert commands_of(sk, version)[0] == "verified"
+
+
+@pytest.mark.parametrize("has_a_hook", [False, True])
+def test_no_unit_with_a_hook_borrows_its_providers(sk, has_a_hook):
+    hook = 'terraform {\n before_hook "h" {\n commands = ["plan"]\n execute = ["true"]\n }\n}\n'
+    tf = Terraform(sk, "1.15").write(CODE % "old").write(hook * has_a_hook, "terragrunt.hcl")
+    sk.env["PATH"] += f":{programs.binary('terragrunt').parent}"
+    given = {"TG_TF_PATH": tf.binary, "TF_CLI_ARGS_init": f"-plugin-dir={tf.plugins}"}
+    sk.run("terragrunt", "run", "--", "apply", "-auto-approve", env=given)
+    tf.write(CODE % "new")
+    said = sk.folder.with_name("said")
+    noting = f'[ $1 != init ] || exec "$real" "$@" >> {said}\nexec "$real" "$@"'
+    assert commands_of(sk, "1.15", wrapper=noting)[0] == "verified"
+    assert ("Installing hashicorp/null" in said.read_text()) == has_a_hook

@@ -66,7 +66,7 @@ class Trial:
 
     def _loads(self) -> bool:
         mirror = self.scratch.mirror
-        mirror.lends_providers = False  # So that a fault of theirs is not put down to the state.
+        mirror.lends_providers = False  # Then it is `init` that finds fault with them, not a plan.
         self._try("load", lambda: mirror.load(self.live.data))
         if self.failures and (failure := self._failure_of(lambda: mirror.load(None))):
             self.failures, self.obstacle = {}, "Run `terraform init` in the folder."

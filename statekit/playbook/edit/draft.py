@@ -72,6 +72,7 @@ class Draft:
         self.is_written_by_a_binary = False  # Through `state push`, which stamps its own version.
         self.before = before
         self.state = before.copy()
+        self.state.original = before.original or before
         self.start = before  # As the current playbook found it.
         # Both hold only the instances that moved: since `before`, and since `start`.
         self.origins: dict[InstanceAddress, Origin | ImportRequest | EarlierOrigin] = {}

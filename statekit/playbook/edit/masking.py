@@ -6,14 +6,14 @@ from weakref import WeakKeyDictionary
 
 from statekit.address.model import InstanceAddress, ResourceAddress
 from statekit.address.paths import Path, format_path
-from statekit.diff.origins import cannot_be_origins
+from statekit.diff.origins import possible_origins
 from statekit.diff.secrets import Secrets, secret_paths
 from statekit.errors import StatekitError
 from statekit.state.model import Instance, State
 from statekit.state.objects import Object, main_object, objects_of
 
 Attributes = dict[str, Any]
-_MOST_SCANS = 3  # Each costs about a tenth of reading the whole state.
+_MOST_SCANS = 3  # With many, it would be quicker to decode the whole state.
 
 
 class SecretUsedError(StatekitError):
@@ -57,16 +57,21 @@ class _Reading(NamedTuple):
 
 
 class Masking:
-    """Knows the secrets of a state as it was when a template first read it. A value may be a copy
-    of any of them, but only the resources that it could have come from are decoded."""
+    """Knows the secrets of a state as it was when a template first read it, and before any step.
+    A value may be a copy of any of them, but only the resources that it could have come from are
+    decoded."""
 
     def __init__(self, state: State) -> None:
         self._state, self._secrets = state.copy(), Secrets()
-        self._secrets.add_spelt(state.earlier_secrets())
-        self._secrets.learn_outputs(state)
         self._unread, self._scans = set(state.resources), 0
         # With each result goes its instance, so that no other entries get the same `id`.
         self._masked: dict[object, tuple[Instance, Attributes]] = {}
+        original = state.original or state
+        self._secrets.add_spelt(original.earlier_secrets())
+        for each in (original, state):
+            self._secrets.learn_outputs(each)
+        edited = (a for a, was in original.resources.items() if state.resources.get(a) is not was)
+        self._learn(original, edited)
 
     def secrets(self) -> Secrets:
         self._read(self._unread)
@@ -77,7 +82,8 @@ class Masking:
     ) -> Attributes:
         instance, kind = state[address], address.resource.type
         key = _key(kind, instance, names)
-        if key not in self._masked and names and self._unread and self._scans < _MOST_SCANS:
+        may_scan = self._unread and self._scans < _MOST_SCANS
+        if names is not None and may_scan and key not in self._masked:
             self._mask_resource(state, address.resource, names)
         if key in self._masked:
             return self._masked[key][1]
@@ -92,20 +98,25 @@ class Masking:
             paths = [self._secrets.learn_object(address.type, found) for found in objects]
             if objects:
                 readings.append((instance, _Reading.of(objects[0], paths[0], names)))
-        if resource is self._state.resources.get(address):
+        if resource is self._state.resources.get(address):  # No step has edited it since.
             self._unread.discard(address)
-        texts = set(_texts([value for _, each in readings for value in each.values.values()]))
-        self._read(self._unread - cannot_be_origins(self._state, texts))
-        self._scans += 1
+        self._read_origins_of([value for _, each in readings for value in each.values.values()])
         for instance, each in readings:
             self._masked[_key(address.type, instance, names)] = instance, each.masked(self._secrets)
 
+    def _read_origins_of(self, values: list[Any]) -> None:
+        self._scans += 1
+        self._read(possible_origins(self._state, self._unread, set(_texts(values))))
+
     def _read(self, resources: Set[ResourceAddress]) -> None:
-        for address in resources:
-            for instance in self._state.resources[address].instances.values():
-                for found in objects_of(self._state, instance):
-                    self._secrets.learn_object(address.type, found)
+        self._learn(self._state, resources)
         self._unread = self._unread - resources
+
+    def _learn(self, state: State, resources: Iterable[ResourceAddress]) -> None:
+        for address in resources:
+            for instance in state.resources[address].instances.values():
+                for found in objects_of(state, instance):
+                    self._secrets.learn_object(address.type, found)
 
 
 def _key(kind: str, instance: Instance, names: frozenset[str] | None) -> object:

@@ -68,6 +68,11 @@ class Unit:
         terraform = self._rendered.terraform
         return chosen_source(self.folder) or (terraform.source if terraform else None)
 
+    @property
+    def has_hooks(self) -> bool:
+        terraform = self._rendered.terraform
+        return bool(terraform and (terraform.before_hook or terraform.after_hook))
+
     def workspace(self) -> str:
         hooked = self._rendered.workspaces_of_hooks(self.folder)
         if not hooked or self.workdir.variable("TF_WORKSPACE"):
