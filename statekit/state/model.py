@@ -77,6 +77,12 @@ class Resource:
         return self._instances
 
     @property
+    def own_providers(self) -> set[str | None]:
+        """Those that its instances name. One that does is never left unread."""
+        is_unread = isinstance(self._instances, Unread)
+        return set() if is_unread else {instance.provider for instance in self.instances.values()}
+
+    @property
     def size(self) -> int:
         return self._instances.size if isinstance(self._instances, Unread) else len(self._instances)
 
@@ -143,7 +149,7 @@ class State:
         if self.format == 3:
             return {self.provider(address) for address, _ in self.instances()}
         texts = {resource.provider for resource in self.resources.values()}
-        texts |= {instance.provider for _, instance in self.instances()}
+        texts.update(*(resource.own_providers for resource in self.resources.values()))
         return {parse_provider(text) for text in texts if text}
 
     def edit(self, address: ResourceAddress) -> Resource:

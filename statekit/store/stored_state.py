@@ -2,7 +2,7 @@
 
 import re
 import zlib
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Container, Hashable, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
@@ -108,8 +108,11 @@ class StoredState:
             return self.sound_state or codec.load_leniently(self.plain)[0]
         return None
 
-    def objects(self) -> list[Tracked]:
-        return tracked(self.readable_state) if self.readable_state else []
+    def objects(self, types: Container[str] | None = None) -> list[Tracked]:
+        if not (state := self.readable_state):
+            return []
+        others = {each for each in state.resources if types is not None and each.type not in types}
+        return tracked(state, (address for address, _ in state.instances(but=others)))
 
     def balance_with(self, new: "StoredState") -> Balance:
         is_sound = bool(self.sound_state)

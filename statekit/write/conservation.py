@@ -100,7 +100,8 @@ def shared_ids(proposal: Proposal, transfer: Transfer) -> Iterator[Objection]:
     """IDs may repeat, and no plan shows whether these do by chance, so the user must say."""
     changed = {each.identity for each in transfer.new_ids if not is_by_attributes(each.identity)}
     holders: defaultdict[Identity, list[InstanceAddress]] = defaultdict(list)
-    for identity, address in proposal.new.objects() if proposal.new and changed else ():
+    types = {kind for kind, _ in changed}
+    for identity, address in proposal.new.objects(types) if proposal.new and changed else ():
         if identity in changed:
             holders[identity].append(address)
     if shared := [address for found in holders.values() if len(found) > 1 for address in found]:

@@ -82,7 +82,7 @@ def beside_terraform(shell):
         source = generated(shell, size)
         theirs = once(shell, source, *moves)
         # In turns, so that a busy spell of the machine falls on both.
-        turns = [(once(shell, source, APPLY), once(shell, source, earlier)) for _ in range(REPEATS)]
+        turns = [(once(shell, source, APPLY), once(shell, source, earlier)) for _ in range(7)]
         ours, old = map(middle, zip(*turns, strict=True))
         holds = ours.cpu <= 1.15 * old.cpu if calls == 1 else theirs.cpu >= 60 * ours.cpu
         print(

@@ -48,14 +48,21 @@ def _givers(draft: Draft) -> set[Draft]:
 
 
 def _new_faults(draft: Draft) -> Iterator[Diagnostic]:
-    """Each check reads every instance, so a run that only changes keys is spared them."""
-    only_changes_keys = not draft.edits and all(
+    if not _keeps_its_graph(draft):  # The check reads every instance.
+        yield from new_cycles(draft.before, draft.state)
+    yield from new_legacy_providers(draft.before, draft.state)
+
+
+def _keeps_its_graph(draft: Draft) -> bool:
+    """Whether the run changes only keys and values, and so no resource's dependencies."""
+    stays_in_its_resource = all(
         isinstance(origin, Origin)
         and origin.draft is draft
         and origin.address.resource.in_configuration == address.resource.in_configuration
         for address, origin in draft.origins.items()
     )
-    if not only_changes_keys:
-        yield from new_cycles(draft.before, draft.state)
-    if not only_changes_keys or not draft.origins:
-        yield from new_legacy_providers(draft.before, draft.state)
+    return stays_in_its_resource and all(
+        (origin := draft.origin_of(address))
+        and draft.before[origin.address].dependencies == draft.state[address].dependencies
+        for address in draft.edits
+    )
