@@ -112,6 +112,12 @@ def _is_authorization(name: str) -> bool:
     return name[-13:].lower() == "authorization"
 
 
+def may_name_a_secret(source: str) -> bool:
+    """False only if no name in this JSON or code, however it is escaped, can suggest a secret."""
+    folded = source.casefold()
+    return "\\u" in folded or any(word.decode() in folded for word in _TELLTALES)
+
+
 def shows_a_secret(text: str) -> bool:
     """A private key, a URL with a password, or a script or a document that sets a secret."""
     return any(_shows_one_in(text, *span) for span in _suspect_spans(text))

@@ -11,7 +11,12 @@ from urllib.parse import quote
 
 from statekit.address.model import escape
 from statekit.address.paths import Path
-from statekit.diff.secret_signs import has_secret_name, secret_keys, shows_a_secret
+from statekit.diff.secret_signs import (
+    has_secret_name,
+    may_name_a_secret,
+    secret_keys,
+    shows_a_secret,
+)
 from statekit.state.identity import stored_alike
 from statekit.state.model import State
 from statekit.state.objects import Object, leaves, objects_of, outputs_of
@@ -193,7 +198,7 @@ class Secrets:
         """Whether showing the text would show a secret: a known one, or one that it betrays."""
         if self.found_in(text) or shows_a_secret(text):
             return True
-        if text.lstrip()[:1] in ("{", "[", '"'):
+        if text.lstrip()[:1] in ("{", "[", '"') and (self._values or may_name_a_secret(text)):
             with suppress(ValueError, RecursionError):
                 return self._holds_a_secret(json.loads(text, parse_int=str))
         return False

@@ -128,3 +128,9 @@ def test_objects_of_an_encrypted_state_do_not_go_into_a_plain_one(sk):
         assert refusal(sk, *command)[0] == {"plaintext"}
         sk(*command, "--allow-plaintext")
     assert sk.addresses(plain) == [address]
+
+
+def test_a_secret_in_json_is_masked_even_if_its_name_is_escaped(sk):
+    document = r'{"p\u0061ssword": "s3cr3t"}'
+    sk.write("terraform.tfstate", state(resource("t.a", instance(None, {"document": document}))))
+    assert "s3cr3t" not in sk("show", "t.a").text

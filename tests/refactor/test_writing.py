@@ -89,6 +89,12 @@ def test_the_diff_shows_no_secret_that_lies_near_an_edit(sk):
     )
 
 
+def test_nor_one_with_a_rarer_name(sk):
+    sk.write("main.tf", 'variable "a" {}\nlocals {\n  db_pwd = <<E\ns3cr3t\nE\n  b = var.a\n}\n')
+    shown = sk("refactor", "rename", "var.a", "var.z", "--no-verify", "--dry-run").text
+    assert "db_pwd" in shown and "s3cr3t" not in shown
+
+
 def test_a_caller_whose_import_names_the_block_is_not_covered(sk):
     sk.run("git", "init", "-q")
     files = {

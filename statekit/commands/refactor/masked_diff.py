@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from statekit.commands.refactor.patch import hunk_lines
-from statekit.diff.secret_signs import has_secret_name
+from statekit.diff.secret_signs import has_secret_name, may_name_a_secret
 from statekit.diff.secrets import MASK, Secrets
 from statekit.errors import StatekitError
 from statekit.hcl.edits import Edit, spliced
@@ -19,7 +19,6 @@ from statekit.verify.scrubbing import without_a_secret
 
 _TYPE = re.compile(r'\btype += (object|list|map|set)\([^"]*$')  # It has names, and no values.
 _LITERALS = ("template_literal", "numeric_lit")
-_MAY_HOLD_A_SECRET = re.compile(rb"(?i)sensitive|ephemeral|pass|secret|token|key|credential")
 
 
 def masked_diff(change: FileChange, sensitive: set[str], secrets: Secrets) -> str:
@@ -42,7 +41,8 @@ def _masked(path: Path, data: bytes | None, sensitive: set[str]) -> bytes | None
     """With as many lines."""
     if not data or path.suffix not in (".tf", ".tofu", ".tfvars", ".hcl"):
         return data
-    if not (_MAY_HOLD_A_SECRET.search(data) or any(name.encode() in data for name in sensitive)):
+    text = data.decode(errors="replace")
+    if not (may_name_a_secret(text) or any(name in text for name in sensitive)):
         return data
     file = SourceFile(path, data)
     with suppress(StatekitError):  # New code that does not parse is refused later.
