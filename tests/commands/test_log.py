@@ -382,7 +382,9 @@ def test_contents_that_were_put_in_place_by_other_means(sk, bucket):
     *_, oldest = re.findall(r"This is (\?version=\S+)", text)
     assert sk.addresses(oldest, "-s", place.location) == ["t.a", "t.b"]
     place.s3.delete_object(**place.at)
-    run = sk.json("rollback", oldest, "-s", place.location, "--yes")["run"]
+    going_back = "rollback", oldest, "-s", place.location, "--yes"
+    assert f"run {run} wrote this state later" in sk.refuses(*going_back)
+    run = sk.json(*going_back, "--force")["run"]
     assert log(sk, place)[0]["run"] == run
 
 

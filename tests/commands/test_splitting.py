@@ -13,6 +13,7 @@ MODULE = 'module "network" { source = "./network" }\noutput "subnets" { value = 
 REMOTE = "data.terraform_remote_state.{}.outputs.{}".format
 
 
+@pytest.mark.full
 def test_a_monolith_becomes_three_roots_with_no_apply(sk, bucket):
     roots = Roots(sk, bucket)
     # Keys that come from other objects exist only after the first apply.

@@ -29,6 +29,7 @@ def applied(sk, version, text):
     return tf, tf.path / "terraform.tfstate"
 
 
+@pytest.mark.full
 def test_the_estate_on_s3_is_reimported_and_rekeyed_in_one_write(sk, empty_aws):
     place = Bucket(empty_aws).place(lock_file=False)
     tf = Terraform(sk, "0.12").write(place.backend_block("0.12"), "backend.tf")

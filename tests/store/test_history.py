@@ -257,8 +257,8 @@ def test_history_takes_a_limit(sk, estate, swapping):
     assert "newest 1 of 3" in sk("history", "a.tfstate", "--limit", "1").stdout
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("age", [120, pytest.param(1000, marks=pytest.mark.full)])
+@pytest.mark.full
+@pytest.mark.parametrize("age", [120, 1000])
 def test_requests_do_not_grow_with_the_age_of_a_store(sk, proxied, age):
     """The records are made in a folder, which is quicker, and then uploaded."""
     place, proxy = proxied("seaweedfs")
