@@ -15,9 +15,9 @@ _PLAIN = frozenset(string.ascii_letters + string.digits + " _.,:/@+=-")
 # JSON allows these escapes of such characters, though Terraform writes none of them.
 _CODES = [f"{ord(character):04x}" for character in _PLAIN]
 _ESCAPES = {r"\/", *(rf"\u{digits}" for code in _CODES for digits in (code, code.upper()))}
-# Each character of the texts takes as long to prepare as decoding 400 bytes, and 500 of memory.
+# To search for one character of the texts costs about as much time as decoding this many bytes.
 _BYTES_FOR_A_CHARACTER = 500
-_MOST_CHARACTERS = 200_000
+_MOST_CHARACTERS = 200_000  # They take 100 MB.
 
 
 def possible_origins(

@@ -57,6 +57,8 @@ def test_an_unfinished_run_blocks_others_and_survives_a_prune(sk, sample):
     sk("recover", "--yes")
     assert 'null_resource.team["qa"]' in sk.addresses()
     assert "nothing to recover" in sk("recover").text
+    sk("rollback", "--yes")
+    assert "null_resource.team[0]" in sk.addresses()
 
 
 @pytest.mark.slow
