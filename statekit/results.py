@@ -7,6 +7,7 @@ from typing import Any, Literal, get_args
 
 from statekit.errors import Diagnostic
 
+RUN_ID = "[0-9]{8}-[0-9]{6}-[0-9a-f]{6}"
 Action = Literal[
     "move", "add", "remove", "update", "import", "replace_provider", "upgrade", "downgrade"
 ]

@@ -5,6 +5,7 @@ import shlex
 
 from statekit.cli.habits import looks_like_an_address
 from statekit.errors import StatekitError
+from statekit.results import RUN_ID
 
 WAYS_BACK = {
     "rollback": "Undo a run, or go back to a whole copy",
@@ -13,7 +14,6 @@ WAYS_BACK = {
     "recover": "Finish a run that was killed",
 }
 TABLE = "\b\nThe four ways back:\n" + "\n".join(f"  {n:10}{text}" for n, text in WAYS_BACK.items())
-_RUN = re.compile("[0-9]{8}-[0-9]{6}-[0-9a-f]{6}")
 _COPY = re.compile("@[0-9]+|snapshot:[0-9a-f]+")
 
 
@@ -32,7 +32,7 @@ def refuse_the_wrong_way(command: str, argument: str | None) -> None:
 
 
 def refuse_a_run(text: str) -> None:
-    if _RUN.fullmatch(text):
+    if re.fullmatch(RUN_ID, text):
         raise StatekitError(
             "`restore` takes no run",
             f"`statekit rollback {text}` undoes that run, and `statekit revert {text}` only its "

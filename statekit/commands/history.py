@@ -11,7 +11,7 @@ from statekit.diff.sizes import sizes_of_sources
 from statekit.errors import Diagnostic, StatekitError, note
 from statekit.locate.targets import Among, Selection, Target
 from statekit.outcomes import for_each
-from statekit.results import Change, Listing, Result, StateResult
+from statekit.results import RUN_ID, Change, Listing, Result, StateResult
 from statekit.services import Services
 from statekit.state import codec
 from statekit.state.encryption import decrypt
@@ -26,7 +26,6 @@ from statekit.store.records import (
     StateSummary,
     state_key,
 )
-from statekit.store.store import RUN_ID
 from statekit.store.stored_state import require_known
 from statekit.store.timeline import StoredTimeline
 

@@ -19,7 +19,7 @@ from statekit.address.model import (
 )
 from statekit.address.paths import Path
 from statekit.address.pattern import Match, Pattern
-from statekit.address.provider import Provider, parse_provider, parse_v3_provider
+from statekit.address.provider import TOFU_REGISTRY, Provider, parse_provider, parse_v3_provider
 from statekit.address.tokens import ANY_KEY
 from statekit.state.text import (
     NULL,
@@ -111,6 +111,10 @@ class State:
     @property
     def writer(self) -> tuple[int, ...]:
         return version_tuple(self.terraform_version)
+
+    @property
+    def is_for_tofu(self) -> bool:
+        return any(TOFU_REGISTRY in (each.provider or "") for each in self.resources.values())
 
     def copy(self) -> Self:
         """Cheap: the two share each resource until one of them edits it."""

@@ -32,7 +32,6 @@ from statekit.store.records import (
     upgraded,
 )
 
-RUN_ID = "[0-9]{8}-[0-9]{6}-[0-9a-f]{6}"
 NAME_A_LASTING_STORE = "Name a lasting one with --store or STATEKIT_STORE, such as an s3:// prefix."
 PRUNE_LEASE_SECONDS = 600  # A prune stops deleting at half of this.
 

@@ -10,12 +10,15 @@ _PLACE = re.compile(r"(?<=\bon )\S+(?= line [0-9])")
 _OF_TERRAGRUNT = re.compile(r"^[0-9:.]{12} ERROR .*", re.MULTILINE | re.DOTALL)
 _NOT_INSTALLED = re.compile("provider|plugin|download|registry", re.IGNORECASE)
 # By words of the program's own error.
+FOR_A_MISSING_VARIABLE = {
+    "No value for required variable": "Give statekit a file with --tf-arg=-var-file=FILE."
+}
 _REMEDIES = {
     "decrypt": (
         "If a key provider was renamed, give it its old name in `encrypted_metadata_alias`. If the "
         "key has changed, keep the old method as a `fallback` until the next apply."
     ),
-    "No value for required variable": "Give statekit a file with --tf-arg=-var-file=FILE.",
+    **FOR_A_MISSING_VARIABLE,
 }
 
 

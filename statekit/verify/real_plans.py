@@ -12,7 +12,7 @@ from statekit.state.objects import outputs_of
 from statekit.state.text import decode_value
 from statekit.store.stored_state import to_stored
 from statekit.terraform.binary import BinaryError
-from statekit.terraform.error_text import remedy_for
+from statekit.terraform.error_text import FOR_A_MISSING_VARIABLE
 from statekit.terraform.plan import TerraformPlan
 from statekit.verify.candidates import Candidates
 from statekit.verify.case import Case, Proof
@@ -25,7 +25,11 @@ from statekit.verify.scrubbing import scrubbed, scrubbing
 from statekit.verify.verdict import Judge, OldPlan
 
 _RESUMED = "Because of --resume, some plans are from an earlier run, and show no drift since then."
-_ALL_AT_ONCE = "If more moves are to follow, make them all in one playbook."
+# By words of Terraform's own error.
+_ADVICE = {
+    **FOR_A_MISSING_VARIABLE,
+    "Instance cannot be destroyed": "If more moves are to follow, make them all in one playbook.",
+}
 
 
 class RealPlans:
@@ -177,9 +181,8 @@ def as_refusal(error: StatekitError) -> list[Diagnostic]:
     """The diagnostics of a plan that could not be run."""
 
     def advised(found: Diagnostic) -> Diagnostic:
-        said = found.hint or ""
-        advice = _ALL_AT_ONCE if "Instance cannot be destroyed" in said else remedy_for(said)
-        hint = f"{said}\n{advice}" if advice else found.hint
+        more = [advice for words, advice in _ADVICE.items() if words in (found.hint or "")]
+        hint = "\n".join([found.hint or "", *more]) if more else found.hint
         return replace(found, hint=hint, code=found.code or "plan-failed")
 
     return list(map(advised, error.diagnostics))

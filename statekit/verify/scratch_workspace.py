@@ -12,7 +12,7 @@ from typing import Self
 
 from statekit.address.model import ModulePath, ResourceAddress
 from statekit.address.paths import Path as AttributePath
-from statekit.address.provider import TOFU_REGISTRY, Source
+from statekit.address.provider import Source
 from statekit.backends.base import Backend
 from statekit.config.declarations import Configuration
 from statekit.config.evaluated import Evaluated
@@ -27,7 +27,6 @@ from statekit.locate.targets import Target
 from statekit.playbook.edit.configuration_source import ConfigurationSource
 from statekit.playbook.edit.draft import Draft
 from statekit.services import Services
-from statekit.state.model import State
 from statekit.state.schemas import Schemas
 from statekit.store.stored_state import StoredState, to_stored
 from statekit.terraform import terragrunt
@@ -255,7 +254,7 @@ class ScratchWorkspace(ConfigurationSource):
 
     def prepare_for(self, draft: Draft) -> None:
         """The folder may have been initialised by another release than the draft is for."""
-        if self.folder and not self.usual_programs and is_for_tofu(draft.state):
+        if self.folder and not self.usual_programs and draft.state.is_for_tofu:
             self.mirror.usual_programs = ("tofu",)
         if self.folder and draft.upgraded and draft.state.writer >= (0, 13):
             self.allow_downloads()
@@ -286,7 +285,3 @@ def _holds_code(folder: Path) -> bool:
         if len(files) == 1 and os.path.samestat(files[0].stat(), os.fstat(1)):
             return terragrunt.is_unit(folder)
     return True
-
-
-def is_for_tofu(state: State) -> bool:
-    return any(TOFU_REGISTRY in (resource.provider or "") for resource in state.resources.values())

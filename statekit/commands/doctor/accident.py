@@ -10,11 +10,10 @@ from statekit.config.versions import compare_with
 from statekit.errors import Diagnostic
 from statekit.state.model import State
 from statekit.terraform.binary import Program
-from statekit.verify.scratch_workspace import is_for_tofu
 
 
 def _writer(state: State) -> str:
-    return f"{'OpenTofu' if is_for_tofu(state) else 'Terraform'} {state.terraform_version}"
+    return f"{'OpenTofu' if state.is_for_tofu else 'Terraform'} {state.terraform_version}"
 
 
 class Accident(Struct, frozen=True):
@@ -22,7 +21,7 @@ class Accident(Struct, frozen=True):
     program: Program  # The right one.
 
     def is_wrong(self, state: State) -> bool:
-        return not self.program.is_tofu and (is_for_tofu(state) or self._is_newer(state))
+        return not self.program.is_tofu and (state.is_for_tofu or self._is_newer(state))
 
     def _is_newer(self, state: State) -> bool:
         return state.format == 4 and state.writer[:2] > self.program.release[:2]

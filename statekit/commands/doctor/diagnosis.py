@@ -17,7 +17,7 @@ from statekit.state.objects import Object
 from statekit.store.stored_state import StoredState
 from statekit.store.timeline import Timeline
 from statekit.terraform.binary import Program
-from statekit.verify.scratch_workspace import ScratchWorkspace, is_for_tofu
+from statekit.verify.scratch_workspace import ScratchWorkspace
 
 NEED_CONFIGURATION = "version-constraint and unpinned"
 HEADER = "Written by `statekit doctor`. Review it, then run `statekit apply FILE`."
@@ -41,11 +41,8 @@ class Diagnosis:
         state, trial, marks = self.state, self.trial, content.Marks()
         trial.run()
         self.check = SchemaCheck(trial.schemas, self.providers) if trial.schemas else None
-        if self.check and trial.program and trial.failures:
-            self.check.reads_identities = not trial.program.is_tofu and trial.program.release >= (
-                1,
-                12,
-            )
+        if self.check and (program := trial.program) and trial.failures:
+            self.check.reads_identities = not program.is_tofu and program.release >= (1, 12)
         self.held = ownership.holdings(self._checked(marks.objects(state)), self.providers)
         self.findings += [
             *content.check_providers(self.providers, self._severity_of_old_addresses),
@@ -119,7 +116,7 @@ class Diagnosis:
     def _of_an_accident(self) -> Iterator[Diagnostic]:
         """A newer release does no harm by itself, so something else must be wrong too."""
         program = self.trial.program
-        if program and (self._has_an_error or self.trial.failures or is_for_tofu(self.state)):
+        if program and (self._has_an_error or self.trial.failures or self.state.is_for_tofu):
             accident = Accident(self.state, program)
             if program.release >= (0, 12) and accident.is_wrong(self.state):
                 self._accident = accident
@@ -146,7 +143,7 @@ class Diagnosis:
 
     def _of_providers(self) -> Iterator[DraftStep]:
         if any((f.code, f.severity) == ("legacy-provider", "error") for f in self.findings):
-            program = self.trial.program or Program(is_for_tofu(self.state), ())
+            program = self.trial.program or Program(self.state.is_for_tofu, ())
             yield DraftStep("upgrade", {"to": "tofu" if program.is_tofu else "1.x"})
         for old, new in sorted(self._successors.items(), key=str):
             yield DraftStep("replace_provider", {"from": str(old), "to": str(new)})
